@@ -1,0 +1,1 @@
+"""A real-time news recommender on Kafka."""

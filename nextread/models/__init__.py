@@ -1,0 +1,1 @@
+"""Counts and the models that rank from them. Nothing here knows of Kafka, files or HTTP."""

@@ -1,0 +1,1 @@
+"""Everything that carries views to the models and lists away from them."""

@@ -1,0 +1,1 @@
+"""Views in, lists out, with no I/O."""

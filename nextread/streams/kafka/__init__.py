@@ -1,0 +1,1 @@
+"""The worker and the tools that talk to a broker."""

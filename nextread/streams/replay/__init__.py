@@ -1,0 +1,1 @@
+"""Logs and simulations through the engine."""

@@ -1,0 +1,1 @@
+"""HTTP, Prometheus and the status page."""
