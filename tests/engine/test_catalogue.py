@@ -230,7 +230,9 @@ def test_a_flood_of_records_is_bounded_and_lets_nothing_back_into_lists():
         assert len(catalogue) <= 100
     for each in (catalogue, restarted(catalogue)):
         assert each.entry(SITE, "withdrawn") == Entry()
-        assert not any(listable(each, name) for name in ["withdrawn", "expired", "excluded", alias(STORM), alias(MOVED)])
+        assert not any(
+            listable(each, name) for name in ["withdrawn", "expired", "excluded", alias(STORM), alias(MOVED)]
+        )
         assert (each.entry(SITE, "read").title, each.entry("weekly", "small").title) == ("Kept", "Spared")
 
 

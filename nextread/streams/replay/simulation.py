@@ -124,7 +124,7 @@ class Newsroom:
         self._next_edition_ms += MINUTE_MS
         while self._next_story_ms <= at_ms:
             self._drafts += self._break_story(int(self._next_story_ms))
-            self._next_story_ms += self._random.expovariate(_STORIES_AN_HOUR / HOUR_MS)
+            self._next_story_ms += 1 + self._random.expovariate(_STORIES_AN_HOUR / HOUR_MS)
         ready = [article for article in self._drafts if article.published_ms <= at_ms]
         self._drafts = [article for article in self._drafts if article.published_ms > at_ms]
         self._live = [article for article in self._live if article.published_ms > at_ms - _ARTICLE_LIFE_MS] + ready
@@ -143,7 +143,7 @@ class Newsroom:
         appeal, half_life_ms = random.lognormvariate(0, 1), random.uniform(2, 8) * HOUR_MS
         story: list[_Article] = []
         for part, headline in enumerate(random.choice(PLOTS[topic])):
-            name = f"{at_ms // SECOND_MS:x}-{part}"
+            name = f"{at_ms:x}-{part}"
             record = ArticleRecord(
                 self.site,
                 name,
