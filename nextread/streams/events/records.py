@@ -1,0 +1,55 @@
+"""One record's bytes: the limits on them, and the ways in which they are faulty."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+MAX_RECORD_BYTES = 256 * 1024
+MAX_ID_LENGTH = 1024
+MAX_SITE_LENGTH = 255
+MAX_TITLE_LENGTH = 500
+
+# Besides msgspec's own error, bad bytes in a string and deep nesting each raise one of Python's.
+JSON_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class BadRecord(Exception):
+    """A faulty record. `reason` is one of a few names; `detail` is a sentence for people."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason, self.detail = reason, detail
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class Rejection(NamedTuple):
+    index: int  # type: ignore[assignment]
+    reason: str
+    detail: str
+
+
+def shown(value: object) -> str:
+    """A user's value, short enough for a message."""
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "an object"
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def unframe(value: bytes) -> bytes:
+    """Drop Confluent's prefix: a zero and a schema's id, or a one and its GUID."""
+    return value[5:] if value[:1] == b"\0" else value[17:] if value[:1] == b"\1" else value
+
+
+def parse_object(value: bytes) -> dict[str, Any]:
+    try:
+        fields: dict[str, Any] = msgspec.json.decode(value.removeprefix(b"\xef\xbb\xbf"), type=dict)
+    except UnicodeDecodeError:
+        raise BadRecord("bad_encoding", "the record is not UTF-8") from None
+    except RecursionError:
+        raise BadRecord("bad_json", "the record is nested too deeply") from None
+    except msgspec.DecodeError as error:
+        raise BadRecord("bad_json", f"the record is no JSON object: {error}") from None
+    return fields

@@ -1,0 +1,86 @@
+"""Times as trackers and people write them, as epoch milliseconds."""
+
+import re
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+EARLIEST_MS = 631_152_000_000  # 1990
+PLAUSIBLE_MS = 4_102_444_800_000  # 2100
+LATEST_MS = 253_402_300_800_000  # the end of 9999
+ABSENT, UNREADABLE = -1, -2
+ADVICE = "write epoch milliseconds or ISO 8601, such as 2024-05-01T10:00:00Z"
+
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
+# No exponent: a spreadsheet's 1.71456E+12 has lost the hour.
+_NUMBER = re.compile(r"[0-9]{1,19}(\.[0-9]{1,9})?")
+_ZONE = re.compile(r" ?(?:UTC|GMT|Z)$| (?=[+-]\d\d)")
+
+
+def to_ms(value: object, unit: str | None = None, zone: tzinfo = UTC) -> int:
+    """One time, or `ABSENT` or `UNREADABLE`. With no `unit`, a number has the one that puts it in 1990 to 2099."""
+    if isinstance(value, str):
+        value = _parse(value.strip())
+    if value is None:
+        return ABSENT
+    if isinstance(value, date):
+        moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+        return max(0, ((moment if moment.tzinfo else moment.replace(tzinfo=zone)) - _EPOCH) // _MILLISECOND)
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float | Decimal)
+        or value != value
+        or not 0 <= value < 2**63
+    ):
+        return UNREADABLE
+    if unit is None:
+        fits = (name for name, size in _PER_SECOND.items() if EARLIEST_MS <= value * 1000 // size < PLAUSIBLE_MS)
+        unit = next(fits, "ms")
+    ms = int(value * 1000 // _PER_SECOND[unit])
+    return ms if ms < LATEST_MS else UNREADABLE
+
+
+def column_to_ms(values: Any, unit: str | None, zone: tzinfo) -> NDArray[np.int64]:
+    """`to_ms` of a list or an integer array; whole numbers that are plausible in the expected unit take no Python."""
+    if not isinstance(values, np.ndarray):
+        try:
+            if set(map(type, values)) == {int}:
+                values = np.array(values, np.int64)
+        except OverflowError:
+            pass
+    if not isinstance(values, np.ndarray):
+        return np.array([to_ms(value, unit, zone) for value in values], np.int64)
+    if not len(values):
+        return values
+    low, high = int(values.min()), int(values.max())
+    if unit in (None, "ms") and low >= EARLIEST_MS and high < PLAUSIBLE_MS:
+        return values
+    ms = np.full(len(values), UNREADABLE, np.int64)
+    for size in [_PER_SECOND[unit]] if unit else _PER_SECOND.values():
+        fits = (values >= EARLIEST_MS * size // 1000) & (values < PLAUSIBLE_MS * size // 1000)
+        ms[fits] = values[fits] * 1000 if size == 1 else values[fits] // (size // 1000)
+    odd = np.flatnonzero(ms < 0)
+    ms[odd] = [to_ms(value, unit, zone) for value in values[odd].tolist()]
+    return ms
+
+
+def _parse(text: str) -> object:
+    if not text:
+        return None
+    if number := _NUMBER.fullmatch(text):
+        return Decimal(text) if number[1] else int(text)
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        try:  # as warehouses write zones: `10:00:00 UTC`, `10:00:00 +0200`
+            return datetime.fromisoformat(_ZONE.sub(lambda zone: "Z" if zone[0].strip() else "", text.upper()))
+        except ValueError:
+            return text
+
+
+def iso(ms: int) -> str:
+    return (_EPOCH + ms * _MILLISECOND).isoformat(timespec="seconds").replace("+00:00", "Z")
