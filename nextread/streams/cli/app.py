@@ -1,0 +1,48 @@
+"""The `nextread` program. Each module of this package that has a function `command` is a command of that name."""
+
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from nextread.errors import UserError
+from nextread.streams import cli
+
+# Plain help, because loading rich's Markdown takes longer than all the rest of `--help`.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"nextread {version('nextread')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """A real-time news recommender on Kafka. Try `nextread demo`."""
+
+
+for _module in pkgutil.iter_modules(cli.__path__):
+    if _module.name != "app" and (command := getattr(import_module(f"{cli.__name__}.{_module.name}"), "command", None)):
+        app.command(_module.name)(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="nextread")
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
