@@ -1,0 +1,172 @@
+"""Creates the topics that are missing, and refuses those that would lose data."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
+
+from kafka import errors
+from kafka.admin import ConfigResource
+
+from nextread.durations import DAY_MS, HOUR_MS
+from nextread.errors import UserError
+from nextread.streams.config.kafka import INPUTS, Kafka, Role
+from nextread.streams.kafka.clients import admin
+
+Rights = Mapping[Role, tuple[str, ...]]
+
+WORKER_RIGHTS: Rights = {
+    "impressions": ("READ",),
+    "clicks": ("READ",),
+    "articles": ("READ",),
+    "commands": ("READ",),
+    "views": ("READ", "WRITE"),
+    "changelog": ("READ", "WRITE", "DELETE", "DESCRIBE_CONFIGS"),
+    "recommendations": ("WRITE",),
+    "metrics": ("WRITE",),
+    "rejected": ("WRITE",),
+}
+# Retention removes whole segments, so a short `segment.ms` is what takes readers' ids off the disk in time.
+_A_DAY = {"cleanup.policy": "delete", "retention.ms": str(DAY_MS), "segment.ms": str(HOUR_MS)}
+_FOREVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+_CONFIGS: dict[Role, dict[str, str]] = {
+    "views": _A_DAY,
+    "commands": _A_DAY,
+    "recommendations": _A_DAY,
+    "rejected": _A_DAY,
+    "changelog": _FOREVER | {"segment.ms": str(12 * HOUR_MS)},
+}
+_SPREAD: tuple[Role, ...] = ("impressions", "clicks", "views", "recommendations")  # the rest have one partition
+
+
+def prepare_topics(kafka: Kafka) -> dict[Role, int]:
+    """Make the cluster ready for a worker. Returns the number of partitions of each topic."""
+    rights = {role: own for role, own in WORKER_RIGHTS.items() if role != "recommendations" or kafka.recommendations}
+    with admin(kafka) as client:
+        partitions = _open(client, kafka, rights, create=True, group=True)
+        _check_changelog(client, kafka.topic("changelog"), partitions["changelog"])
+    return partitions
+
+
+def open_topics(kafka: Kafka, rights: Rights, *, create: bool = False) -> dict[Role, int]:
+    """Check that the topics exist and that we have these `rights` on them. Returns their numbers of partitions."""
+    with admin(kafka) as client:
+        return _open(client, kafka, rights, create=create, group=False)
+
+
+def near_topic(client: Any, name: str) -> str:
+    """A question that names the topic most like `name`, if any is."""
+    return "".join(f" Did you mean `{near}`?" for near in get_close_matches(name, client.list_topics(), 1, 0.75))
+
+
+def _open(client: Any, kafka: Kafka, rights: Rights, *, create: bool, group: bool) -> dict[Role, int]:
+    names = {role: kafka.topic(role) for role in rights}
+    found = _describe(client, names)
+    lacking = _lacking(kafka, rights, found)
+    if group and not _may_join(client, kafka.group):
+        lacking.append(f"READ on the group `{kafka.group}`")
+    missing = [role for role in rights if found[role]["error_code"] == errors.UnknownTopicOrPartitionError.errno]
+    for role in missing:
+        if role in INPUTS and getattr(kafka.topics, role):
+            raise UserError(
+                f"The topic `{names[role]}`, named in `kafka.topics.{role}`, does not exist at {kafka.broker}."
+                f"{near_topic(client, names[role])} Correct the name, or create the topic."
+            )
+        if not create:
+            raise UserError(
+                f"The topic `{names[role]}` does not exist at {kafka.broker}, so no worker has run there."
+                f"{near_topic(client, names[role])} Give the same config as `nextread run` has."
+            )
+    if missing and not lacking:
+        lacking = [f"CREATE on the topic `{name}`" for name in _create(client, kafka, missing)]
+    if not lacking:
+        client.wait_for_topics(set(names.values()), 30_000)
+        found = _describe(client, names)
+        lacking = _lacking(kafka, rights, found)
+    if lacking:
+        raise UserError(_rights_message(kafka, rights, lacking, create=create, group=group))
+    return {role: len(topic["partitions"]) for role, topic in found.items()}
+
+
+def _describe(client: Any, names: dict[Role, str]) -> dict[Role, dict[str, Any]]:
+    described = {topic["name"]: topic for topic in client.describe_topics(list(set(names.values())))}
+    return {role: described[name] for role, name in names.items()}
+
+
+def _lacking(kafka: Kafka, rights: Rights, found: dict[Role, dict[str, Any]]) -> list[str]:
+    lacking = []
+    for role, needed in rights.items():
+        topic = found[role]
+        held = topic.get("authorized_operations")  # some brokers do not tell
+        if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
+            held = []
+        elif topic["error_code"] or not held:
+            continue
+        if absent := [right for right in needed if right not in held]:
+            lacking.append(f"{', '.join(absent)} on the topic `{kafka.topic(role)}`")
+    return list(dict.fromkeys(lacking))
+
+
+def _may_join(client: Any, group: str) -> bool:
+    try:
+        held = client.describe_groups([group])[group].get("authorized_operations")
+    except errors.GroupAuthorizationFailedError:
+        return False
+    except errors.KafkaError:
+        return True  # a new cluster has no coordinator yet, and joining will wait for one
+    return not held or "READ" in held
+
+
+def _settings(kafka: Kafka, role: Role) -> dict[str, Any]:
+    """No replication factor is given, so the broker's default holds."""
+    return {"num_partitions": kafka.partitions if role in _SPREAD else 1, "configs": _CONFIGS.get(role, {})}
+
+
+def _create(client: Any, kafka: Kafka, roles: list[Role]) -> list[str]:
+    """Returns the topics that we have no right to create."""
+    wanted, forbidden = {kafka.topic(role): _settings(kafka, role) for role in roles}, []
+    for topic in client.create_topics(wanted, raise_errors=False)["topics"]:
+        error = errors.for_code(topic["error_code"])
+        if error in (errors.TopicAuthorizationFailedError, errors.ClusterAuthorizationFailedError):
+            forbidden.append(topic["name"])
+        elif error not in (errors.NoError, errors.TopicAlreadyExistsError):  # another worker may have been quicker
+            raise UserError(
+                f"The broker refused to create the topic `{topic['name']}`: {topic['error_message'] or error.__name__}"
+                f"\nCreate it yourself, with {_spell(wanted[topic['name']])}."
+            )
+    return forbidden
+
+
+def _spell(settings: dict[str, Any]) -> str:
+    configs = "".join(f" --config {key}={value}" for key, value in settings["configs"].items())
+    return f"--partitions {settings['num_partitions']}{configs}"
+
+
+def _rights_message(kafka: Kafka, rights: Rights, lacking: list[str], *, create: bool, group: bool) -> str:
+    user = f"The user {kafka.sasl.username!r}" if kafka.sasl else "This client"
+    lines = [f"{user} lacks rights at {kafka.broker}: {'; '.join(lacking)}.", "In all, this command needs:"]
+    lines += [f"  topic {kafka.topic(role)}: {', '.join(needed)}" for role, needed in rights.items()]
+    if group:
+        lines.append(f"  group {kafka.group}: READ")
+    if create:
+        lines.append("and CREATE on each topic that is missing, unless someone creates it with `kafka-topics.sh`:")
+        ours = [role for role in rights if not (role in INPUTS and getattr(kafka.topics, role))]
+        lines += [f"  --create --topic {kafka.topic(role)} {_spell(_settings(kafka, role))}" for role in ours]
+    return "\n".join(lines)
+
+
+def _check_changelog(client: Any, name: str, partitions: int) -> None:
+    if partitions != 1:
+        raise UserError(
+            f"The changelog `{name}` has {partitions} partitions, but its order must be one, so it needs exactly one. "
+            "If it is empty, delete it; else name another in `kafka.topics.changelog`, or set `kafka.prefix`."
+        )
+    configs = client.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")["topic"][name]
+    actual = {key: configs[key]["value"] if key in configs else "unknown" for key in _FOREVER}
+    if wrong := [f"{key}={actual[key]}" for key, value in _FOREVER.items() if actual[key] != value]:
+        raise UserError(
+            f"The changelog `{name}` has {', '.join(wrong)}, so the broker would expire or compact the workers' state. "
+            "They trim it themselves. If the topic is nextread's, mend it with:\n"
+            f"  kafka-configs.sh --bootstrap-server HOST:PORT --alter --topic {name} --add-config "
+            + ",".join(f"{key}={value}" for key, value in _FOREVER.items())
+            + "\nIf it is not, set `kafka.prefix`."
+        )

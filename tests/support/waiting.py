@@ -1,0 +1,13 @@
+"""Waiting for a condition rather than for a time, so that a loaded machine fails no test."""
+
+import time
+
+
+def wait_until(condition, *, timeout=90, what=None):
+    """Return the first true result of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{what or condition.__qualname__} did not come true in {timeout} s")
+        time.sleep(0.1)
+    return result
