@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from nextread.streams.config.limits import Limits
@@ -112,6 +112,15 @@ def test_a_withdrawal_stays_with_an_article_whose_url_goes_to_another():
     assert (listable(catalogue, "a"), listable(catalogue, "b")) == (False, True)
 
 
+def test_a_withdrawal_by_url_takes_every_article_at_that_url():
+    catalogue = make()
+    for article in "ab":
+        put(catalogue, article, url=STORM)
+    catalogue = restarted(catalogue)
+    assert {"a", "b"} <= set(put(catalogue, STORM, recommendable=False))
+    assert not any(listable(catalogue, article) for article in "ab")
+
+
 def test_a_catalogue_keyed_by_url_describes_the_pages_at_those_urls():
     catalogue = make()
     put(catalogue, STORM, title="Storm")
@@ -182,7 +191,7 @@ def test_a_page_known_only_by_its_url_needs_ten_readers():
 )
 def test_a_url_on_a_foreign_host_is_never_listed(told_by, url, own):
     site = "daily.example" if told_by == "site name" else SITE
-    catalogue = make(hosts=("www.daily.example",) if told_by == "hosts" else ())
+    catalogue = make(hosts=("www.daily.example", "sport.daily.example") if told_by == "hosts" else ())
     view(catalogue, "first", url=url, site=site)
     if told_by == "catalogue":
         put(catalogue, "a", url=STORM)
@@ -252,6 +261,13 @@ VIEWS = st.tuples(st.sampled_from(["a", "b", None]), st.sampled_from(URLS))
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
+@example(
+    [
+        {"article": alias(MOVED), "url": STORM},
+        {"article": "a", "url": MOVED},
+        {"article": STORM, "recommendable": False},
+    ]
+)
 @given(st.lists(RECORDS | VIEWS, max_size=12))
 def test_each_change_of_standing_is_announced_and_survives_a_restart(steps):
     catalogue, held = make(), {}

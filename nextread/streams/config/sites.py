@@ -82,6 +82,7 @@ class Site(Identity, frozen=True):
     """The experiment that runs on this site."""
 
     def __post_init__(self) -> None:
+        Identity.__post_init__(self)
         for pattern in self.exclude_urls:
             try:
                 re.compile(pattern)

@@ -95,7 +95,9 @@ class Catalogue:
         shelf = self._shelves.get(site) or Shelf(site, self._settings.of_site(site))
         rules, entry, sighting = shelf.rules, shelf.entry(article), shelf.sightings.get(article)
         catalogued = article in shelf.entries
-        barred = shelf.is_barred(article) or _excludes(rules, entry) or bool(entry.url and not shelf.hosts.owns(entry.url))
+        barred = (
+            shelf.is_barred(article) or _excludes(rules, entry) or bool(entry.url and not shelf.hosts.owns(entry.url))
+        )
         if not catalogued:
             barred = barred or rules.catalogued_only or shelf.doubts(article)
         tags = _folded(entry.tags or ())
@@ -130,8 +132,6 @@ class Catalogue:
         for article, entry in page.entries:
             shared = bare_entry(entry.category)
             shelf.entries[article] = shared if entry == shared else entry
-            if entry.url:
-                shelf.hosts.add_catalogued(entry.url)
         self._size += len(page.entries)
         shelf.withdrawn.update(page.withdrawn)
         shelf.lapsed.update(page.lapsed)
@@ -146,9 +146,9 @@ class Catalogue:
         for site, shelf in self._shelves.items():
             tables: dict[str, Iterator[Any]] = {
                 "entries": iter(shelf.entries.items()),
+                "urls": shelf.urls(),
                 "withdrawn": iter(shelf.withdrawn),
                 "lapsed": iter(shelf.lapsed),
-                "urls": ((article, url) for article, urls in shelf.urls.items() for url in urls.values()),
                 "sightings": iter(shelf.sightings.items()),
             }
             for name, rows in tables.items():

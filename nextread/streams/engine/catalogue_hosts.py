@@ -1,72 +1,76 @@
 """Which hosts are a site's own. Anyone can send a page view, and so do translation proxies and copied pages."""
 
+import re
 from collections import Counter
-from urllib.parse import urlsplit
+from functools import cache, lru_cache
 
-SETTLED = 20  # pages on the home host, from which no flood of other pages takes its place
-NO_HOST = "?"
+from publicsuffixlist import PublicSuffixList
+
+from nextread.streams.events.urls import is_url, plain_host
+
+SETTLED = 20  # pages on the home domain, from which no flood of other pages takes its place
+_PATH = re.compile(r"/(?![\s/\\])")  # browsers read a second slash as the start of a host
+_public_suffixes = cache(PublicSuffixList)
 
 
-def host_of(url: str) -> str:
-    """The host that a browser would open, without `www.`: empty for a relative link, `NO_HOST` for no web link."""
-    try:
-        parts = urlsplit(url.replace("\\", "/"))
-    except ValueError:
-        return NO_HOST
-    if parts.scheme not in ("", "http", "https"):
-        return NO_HOST
-    if parts.hostname:
-        return parts.hostname.rstrip(".").removeprefix("www.")
-    return NO_HOST if parts.scheme or url.replace("\\", "/").strip().startswith("//") else ""
+def _host(url: str) -> str:
+    """Empty if `url` has none, or is no link to a web page."""
+    url = f"https:{url}" if url.startswith("//") else url
+    return plain_host(url) if is_url(url) else ""
+
+
+@lru_cache(maxsize=4096)
+def _domain(host: str) -> str:
+    """The part of a host that someone registered: `example.co.uk` of `sport.example.co.uk`."""
+    return host if not host or host[-1].isdigit() else _public_suffixes().privatesuffix(host) or host
 
 
 class Hosts:
-    """The hosts that the site lists, with their subdomains.
+    """The hosts that the site lists.
 
-    If it lists none: those of its catalogue's URLs, and its own name if pages are viewed there.
-    Failing both, its home: the host on which most of its first pages were viewed.
+    If it lists none: the domains of its catalogue's URLs, and of its own name if pages are viewed there.
+    Failing both, its home: the domain on which most of its first pages were viewed.
     """
 
     def __init__(self, site: str, listed: tuple[str, ...]) -> None:
-        self._name = site.lower().removeprefix("www.")
-        self._listed = {host_of(host if "//" in host else f"//{host.removeprefix('*.')}") for host in listed}
+        self._name = plain_host(site)
+        self._listed = set(map(plain_host, listed))
         self._pages: Counter[str] = Counter()
         self.catalogued: set[str] = set()
         self.home = ""
 
     def owns(self, url: str) -> bool:
-        host = host_of(url)
+        host = _host(url)
         if not host:
-            return True
-        labels = host.split(".")
-        domains = {".".join(labels[start:]) for start in range(len(labels))}
+            return bool(_PATH.match(url))
         if self._listed:
-            return not domains.isdisjoint(self._listed)
-        if self._name in self._pages:
-            return self._name in domains or not domains.isdisjoint(self.catalogued)
-        return not domains.isdisjoint(self.catalogued or (self.home,))
+            return host in self._listed
+        domain, named = _domain(host), _domain(self._name)
+        if named in self._pages:
+            return domain == named or domain in self.catalogued
+        return domain in self.catalogued if self.catalogued else domain == self.home
 
     def add_catalogued(self, url: str) -> bool:
         """Return whether that may have changed which hosts are the site's own."""
-        host = host_of(url)
-        if self._listed or host in ("", NO_HOST) or host in self.catalogued:
+        domain = _domain(_host(url))
+        if not domain or domain in self.catalogued:
             return False
-        self.catalogued.add(host)
-        return True
+        self.catalogued.add(domain)
+        return not self._listed
 
     def add_viewed(self, url: str) -> bool:
         """Return whether that may have changed which hosts are the site's own."""
-        host, pages = host_of(url), self._pages
-        if self._listed or host in ("", NO_HOST):
+        domain, pages = "" if self._listed else _domain(_host(url)), self._pages
+        if not domain:
             return False
-        pages[host] += 1
-        leads = pages[self.home] < min(pages[host], SETTLED)
+        pages[domain] += 1
+        leads = pages[self.home] < min(pages[domain], SETTLED)
         if leads:
-            self.home = host
-        return leads or (host == self._name and pages[host] == 1)
+            self.home = domain
+        return leads or (domain == _domain(self._name) and pages[domain] == 1)
 
     def remove_viewed(self, url: str) -> None:
-        host = host_of(url)
-        self._pages[host] -= 1
-        if self._pages[host] <= 0:
-            del self._pages[host]
+        if not self._listed and (domain := _domain(_host(url))) in self._pages:
+            self._pages[domain] -= 1
+            if not self._pages[domain]:
+                del self._pages[domain]

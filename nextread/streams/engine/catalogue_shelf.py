@@ -1,7 +1,9 @@
 """What is known of one site's articles: records, the URLs that stand for them, withdrawals, and what views said."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
+from typing import Any
 
 import msgspec
 from msgspec import UNSET
@@ -9,7 +11,7 @@ from msgspec import UNSET
 from nextread.streams.config.sites import Site
 from nextread.streams.engine.catalogue_hosts import Hosts
 from nextread.streams.events.articles import ArticleRecord
-from nextread.streams.events.urls import url_identity
+from nextread.streams.events.urls import clean_url, is_url, url_identity
 
 
 class Entry(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
@@ -47,38 +49,41 @@ class Shelf:
         self.rules = rules
         self.hosts = Hosts(site, rules.hosts)
         self.entries: dict[str, Entry] = {}  # the longest unchanged first
-        self.urls: dict[str, dict[str, str]] = {}  # article -> alias -> a URL that its record has had
         self.sightings: dict[str, Sighting] = {}
         self.withdrawn: set[str] = set()  # articles and aliases
         self.lapsed: set[str] = set()  # the same, of evicted records that kept their article out of lists
-        self._articles: dict[str, str] = {}  # alias -> article
-        self._sighted_at: dict[str, set[str]] = {}  # alias -> other ids that views gave with that URL
+        self._articles: dict[str, str] = {}  # alias -> the article whose record last had that URL
+        self._urls: dict[str, dict[str, str]] = {}  # the reverse: article -> alias -> URL
+        self._also_at: dict[str, set[str]] = {}  # alias -> other articles that would be listed with that URL
 
     def resolve(self, article: str) -> str:
         return self._articles.get(article, article)
 
     def update(self, record: ArticleRecord) -> list[str]:
         name = record.article
-        is_url = name.startswith(("http://", "https://"))
-        alias = self._alias(name) if is_url else name
+        by_url = is_url(name)
+        alias = self._alias(name) if by_url else name
         article = self._articles.get(alias, name)
         changes = {field: value for field in Entry.__struct_fields__ if (value := getattr(record, field)) is not UNSET}
         touched = [article]
-        if changes or record.recommendable is not False:
+        only_restores = record.recommendable is True and (by_url or name in self.withdrawn)
+        if changes or not (record.recommendable is False or only_restores):
+            if moves := "url" in changes:
+                self._unlink(article)
             self._merge(article, changes)
-            if is_url:
+            if by_url:
                 self.add_url(article, name)
             if record.url:
                 self.add_url(article, record.url)
                 if self.hosts.add_catalogued(record.url):
                     touched += self.sightings
+            elif moves:
+                self._link(article)
         if record.recommendable is not UNSET:
             touched += self._set_withdrawn(article, alias, not record.recommendable)
-        if article in self.urls:
-            touched += self.urls[article]
-        return touched
+        return [*touched, *self._urls.get(article, ()), *self._also_at.get(article, ())]
 
-    def _merge(self, article: str, changes: dict[str, object]) -> None:
+    def _merge(self, article: str, changes: dict[str, Any]) -> None:
         entry = self.entries.pop(article, None)
         if entry is None and changes.keys() <= {"category"}:
             self.entries[article] = bare_entry(changes.get("category"))
@@ -88,31 +93,40 @@ class Shelf:
 
     def add_url(self, article: str, url: str) -> None:
         alias = self._alias(url)
-        if alias == article:
-            return
-        if (former := self._articles.get(alias, article)) != article:
-            del self.urls[former][alias]
-        self._articles[alias] = article
-        self.urls.setdefault(article, {})[alias] = url
         if alias in self.withdrawn:
             self.withdrawn.add(article)
+        if alias in self.entries:  # an id with a record of its own is no alias
+            self._link(article)
+            return
+        former, self._articles[alias] = self._articles.get(alias, article), article
+        self._urls.setdefault(article, {})[alias] = url
+        if former != article:
+            del self._urls[former][alias]
+            self._link(former)
+
+    def urls(self) -> Iterator[tuple[str, str]]:
+        """Articles with their records' URLs, in an order in which `add_url` rebuilds the aliases."""
+        sharing = {article for articles in self._also_at.values() for article in articles}
+        for article, entry in self.entries.items():
+            if entry.url and (article in sharing or article not in self._urls):
+                yield article, entry.url
+        for article, urls in self._urls.items():
+            yield from ((article, url) for url in urls.values())
 
     def _set_withdrawn(self, article: str, alias: str, withdrawn: bool) -> set[str]:
-        names = {article, alias, *(other for other in self._sighted_at.get(alias, ()) if not self._has_url(other))}
+        names = {article, alias, *self._also_at.get(alias, ())}
         if withdrawn:
             self.withdrawn |= names
         else:
-            names.update(self.urls.get(article, ()))
-            if sighted := self._sighted_alias(article):
-                names.add(sighted)
+            names.update(self._urls.get(article, ()), [self._listed_alias(article) or article])
             self.withdrawn -= names
-        return names
+        return names.union(*({self.resolve(name), *self._also_at.get(name, ())} for name in names))
 
     def is_barred(self, article: str) -> bool:
         """Whether it is withdrawn, under its id or its URL, or only an alias of another article."""
         if article in self.withdrawn or article in self.lapsed or article in self._articles:
             return True
-        return bool(self.withdrawn) and self._sighted_alias(article) in self.withdrawn
+        return bool(self.withdrawn) and self._listed_alias(article) in self.withdrawn
 
     def describe(self, article: str, new: Sighting) -> list[str]:
         """The first view to give a field fixes it, except that a view on a foreign host yields to one at home."""
@@ -128,21 +142,14 @@ class Shelf:
             return []
         self.drop(article)
         self.sightings[article] = new
-        if new.url:
-            if (alias := self._alias(new.url)) != article:
-                self._sighted_at.setdefault(alias, set()).add(article)
-            if self.hosts.add_viewed(new.url):
-                return list(self.sightings)
-        return [article]
+        self._link(article)
+        return list(self.sightings) if new.url and self.hosts.add_viewed(new.url) else [article]
 
     def drop(self, article: str) -> None:
-        sighting = self.sightings.pop(article, None)
-        if sighting and sighting.url:
-            self.hosts.remove_viewed(sighting.url)
-            if others := self._sighted_at.get(alias := self._alias(sighting.url)):
-                others.discard(article)
-                if not others:
-                    del self._sighted_at[alias]
+        if article in self.sightings:
+            self._unlink(article)
+            self.hosts.remove_viewed(self.sightings.pop(article).url)
+            self._link(article)
 
     def doubts(self, article: str) -> bool:
         sighting = self.sightings.get(article)
@@ -168,22 +175,31 @@ class Shelf:
 
     def evict(self, article: str, *, barred: bool) -> None:
         """Forget a record, but not that its article, under any of its names, must stay out of lists."""
+        self._unlink(article)
         del self.entries[article]
-        aliases = self.urls.pop(article, {})
+        aliases = set(self._urls.pop(article, ()))
         for alias in aliases:
             del self._articles[alias]
         if article in self.withdrawn:
-            self.withdrawn.update(aliases)
+            self.withdrawn |= aliases
         if barred:
-            self.lapsed.update((article, *aliases))
+            self.lapsed |= {article, *aliases}
 
     def _alias(self, url: str) -> str:
-        return url_identity(url, self.rules) or url
+        return url_identity(url, self.rules) or clean_url(url, self.rules) or url
 
-    def _has_url(self, article: str) -> bool:
-        return article in self.entries and bool(self.entries[article].url)
+    def _listed_alias(self, article: str) -> str | None:
+        """The alias of the URL with which it would be listed."""
+        entry, sighting = self.entries.get(article), self.sightings.get(article)
+        url = (entry and entry.url) or (sighting and sighting.url)
+        return self._alias(url) if url else None
 
-    def _sighted_alias(self, article: str) -> str | None:
-        """The alias of the URL that views gave, unless the catalogue knows better."""
-        sighting = self.sightings.get(article)
-        return self._alias(sighting.url) if sighting and sighting.url and not self._has_url(article) else None
+    def _link(self, article: str) -> None:
+        if (alias := self._listed_alias(article)) and self.resolve(alias) != article:
+            self._also_at.setdefault(alias, set()).add(article)
+
+    def _unlink(self, article: str) -> None:
+        if self._also_at and (alias := self._listed_alias(article)) in self._also_at:
+            self._also_at[alias].discard(article)
+            if not self._also_at[alias]:
+                del self._also_at[alias]

@@ -99,7 +99,9 @@ class Experiments:
         if not outcomes["experiment"].any():
             return
         verdict, clicked = outcomes["verdict"], outcomes["credited"] != 0
-        counts = np.stack([(verdict == VIEW) | (verdict == LATE), clicked, (verdict == VIEW) & (outcomes["depth"] == 0)])
+        counts = np.stack(
+            [(verdict == VIEW) | (verdict == LATE), clicked, (verdict == VIEW) & (outcomes["depth"] == 0)]
+        )
         kept = ((outcomes["variant"] >= 0) & (rows["reader_key"] != 0) & counts.any(axis=0)).nonzero()[0]
         keys = outcomes["experiment"][kept].astype(np.int64)
         for key, site in dict(zip(keys.tolist(), rows["site"][kept].tolist(), strict=True)).items():
