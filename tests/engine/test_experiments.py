@@ -8,9 +8,9 @@ import pytest
 from nextread.durations import DAY_MS
 from nextread.streams.config.settings import Settings
 from nextread.streams.config.sites import Experiment, Site, Variant
-from nextread.streams.engine import answers
 from nextread.streams.engine.experiments import Experiments, experiment_key
-from nextread.streams.events.views import VIEW, Views
+from nextread.streams.engine.outcomes import DUPLICATE, LATE, OUTCOME, RELOAD, VIEW
+from nextread.streams.events import views
 
 TRIAL = Experiment("trial", {"old": Variant(), "new": Variant()})
 
@@ -20,12 +20,12 @@ def counter(experiment=TRIAL):
 
 
 def judged(readers, variants, *, experiment=TRIAL, ts=1, **fields):
-    rows, outcomes = np.zeros(len(readers), VIEW), np.zeros(len(readers), answers.OUTCOME)
+    rows, outcomes = np.zeros(len(readers), views.VIEW), np.zeros(len(readers), OUTCOME)
     rows["site"], rows["reader_key"], rows["ts"] = 1, readers, ts
-    fields = {"verdict": answers.VIEW, "experiment": experiment_key("daily", experiment), "variant": variants} | fields
+    fields = {"verdict": VIEW, "experiment": experiment_key("daily", experiment), "variant": variants} | fields
     for name, values in fields.items():
         outcomes[name] = values
-    return SimpleNamespace(views=Views(rows, ["", "daily"]), outcomes=outcomes)
+    return SimpleNamespace(views=views.Views(rows, ["", "daily"]), outcomes=outcomes)
 
 
 def keys(random, count):
@@ -54,13 +54,13 @@ def report_of(*batches, experiment=TRIAL):
 def test_what_each_row_counts_as():
     ann, bob = keys(np.random.default_rng(0), 2)
     story = [  # reader, verdict, depth, credited
-        (ann, answers.VIEW, 0, 0),
-        (ann, answers.VIEW, 1, 1),
-        (ann, answers.RELOAD, 1, 1),  # a click whose impression came first
-        (ann, answers.DUPLICATE, 0, 0),
-        (ann, answers.LATE, 0, 0),
-        (bob, answers.VIEW, 0, 0),
-        (0, answers.VIEW, 0, 1),
+        (ann, VIEW, 0, 0),
+        (ann, VIEW, 1, 1),
+        (ann, RELOAD, 1, 1),  # a click whose impression came first
+        (ann, DUPLICATE, 0, 0),
+        (ann, LATE, 0, 0),
+        (bob, VIEW, 0, 0),
+        (0, VIEW, 0, 1),
     ]
     readers, verdict, depth, credited = zip(*story, strict=True)
     batch = judged(np.array(readers, np.uint64), 1, verdict=verdict, depth=depth, credited=credited)

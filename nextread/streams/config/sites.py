@@ -10,7 +10,7 @@ from nextread.streams.config.identity import Identity
 from nextread.streams.config.section import Section
 
 MAX_TOP = 100
-MAX_VARIANTS = 20
+MAX_VARIANTS = 16
 
 
 class Variant(Section, frozen=True):

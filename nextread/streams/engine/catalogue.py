@@ -15,7 +15,6 @@ from nextread.streams.events.articles import ArticleRecord
 __all__ = ["FOREVER", "Catalogue", "Entry", "Standing"]
 
 FOREVER = 2**62
-_CHUNK_BYTES = 470_000
 _PAGE_ROWS = 5_000
 
 
@@ -53,7 +52,6 @@ class Catalogue:
         self._shelves: dict[str, Shelf] = {}
         self._size = 0
         self._evict_above = settings.limits.articles
-        self._unfinished = bytearray()
         self.evicted = 0
 
     def __len__(self) -> int:
@@ -111,23 +109,12 @@ class Catalogue:
             readers_needed=rules.min_readers if sighting and sighting.by_url and not catalogued else 0,
         )
 
-    def scheduled(self) -> Iterator[tuple[str, str]]:
-        """The site and id of each article with a `published` time."""
-        for site, shelf in self._shelves.items():
-            yield from ((site, article) for article, entry in shelf.entries.items() if entry.published)
-
     def save(self) -> Iterator[bytes]:
-        """Chunks for `load`, in order. The first byte of each says whether its page goes on in the next."""
-        for page in self._pages():
-            packed = msgspec.msgpack.encode(page)
-            for start in range(0, len(packed), _CHUNK_BYTES):
-                yield bytes([start + _CHUNK_BYTES < len(packed)]) + packed[start : start + _CHUNK_BYTES]
+        """Pages for `load`, in order."""
+        return map(msgspec.msgpack.encode, self._pages())
 
-    def load(self, chunk: bytes) -> None:
-        self._unfinished += chunk[1:]
-        if chunk[0]:
-            return
-        page, self._unfinished = msgspec.msgpack.decode(self._unfinished, type=_Page), bytearray()
+    def load(self, packed: bytes) -> None:
+        page = msgspec.msgpack.decode(packed, type=_Page)
         shelf = self._shelf(page.site)
         for article, entry in page.entries:
             shared = bare_entry(entry.category)

@@ -42,6 +42,13 @@ def bare_entry(category: str | None) -> Entry:
     return Entry(category=category)
 
 
+def _given_fields(record: ArticleRecord) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.to_builtins(record)  # leaves out what is unset
+    del fields["site"], fields["article"]
+    fields.pop("recommendable", None)
+    return fields
+
+
 class Shelf:
     """An *alias* is the id that a view known only by its URL carries. Changes return the ids that they touch."""
 
@@ -64,7 +71,7 @@ class Shelf:
         by_url = is_url(name)
         alias = self._alias(name) if by_url else name
         article = self._articles.get(alias, name)
-        changes = {field: value for field in Entry.__struct_fields__ if (value := getattr(record, field)) is not UNSET}
+        changes = _given_fields(record)
         touched = [article]
         only_restores = record.recommendable is True and (by_url or name in self.withdrawn)
         if changes or not (record.recommendable is False or only_restores):
@@ -81,7 +88,9 @@ class Shelf:
                 self._link(article)
         if record.recommendable is not UNSET:
             touched += self._set_withdrawn(article, alias, not record.recommendable)
-        return [*touched, *self._urls.get(article, ()), *self._also_at.get(article, ())]
+        touched += self._urls.get(article, ())
+        touched += self._also_at.get(article, ())
+        return touched
 
     def _merge(self, article: str, changes: dict[str, Any]) -> None:
         entry = self.entries.pop(article, None)

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from nextread.durations import DAY_MS
 from nextread.streams.config.settings import Settings
 from nextread.streams.config.sites import Experiment
-from nextread.streams.engine.answers import LATE, VIEW
 from nextread.streams.engine.experiments_arm import BUCKETS, CLICKS, READERS_ERROR, SESSIONS, VIEWS, Arm, Ratio
+from nextread.streams.engine.outcomes import LATE, VIEW
 from nextread.streams.events.views import Views
 
 FALSE_ALARMS = 0.05  # over all of an experiment's comparisons of one figure
