@@ -1,0 +1,207 @@
+"""A sparse matrix of counts. Each row is a hash table from a target to a cell, and a cell holds one count a lane.
+
+Keeping a row's entries together lets a model scan a short row, or probe a long one, without leaving the cache.
+"""
+
+from typing import Annotated
+
+import numpy as np
+
+from nextread.models.articles import Articles, id_precedes
+from nextread.models.jit import inline, inner, reserve
+from nextread.models.pools import Arena, Slots, allocate, give_slot, release, take_slot
+from nextread.models.structs import Ints2, Layout, Longs2, Records, Struct
+
+_ROW = np.dtype([("entries", "i8"), ("places", "i4"), ("size", "i4")])  # a block of (target, cell) pairs; 0 is empty
+OWNER, TARGET = -2, -1  # the last two columns of a cell
+
+
+class Cells(Struct):
+    arena: Arena
+    articles: Articles
+    slots: Slots
+    rows: Annotated[Records, Layout(_ROW)]
+    counts: Ints2  # [cell, lane]; cell 0 stays zero and stands for every absent pair
+    totals: Longs2  # [row, lane]
+    leaders: Longs2  # [row, lane] a block: size, capacity, then (target, count) pairs, strongest first; 0 if not made
+    lanes: int
+    ranked: int  # lanes below this one can have leaders
+    depth: int  # the most leaders of a row
+
+    def __init__(self, arena: Arena, articles: Articles, *, rows: int, cells: int, lanes: int, ranked: int, depth: int) -> None:
+        width = 1 << (lanes + 1).bit_length()
+        self.arena, self.articles, self.slots = arena, articles, Slots(cells)
+        self.rows = reserve(rows, _ROW)
+        self.counts = reserve((cells + 1, width), np.int32)
+        self.totals = reserve((rows, width), np.int64)
+        self.leaders = reserve((rows, ranked), np.int64)
+        self.lanes, self.ranked, self.depth = lanes, ranked, depth
+
+
+@inline
+def _home(target: int, mask: int) -> int:
+    return (target * 0x9E3779B1 >> 20) & mask
+
+
+@inline
+def probe(cells: Cells, entries: int, mask: int, target: int) -> int:
+    """Return the offset of `target`'s entry, or of the empty one where it would go."""
+    ints, place = cells.arena.ints, _home(target, mask)
+    while True:
+        at = entries + 2 * place
+        found = ints[np.uint64(at)]
+        if (found == target) | (found == 0):
+            return at
+        place = (place + 1) & mask
+
+
+@inline
+def find_cell(cells: Cells, row: int, target: int) -> int:
+    """An empty row points at the arena's first integers, which are zero."""
+    header = cells.rows[row]
+    return int(cells.arena.ints[probe(cells, header.entries, max(header.places - 1, 0), target) + 1])
+
+
+@inline
+def count_of(cells: Cells, row: int, target: int, lane: int) -> int:
+    return int(cells.counts[find_cell(cells, row, target), lane])
+
+
+@inner
+def _drop_leaders(cells: Cells, row: int, lane: int) -> None:
+    leaders = cells.leaders[row, lane]
+    if leaders:
+        release(cells.arena, leaders, 2 * cells.arena.ints[leaders + 1] + 2)
+        cells.leaders[row, lane] = 0
+
+
+@inner
+def _rehash(cells: Cells, row: int, places: int) -> None:
+    header, ints = cells.rows[row], cells.arena.ints
+    entries = allocate(cells.arena, 2 * places) if places else 0
+    for at in range(entries, entries + 2 * places):
+        ints[at] = 0
+    for old in range(header.entries, header.entries + 2 * header.places, 2):
+        if ints[old]:
+            at = probe(cells, entries, places - 1, ints[old])
+            ints[at], ints[at + 1] = ints[old], ints[old + 1]
+    release(cells.arena, header.entries, 2 * header.places)
+    header.entries, header.places = entries, places
+    for lane in range(cells.ranked):  # their capacity follows the row's
+        _drop_leaders(cells, row, lane)
+
+
+@inner
+def make_cell(cells: Cells, row: int, target: int) -> int:
+    """Return the pair's cell, new if need be. The caller makes sure that one is left."""
+    cell = find_cell(cells, row, target)
+    if not cell:
+        header = cells.rows[row]
+        header.size += 1
+        if 2 * header.size > header.places:
+            _rehash(cells, row, max(2 * header.places, 2))
+        cell, at = take_slot(cells.slots), probe(cells, header.entries, header.places - 1, target)
+        cells.arena.ints[at], cells.arena.ints[at + 1] = target, cell
+        cells.counts[cell, OWNER], cells.counts[cell, TARGET] = row, target
+    return cell
+
+
+@inner
+def _remove_cell(cells: Cells, cell: int) -> None:
+    row, ints = cells.counts[cell, OWNER], cells.arena.ints
+    header = cells.rows[row]
+    entries, mask = header.entries, header.places - 1
+    hole = (probe(cells, entries, mask, cells.counts[cell, TARGET]) - entries) // 2
+    place = (hole + 1) & mask
+    while target := ints[entries + 2 * place]:  # close the gap, so that no probe stops short
+        if (place - _home(target, mask)) & mask >= (place - hole) & mask:
+            ints[entries + 2 * hole], ints[entries + 2 * hole + 1] = target, ints[entries + 2 * place + 1]
+            hole = place
+        place = (place + 1) & mask
+    ints[entries + 2 * hole] = ints[entries + 2 * hole + 1] = 0
+    header.size -= 1
+    if 8 * header.size < header.places:
+        _rehash(cells, row, header.places // 2 if header.size else 0)
+    give_slot(cells.slots, cell)
+
+
+@inline
+def _outranks(cells: Cells, target: int, count: int, at: int) -> bool:
+    other, other_count = cells.arena.ints[at], cells.arena.ints[at + 1]
+    return bool(count > other_count or (count == other_count and id_precedes(cells.articles, target, other)))
+
+
+@inner
+def _place_of(cells: Cells, leaders: int, end: int, target: int, count: int) -> int:
+    """Return the first place below `end` whose leader `target` would outrank with `count`, or else `end`."""
+    low = 0
+    while low < end:
+        middle = (low + end) // 2
+        if _outranks(cells, target, count, leaders + 2 + 2 * middle):
+            end = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@inner
+def _promote(cells: Cells, leaders: int, target: int, before: int, count: int) -> None:
+    """Move `target` up among the leaders, or into them, now that its count has risen from `before`."""
+    ints, first = cells.arena.ints, leaders + 2
+    size, full = ints[leaders], ints[leaders] == ints[leaders + 1]
+    if full and not _outranks(cells, target, count, first + 2 * size - 2):
+        return
+    place = size
+    if before:
+        place = 0
+        while place < size and ints[first + 2 * place] != target:
+            place += 1
+    if place == size:
+        place -= full
+        ints[leaders] += not full
+    if place and _outranks(cells, target, count, first + 2 * place - 2):
+        pairs, old = cells.arena.longs, place
+        place = _place_of(cells, leaders, place - 1, target, count)
+        for at in range(first // 2 + old, first // 2 + place, -1):
+            pairs[at] = pairs[at - 1]
+    ints[first + 2 * place], ints[first + 2 * place + 1] = target, count
+
+
+@inner
+def leaders_of(cells: Cells, row: int, lane: int) -> tuple[int, int]:
+    """Return the arena offsets between which the row's strongest (target, count) pairs lie, ties in order of id.
+
+    They are exact: a rise moves its target at once, and a fall among them has them made again when next asked for.
+    """
+    leaders, header, ints = cells.leaders[row, lane], cells.rows[row], cells.arena.ints
+    if not leaders and cells.totals[row, lane]:
+        capacity = min(cells.depth, header.places - 1)
+        leaders = cells.leaders[row, lane] = allocate(cells.arena, 2 * capacity + 2)
+        ints[leaders], ints[leaders + 1] = 0, capacity
+        for at in range(header.entries, header.entries + 2 * header.places, 2):
+            if count := cells.counts[ints[at + 1], lane]:
+                _promote(cells, leaders, ints[at], 0, count)
+    return leaders + 2, leaders + 2 + 2 * ints[leaders]
+
+
+@inline
+def raise_count(cells: Cells, cell: int, row: int, lane: int, amount: int) -> None:
+    before = cells.counts[cell, lane]
+    cells.counts[cell, lane] = before + amount
+    cells.totals[row, lane] += amount
+    if lane < cells.ranked and cells.leaders[row, lane]:
+        _promote(cells, cells.leaders[row, lane], cells.counts[cell, TARGET], before, before + amount)
+
+
+@inline
+def lower_count(cells: Cells, cell: int, lane: int, amount: int) -> None:
+    row, before, ints = cells.counts[cell, OWNER], cells.counts[cell, lane], cells.arena.ints
+    cells.counts[cell, lane] = before - amount
+    cells.totals[row, lane] -= amount
+    if lane < cells.ranked and (leaders := cells.leaders[row, lane]) and before >= ints[leaders + 2 * ints[leaders] + 1]:
+        _drop_leaders(cells, row, lane)
+    if before == amount:
+        for other in range(cells.lanes - 1, -1, -1):
+            if cells.counts[cell, other]:
+                return
+        _remove_cell(cells, cell)

@@ -1,0 +1,131 @@
+"""The one store of counts: the tables that the models asked for, and what each view adds to them."""
+
+import numpy as np
+
+from nextread.models.articles import Articles
+from nextread.models.cells import OWNER, TARGET, Cells
+from nextread.models.jit import inline, inner
+from nextread.models.pools import Arena
+from nextread.models.structs import Ints, Longs, Struct, struct_at
+from nextread.models.visit import CONTEXT_FIELDS, COUNTED_VIEWS, HISTORY, Visit
+from nextread.models.windows import Lane, Relation, Table, add, advance, drop_cells, make_room
+
+NEARBY_VIEWS = 5
+_ROWS_A_SITE = 256 * CONTEXT_FIELDS
+_MOST_CELLS_A_VIEW = 4 * (COUNTED_VIEWS + HISTORY)
+_BY_SITE = {Relation.VIEWS, Relation.FOLLOWS, Relation.SESSIONS}
+_BY_VALUE = {Relation.CONTEXT, Relation.CATEGORY}
+_TABLE = Table._numba_type_
+
+
+class Counts(Struct):
+    arena: Arena
+    articles: Articles
+    addresses: Longs  # of the tables
+
+    def __init__(self, arena: Arena, articles: Articles, *, sites: int, cells: int) -> None:
+        self.arena, self.articles, self.addresses = arena, articles, np.zeros(0, np.int64)
+        self.sites, self._cells = sites, cells
+        self.tables: dict[tuple[tuple[Lane, ...], int], Table] = {}
+
+    def table(self, *lanes: Lane, ranked: int = 1) -> Table:
+        """Return the table with these lanes, whose rows must be of one kind. The first `ranked` can have leaders."""
+        if (lanes, ranked) not in self.tables:
+            relation = lanes[0].relation
+            rows = (self.sites + 1) * (1 if relation in _BY_SITE else _ROWS_A_SITE)
+            cells = Cells(
+                self.arena,
+                self.articles,
+                rows=rows if relation in _BY_SITE | _BY_VALUE else len(self.articles.rows),
+                cells=self._cells,
+                lanes=len(lanes),
+                ranked=ranked,
+                depth=255 if relation in _BY_SITE else 127,
+            )
+            self.tables[lanes, ranked] = Table(cells, lanes, sites=self.sites)
+            self.addresses = np.array([table.address for table in self.tables.values()])
+        return self.tables[lanes, ranked]
+
+    def forget_articles(self, doomed: Ints) -> None:
+        """Take back every count that involves an article marked in `doomed`."""
+        for table in self.tables.values():
+            relation, cells = table.layout[0].relation, table.cells.counts[: table.cells.slots.highest + 1]
+            if relation == Relation.CATEGORY:
+                continue
+            marks = doomed[cells[:, TARGET]]
+            if relation not in _BY_SITE | _BY_VALUE:
+                marks |= doomed[cells[:, OWNER]]
+            for site in np.flatnonzero(table.due_ms).tolist():
+                drop_cells(table, site, marks)
+
+    def forget_site(self, site: int) -> None:
+        for table in self.tables.values():
+            drop_cells(table, site, np.ones(table.cells.slots.highest + 1, np.int32))
+            table.heads[site], table.due_ms[site] = 0, 0
+
+
+@inline
+def context_row(site: int, field: int, code: int) -> int:
+    return site * _ROWS_A_SITE + 256 * field + code
+
+
+@inline
+def category_code(category: int) -> int:
+    return category % (_ROWS_A_SITE - 3) + 1
+
+
+@inline
+def category_row(site: int, category: int) -> int:
+    return site * _ROWS_A_SITE + category_code(category)
+
+
+@inner
+def advance_counts(counts: Counts, site: int, now_ms: int) -> None:
+    for address in counts.addresses:
+        table = struct_at(address, _TABLE)
+        if now_ms >= table.due_ms[site]:
+            advance(table, site, now_ms)
+
+
+@inline
+def _count(table: Table, relation: int, visit: Visit, row: int, target: int) -> None:
+    if table.relations >> relation & 1:
+        add(table, relation, visit.site, row, target, visit.at_ms)
+
+
+@inner
+def _count_pairs(table: Table, relation: int, visit: Visit, first: int, end: int, both_ways: bool) -> None:
+    """Count each article of a stretch of the trail towards the one being read."""
+    for at in range(first, end if table.relations >> relation & 1 else first):
+        other = visit.trail[at]
+        if other != visit.article:
+            add(table, relation, visit.site, other, visit.article, visit.at_ms)
+            if both_ways:
+                add(table, relation, visit.site, visit.article, other, visit.at_ms)
+
+
+@inner
+def count_visit(counts: Counts, visit: Visit) -> None:
+    """Add a view to every table. One that belongs to no session counts towards popularity alone."""
+    site, article, last = visit.site, visit.article, visit.size - 1
+    for address in counts.addresses:
+        table = struct_at(address, _TABLE)
+        make_room(table, _MOST_CELLS_A_VIEW)
+        _count(table, Relation.VIEWS.value, visit, site, article)
+        if not visit.session:
+            continue
+        _count(table, Relation.SESSIONS.value, visit, site, article)
+        _count_pairs(table, Relation.INTER.value, visit, visit.previous, visit.start, False)
+        _count_pairs(table, Relation.COREAD.value, visit, max(last - HISTORY, 0), last, True)
+        if not visit.before:
+            continue
+        _count(table, Relation.FOLLOWS.value, visit, site, article)
+        _count(table, Relation.INTRA.value, visit, visit.before, article)
+        _count_pairs(table, Relation.NEARBY.value, visit, max(last - NEARBY_VIEWS, visit.start), last, True)
+        _count_pairs(table, Relation.COVISIT.value, visit, visit.start, last, True)
+        for field in range(CONTEXT_FIELDS):
+            if visit.context[field]:
+                _count(table, Relation.CONTEXT.value, visit, context_row(site, field, visit.context[field]), article)
+        source, target = visit.articles.rows[visit.before].category, visit.articles.rows[article].category
+        if source and target:
+            _count(table, Relation.CATEGORY.value, visit, category_row(site, source), category_code(target))

@@ -1,0 +1,46 @@
+"""How often an article was read together with the session's: in one session, or by one reader (item-based CF)."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from nextread.durations import HOUR_MS, Duration
+from nextread.models.cells import Cells, leaders_of
+from nextread.models.counts import Counts
+from nextread.models.lists import Sums, add_score, offer_sums
+from nextread.models.model import Hooks, Model, Options, look_up, read_both
+from nextread.models.visit import HISTORY, Visit
+from nextread.models.windows import Lane, Relation
+
+
+class CovisitOptions(Options, frozen=True):
+    window: Duration = Duration(3 * HOUR_MS)
+    scope: Literal["session", "reader"] = "session"
+
+
+def _rank(model: "Covisit", visit: Visit) -> int:
+    ints, oldest = model.pairs.arena.ints, max(visit.start, visit.size - HISTORY)
+    for source in range(oldest, visit.size):
+        first, end = leaders_of(model.pairs, visit.trail[source], 0)
+        for at in range(first, end, 2):
+            add_score(model.sums, ints[at], ints[at + 1])
+    offer_sums(visit, model.popular, model.sums)
+    return 0
+
+
+class Covisit(Model):
+    name = "covisit"
+    options = CovisitOptions
+    hooks = Hooks(_rank)
+    pairs: Cells
+    sums: Sums
+
+    def __init__(self, counts: Counts, options: CovisitOptions) -> None:
+        super().__init__(counts, options)
+        relation = Relation.COVISIT if options.scope == "session" else Relation.COREAD
+        self.pairs = counts.table(Lane(relation, options.window)).cells
+        self.sums = Sums(len(counts.articles.rows))
+
+    def reason(self, visit: Visit, article: int, title: Callable[[int], str]) -> str:
+        sources = visit.trail[visit.start : visit.size][-HISTORY:].tolist()
+        count, source = max((look_up(self.pairs, source, article, 0), source) for source in sources)
+        return read_both(count, title(source), self.window_ms)

@@ -1,0 +1,137 @@
+"""Making one list: models offer articles in any order, and the rules decide before the cut."""
+
+import numpy as np
+
+from nextread.models.articles import RECENT, id_precedes
+from nextread.models.cells import Cells, count_of, leaders_of
+from nextread.models.jit import inline, inner, reserve
+from nextread.models.structs import Doubles, Ints, Struct
+from nextread.models.visit import Visit
+
+
+@inner
+def begin_list(visit: Visit) -> None:
+    visit.length = visit.ticket = 0
+    visit.stamp += 1
+    visit.stamps[0] = visit.stamp
+    for at in range(visit.start, visit.size):
+        visit.stamps[visit.trail[at]] = visit.stamp
+    for at in range(visit.excluded_size):
+        visit.stamps[visit.excluded[at]] = visit.stamp
+
+
+@inline
+def claim(visit: Visit, article: int) -> bool:
+    """Whether an article may be listed, and has not been claimed for this list before."""
+    if visit.stamps[article] == visit.stamp:
+        return False
+    visit.stamps[article] = visit.stamp
+    row = visit.articles.rows[article]
+    return bool(
+        (row.from_ms <= visit.editorial_ms)
+        & (visit.editorial_ms < row.until_ms)
+        & ((row.dated_ms or row.first_ms) >= visit.oldest_ms)
+        & (row.reader_count >= row.readers_needed)
+        & (row.placements & visit.placement == visit.placement)
+    )
+
+
+@inline
+def _beats(visit: Visit, article: int, score: float, views: int, place: int) -> bool:
+    if score != visit.scores[place]:
+        return bool(score > visit.scores[place])
+    if views != visit.views[place]:
+        return bool(views > visit.views[place])
+    return id_precedes(visit.articles, article, visit.items[place])
+
+
+@inline
+def out_of_reach(visit: Visit, score: float) -> bool:
+    return visit.length == visit.top and bool(score < visit.scores[visit.top - 1])
+
+
+@inner
+def place_article(visit: Visit, article: int, score: float, views: int) -> None:
+    """Put a claimed article where it belongs: by score, then by views in the window, then by id."""
+    leaving = min(visit.length, visit.top - 1)
+    if visit.per_category and (category := visit.articles.rows[article].category):
+        alike = 0
+        for place in range(visit.length):
+            alike += visit.articles.rows[visit.items[place]].category == category
+            if alike == visit.per_category:
+                leaving = place
+                break
+    if leaving == visit.length:
+        visit.length += 1
+    elif not _beats(visit, article, score, views, leaving):
+        return
+    items, scores, tie_breaks, place = visit.items, visit.scores, visit.views, leaving
+    while place and _beats(visit, article, score, views, place - 1):
+        items[place], scores[place], tie_breaks[place] = items[place - 1], scores[place - 1], tie_breaks[place - 1]
+        place -= 1
+    items[place], scores[place], tie_breaks[place] = article, score, views
+
+
+@inner
+def offer(visit: Visit, popular: Cells, article: int, score: float) -> None:
+    """Offer an article with a positive score. The first lane of `popular` breaks ties."""
+    if not out_of_reach(visit, score) and claim(visit, article):
+        place_article(visit, article, score, count_of(popular, visit.site, article, 0))
+
+
+@inner
+def offer_most_read(visit: Visit, popular: Cells, weight: float) -> None:
+    """Fill the list with the most read of the first lane, scored by `weight` times their views."""
+    ints, header = popular.arena.ints, popular.rows[visit.site]
+    first, end = leaders_of(popular, visit.site, 0)
+    for at in range(first, end, 2):
+        if visit.length == visit.top:
+            return
+        if claim(visit, ints[at]):
+            place_article(visit, ints[at], weight * ints[at + 1], ints[at + 1])
+    if visit.length < visit.top and end - first == 2 * popular.depth and header.size <= visit.patience:
+        for at in range(header.entries, header.entries + 2 * header.places, 2):
+            views = popular.counts[ints[at + 1], 0]
+            if views and claim(visit, ints[at]):
+                place_article(visit, ints[at], weight * views, views)
+
+
+@inner
+def fill_list(visit: Visit, popular: Cells) -> None:
+    if visit.length < visit.top:
+        offer_most_read(visit, popular, 0.0)
+    for place in range(RECENT):
+        article = visit.articles.recent[visit.site, place]
+        if visit.length == visit.top or not article:
+            return
+        if claim(visit, article):
+            place_article(visit, article, 0.0, -place)
+
+
+class Sums(Struct):
+    """Scratch in which a model adds up scores from several sources."""
+
+    scores: Doubles  # [article] zero between uses
+    touched: Ints
+    size: int
+
+    def __init__(self, articles: int) -> None:
+        self.scores, self.touched = reserve(articles, np.float64), reserve(articles, np.int32)
+
+
+@inline
+def add_score(sums: Sums, article: int, score: float) -> None:
+    if not sums.scores[article]:
+        sums.touched[sums.size] = article
+        sums.size += 1
+    sums.scores[article] += score
+
+
+@inner
+def offer_sums(visit: Visit, popular: Cells, sums: Sums) -> None:
+    for at in range(sums.size):
+        article = sums.touched[at]
+        # Rounding keeps equal sums equal, whatever the order in which they were added.
+        offer(visit, popular, article, np.ceil(sums.scores[article] * 1e9 - 0.5) / 1e9)
+        sums.scores[article] = 0.0
+    sums.size = 0

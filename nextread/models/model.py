@@ -1,0 +1,102 @@
+"""What the engine asks of a model."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import msgspec
+
+from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, Duration
+from nextread.models.cells import Cells, count_of
+from nextread.models.counts import Counts
+from nextread.models.jit import kernel
+from nextread.models.structs import Ints, Struct
+from nextread.models.visit import Visit
+from nextread.models.windows import Lane, Relation
+
+Hook = Callable[[Any, Visit], int]
+_SHORTEST_MS, _LONGEST_MS = SECOND_MS, 3650 * DAY_MS
+
+
+class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A model's settings: the `key=value` pairs after its name."""
+
+    def __post_init__(self) -> None:
+        for name, value in msgspec.structs.asdict(self).items():
+            if isinstance(value, Duration) and not _SHORTEST_MS <= value <= _LONGEST_MS:
+                raise ValueError(f"{name} must lie between {Duration(_SHORTEST_MS)} and {Duration(_LONGEST_MS)}")
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """The kernels of a model. Each takes the model and the visit, and returns 0."""
+
+    rank: Hook
+    """Offer articles for the visit's list. The engine fills whatever stays empty."""
+    learn: Hook | None = None
+    """Take in a counted view, on every worker. Only a model with state beyond the counts needs it."""
+    reward: Hook | None = None
+    """The reader went on to `visit.article` from the list that `rank` gave `visit.ticket`."""
+
+
+class Model(Struct):
+    """A subclass in a file of this package is found by its `name`. Every model passes the contract tests."""
+
+    name: ClassVar[str]
+    options: ClassVar[type[Options]]
+    hooks: ClassVar[Hooks]
+    popular: Cells  # its first lane holds the views that break ties and fill short lists
+
+    def __init__(self, counts: Counts, options: Any) -> None:
+        self.window_ms: int = options.window
+        self.popular = counts.table(Lane(Relation.VIEWS, self.window_ms)).cells
+
+    def reason(self, visit: Visit, article: int, title: Callable[[int], str]) -> str:
+        """Say why the list just made for `visit` holds `article`."""
+        raise NotImplementedError
+
+    def save(self) -> Iterator[Any]:
+        """Yield what `learn` has kept, in parts that `load` takes. It goes into snapshots."""
+        return iter(())
+
+    def load(self, part: Any) -> None:
+        """Take back one part from `save`."""
+
+    def forget(self, doomed: Ints) -> None:
+        """Let go of the articles marked in `doomed`, whose numbers will be used again."""
+
+    def save_weights(self, site: int) -> bytes | None:
+        """Return what `reward` has learned of a site. It is this worker's own."""
+        return None
+
+    def load_weights(self, site: int, weights: bytes | None) -> None:
+        """Take back a site's weights, or start it afresh."""
+
+
+@kernel
+def look_up(cells: Cells, row: int, target: int, lane: int) -> int:
+    return count_of(cells, row, target, lane)
+
+
+def readers(count: int) -> str:
+    return "1 reader" if count == 1 else f"{count:,} readers"
+
+
+def lately(window_ms: int) -> str:
+    """Return "in the last hour", "in the last 12 hours" and so on."""
+    for size, unit in ((DAY_MS, "day"), (HOUR_MS, "hour"), (MINUTE_MS, "minute"), (SECOND_MS, "second")):
+        if window_ms % size == 0:
+            return f"in the last {unit}" if window_ms == size else f"in the last {window_ms // size} {unit}s"
+    return f"in the last {Duration(window_ms)}"
+
+
+def went_on(count: int, source: str, window_ms: int) -> str:
+    return f"{readers(count)} went on to this from '{source}' {lately(window_ms)}"
+
+
+def came_back(count: int, source: str, window_ms: int) -> str:
+    return f"{readers(count)} of '{source}' came back later for this {lately(window_ms)}"
+
+
+def read_both(count: int, source: str, window_ms: int) -> str:
+    return f"{readers(count)} read both this and '{source}' {lately(window_ms)}"

@@ -1,0 +1,40 @@
+"""Where readers went next: intra(i, j) = times j came right after i in a session / times anything did."""
+
+from collections.abc import Callable
+
+from nextread.durations import HOUR_MS, Duration
+from nextread.models.cells import Cells, leaders_of
+from nextread.models.counts import Counts
+from nextread.models.lists import offer, out_of_reach
+from nextread.models.model import Hooks, Model, Options, look_up, went_on
+from nextread.models.visit import Visit
+from nextread.models.windows import Lane, Relation
+
+
+class TransitionsOptions(Options, frozen=True):
+    window: Duration = Duration(HOUR_MS)
+
+
+def _rank(model: "Transitions", visit: Visit) -> int:
+    ints, total = model.intra.arena.ints, model.intra.totals[visit.article, 0]
+    first, end = leaders_of(model.intra, visit.article, 0)
+    for at in range(first, end, 2):
+        score = ints[at + 1] / total
+        if out_of_reach(visit, score):
+            break
+        offer(visit, model.popular, ints[at], score)
+    return 0
+
+
+class Transitions(Model):
+    name = "transitions"
+    options = TransitionsOptions
+    hooks = Hooks(_rank)
+    intra: Cells
+
+    def __init__(self, counts: Counts, options: TransitionsOptions) -> None:
+        super().__init__(counts, options)
+        self.intra = counts.table(Lane(Relation.INTRA, options.window)).cells
+
+    def reason(self, visit: Visit, article: int, title: Callable[[int], str]) -> str:
+        return went_on(look_up(self.intra, visit.article, article, 0), title(visit.article), self.window_ms)
