@@ -11,10 +11,10 @@ from nextread.models.visit import CONTEXT_FIELDS, COUNTED_VIEWS, HISTORY, Visit
 from nextread.models.windows import Lane, Relation, Table, add, advance, drop_cells, make_room
 
 NEARBY_VIEWS = 5
-_ROWS_A_SITE = 256 * CONTEXT_FIELDS
+ROWS_A_SITE = 256 * CONTEXT_FIELDS
 _MOST_CELLS_A_VIEW = 4 * (COUNTED_VIEWS + HISTORY)
-_BY_SITE = {Relation.VIEWS, Relation.FOLLOWS, Relation.SESSIONS}
-_BY_VALUE = {Relation.CONTEXT, Relation.CATEGORY}
+BY_SITE = {Relation.VIEWS, Relation.FOLLOWS, Relation.SESSIONS}
+BY_VALUE = {Relation.CONTEXT, Relation.CATEGORY}
 _TABLE = Table._numba_type_
 
 
@@ -32,15 +32,15 @@ class Counts(Struct):
         """Return the table with these lanes, whose rows must be of one kind. The first `ranked` can have leaders."""
         if (lanes, ranked) not in self.tables:
             relation = lanes[0].relation
-            rows = (self.sites + 1) * (1 if relation in _BY_SITE else _ROWS_A_SITE)
+            rows = (self.sites + 1) * (1 if relation in BY_SITE else ROWS_A_SITE)
             cells = Cells(
                 self.arena,
                 self.articles,
-                rows=rows if relation in _BY_SITE | _BY_VALUE else len(self.articles.rows),
+                rows=rows if relation in BY_SITE | BY_VALUE else len(self.articles.rows),
                 cells=self._cells,
                 lanes=len(lanes),
                 ranked=ranked,
-                depth=255 if relation in _BY_SITE else 127,
+                depth=255 if relation in BY_SITE else 127,
             )
             self.tables[lanes, ranked] = Table(cells, lanes, sites=self.sites)
             self.addresses = np.array([table.address for table in self.tables.values()])
@@ -53,7 +53,7 @@ class Counts(Struct):
             if relation == Relation.CATEGORY:
                 continue
             marks = doomed[cells[:, TARGET]]
-            if relation not in _BY_SITE | _BY_VALUE:
+            if relation not in BY_SITE | BY_VALUE:
                 marks |= doomed[cells[:, OWNER]]
             for site in np.flatnonzero(table.due_ms).tolist():
                 drop_cells(table, site, marks)
@@ -66,17 +66,17 @@ class Counts(Struct):
 
 @inline
 def context_row(site: int, field: int, code: int) -> int:
-    return site * _ROWS_A_SITE + 256 * field + code
+    return site * ROWS_A_SITE + 256 * field + code
 
 
 @inline
 def category_code(category: int) -> int:
-    return category % (_ROWS_A_SITE - 3) + 1
+    return category % (ROWS_A_SITE - 3) + 1
 
 
 @inline
 def category_row(site: int, category: int) -> int:
-    return site * _ROWS_A_SITE + category_code(category)
+    return site * ROWS_A_SITE + category_code(category)
 
 
 @inner

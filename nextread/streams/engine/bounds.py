@@ -1,0 +1,85 @@
+"""Keeps the state bounded: lets go of what is long idle, and of the longest idle once a cap is reached."""
+
+import numpy as np
+
+from nextread.durations import MINUTE_MS
+from nextread.models.jit import kernel
+from nextread.models.pools import KeyIndex, remove_key
+from nextread.models.structs import Longs
+from nextread.streams.config.limits import Limits
+from nextread.streams.engine.consent import REFUSED
+from nextread.streams.engine.directory import Directory
+from nextread.streams.engine.sessions import IDLE_MS, erase_readers
+from nextread.streams.engine.state import State
+
+_KEPT_AT_A_CAP = 0.9  # evicting a tenth at a time spreads the cost of finding them
+
+
+class Bounds:
+    def __init__(self, state: State, directory: Directory, limits: Limits) -> None:
+        self._state, self._directory, self._limits = state, directory, limits
+        longest_ms = max(lane.window_ms for table in state.counts.tables.values() for lane in table.layout)
+        self._unused_after_ms = longest_ms + IDLE_MS  # until then, an idle reader's return can still count it
+        self._articles_checked, self._sites_checked_ms = 0, 0
+        self.evicted_readers = self.evicted_articles = 0
+
+    def enforce(self) -> None:
+        """Called between batches."""
+        state, limits = self._state, self._limits
+        if len(state.readers.index.slots) > limits.readers:
+            slots = state.readers.index.used()
+            evicted = _highest(slots, state.readers.idle_ms(slots), limits.readers)
+            erase_readers(state.readers, evicted)
+            self.evicted_readers += len(evicted)
+        if len(state.consent.index.slots) > limits.readers:
+            slots = state.consent.index.used()
+            wishes = state.consent.rows[slots]
+            worth = np.maximum(wishes["erased_ms"], wishes["decided_ms"]) + (wishes["decision"] == REFUSED) * (1 << 60)
+            _remove_keys(state.consent.index, _highest(slots, -worth, limits.readers))
+        if self._directory.count > min(limits.articles, self._articles_checked * 9 // 8 + 100):
+            self._clear_out_articles()
+        if state.wall_ms > self._sites_checked_ms + MINUTE_MS:
+            self._forget_silent_sites()
+
+    def _clear_out_articles(self) -> None:
+        numbers, rows = self._directory.used(), self._state.articles.rows
+        active_ms = np.maximum(rows["last_ms"][numbers], rows["published_ms"][numbers])
+        idle_ms = (self._state.sites.rows["clock_ms"][rows["site"][numbers]] - active_ms) * (active_ms > 0)
+        unused = numbers[idle_ms > self._unused_after_ms]
+        if len(numbers) - len(unused) > self._limits.articles:
+            # A flood of ids is all recent, so an article that is still counted as read more than once goes last.
+            cells = self._state.models[0].popular
+            counts = cells.counts[1 : cells.slots.highest + 1]
+            read_again = np.isin(numbers, counts[counts[:, 0] > 1, -1])
+            evicted = _highest(numbers, idle_ms - read_again * (1 << 60), self._limits.articles)
+            self.evicted_articles += len(evicted) - len(unused)
+            self._directory.forget(evicted)
+        elif len(unused) > len(numbers) // 16 or len(numbers) > self._limits.articles:
+            self._directory.forget(unused)
+        self._articles_checked = self._directory.count
+
+    def _forget_silent_sites(self) -> None:
+        state = self._state
+        self._sites_checked_ms, heard_ms = state.wall_ms, state.sites.rows["heard_ms"]
+        for site in list(state.sites.numbers.values()):
+            heard_ms[site] = heard_ms[site] or state.wall_ms  # time spent stopped is no silence
+            if state.wall_ms - heard_ms[site] > IDLE_MS:
+                numbers, slots = self._directory.used(), state.readers.index.used()
+                erase_readers(state.readers, slots[state.readers.rows["site"][slots] == site])
+                state.counts.forget_site(site)
+                self._directory.forget(numbers[state.articles.rows["site"][numbers] == site])
+                for model in state.models:
+                    model.load_weights(site, None)
+                state.sites.close(site)
+
+
+def _highest(slots: Longs, values: Longs, cap: int) -> Longs:
+    """The slots with the highest values, enough of them to leave the rest somewhat under `cap`."""
+    kept = int(cap * _KEPT_AT_A_CAP)
+    return slots[np.argpartition(values, kept)[kept:]]
+
+
+@kernel
+def _remove_keys(index: KeyIndex, slots: Longs) -> None:
+    for slot in slots:
+        remove_key(index, slot)

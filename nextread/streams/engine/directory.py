@@ -1,0 +1,177 @@
+"""The engine's own numbers for articles, and the catalogue's word on each, copied to where kernels read it."""
+
+import msgspec
+import numpy as np
+
+from nextread.models.articles import FRESH_MS
+from nextread.models.jit import kernel
+from nextread.models.pools import allocate, release
+from nextread.models.structs import Bytes, Ints, Longs, Records
+from nextread.streams.engine.catalogue import Catalogue
+from nextread.streams.engine.sessions import forget_in_trails
+from nextread.streams.engine.state import State
+from nextread.streams.events.articles import ArticleRecord
+from nextread.streams.events.views import BY_URL, CLICK, Views, text_key
+
+
+class Directory:
+    def __init__(self, state: State, catalogue: Catalogue) -> None:
+        self._state, self._sites, self._catalogue = state, state.sites, catalogue
+        self.names = [""]
+        self.count = 0
+        self._numbers: list[dict[str, int]] = [{} for _ in state.sites.names]
+        self._free: list[int] = []
+        self._retired = np.zeros(0, np.int64)
+        self._scheduled: set[int] = set()
+        self._schedule_changed = False
+
+    def find(self, site: int, article: str) -> int:
+        return self._numbers[site].get(self._catalogue.resolve(self._sites.names[site], article), 0)
+
+    def number(self, site: int, article: str) -> int:
+        """Return the number of exactly this id, new if need be."""
+        number = self._numbers[site].get(article)
+        if number is None:
+            number = self._free.pop() if self._free else len(self.names)
+            self.enter(number, site, article)
+        return number
+
+    def enter(self, number: int, site: int, article: str) -> None:
+        self.names[number : number + 1] = [article]
+        self._numbers[site][article] = number
+        self.count += 1
+        _name(self._state, number, site, msgspec.json.encode(article))
+        self._refresh(number, site)
+
+    def restore(self, numbers: list[int], sites: list[int], names: list[str]) -> None:
+        self.names += [""] * (max(numbers, default=0) + 1 - len(self.names))
+        for number, site, name in zip(numbers, sites, names, strict=True):
+            self.enter(number, site, name)
+        self._free = [number for number in range(1, len(self.names)) if not self.names[number]]
+
+    def used(self) -> Longs:
+        return np.flatnonzero(self._state.articles.rows["site"][: len(self.names)])
+
+    def number_views(self, views: Views, outcomes: Records) -> None:
+        """Fill in each row's site and article, looking up each distinct pair once."""
+        pairs = np.empty((len(views), 2), np.int32)
+        count = _find_pairs(views.rows, np.zeros(len(views.texts), np.int32), pairs, outcomes)
+        texts, resolve, numbers = views.texts, self._catalogue.resolve, []
+        for site_code, article_code in pairs[:count].tolist():
+            name = texts[site_code]
+            site = self._sites.number(name)
+            numbers += site, self.number(site, resolve(name, texts[article_code])) if site and article_code else 0
+        _spread_pairs(np.array(numbers, np.int32), outcomes)
+
+    def describe(self, view: Records, texts: list[str], number: int, site: int) -> None:
+        _, _, _, category, url, title, *_, flags, _ = view.item()
+        self._catalogue.describe(
+            self._sites.names[site],
+            self.names[number],
+            url=texts[url],
+            title=texts[title],
+            category=texts[category],
+            by_url=bool(flags & BY_URL),
+        )
+        self._refresh(number, site)
+
+    def update(self, record: ArticleRecord) -> None:
+        changed = self._catalogue.update(record)
+        if isinstance(record.published, int) and (site := self._sites.number(record.site)):
+            rules = self._sites.rows[site]
+            rules["heard_ms"] = self._state.wall_ms
+            # It needs a number to be a candidate before anyone has read it. A flood of records stops at the arrays' end.
+            has_room = self._free or len(self.names) < len(self._state.articles.rows) // 2
+            if has_room and record.published > (self._state.wall_ms or rules["clock_ms"]) - FRESH_MS:
+                self.number(site, self._catalogue.resolve(record.site, record.article))
+        site = self._sites.numbers.get(record.site, 0)
+        for article in changed if site else ():
+            if number := self._numbers[site].get(article):
+                self._refresh(number, site)
+
+    def _refresh(self, number: int, site: int) -> None:
+        standing = self._catalogue.standing(self._sites.names[site], self.names[number])
+        category = text_key(standing.category) % 0x7FFFFFFF + 1 if standing.category else 0
+        times = (standing.from_ms, standing.until_ms, standing.dated_ms, standing.published_ms)
+        _stand(self._state, number, times, standing.placements, category, standing.readers_needed)
+        if standing.published_ms or number in self._scheduled:
+            self._scheduled.add(number)
+            self._schedule_changed = True
+
+    def update_schedule(self) -> None:
+        if not self._schedule_changed:
+            return
+        articles = self._state.articles
+        numbers = np.array(sorted(self._scheduled, key=self.names.__getitem__), np.int32)
+        sites, published_ms = articles.rows["site"][numbers], articles.rows["published_ms"][numbers]
+        now_ms = self._state.wall_ms or self._sites.rows["clock_ms"][sites]
+        order = np.lexsort((published_ms, sites))
+        order = order[((sites > 0) & (published_ms > 0) & (published_ms > now_ms - FRESH_MS))[order]]
+        articles.schedule = numbers[order]
+        articles.schedule_starts[:] = np.searchsorted(sites[order], np.arange(len(articles.schedule_starts)))
+        self._scheduled, self._schedule_changed = set(articles.schedule.tolist()), False
+
+    def forget(self, numbers: Longs) -> None:
+        """Take these articles out of all state. Their numbers are used again only after the next such call."""
+        state, doomed = self._state, np.zeros(len(self.names), np.int32)
+        doomed[numbers] = 1
+        state.counts.forget_articles(doomed)
+        forget_in_trails(state.readers, doomed)
+        for model in state.models:
+            model.forget(doomed)
+        for site in self._sites.numbers.values():
+            recent = state.articles.recent[site]
+            recent[:] = np.pad(kept := recent[doomed[recent] == 0], (0, len(recent) - len(kept)))
+        for number, site in zip(numbers.tolist(), state.articles.rows["site"][numbers].tolist(), strict=True):
+            del self._numbers[site][self.names[number]]
+            self._catalogue.drop(self._sites.names[site], self.names[number])
+        state.articles.rows["site"][numbers] = state.articles.rows["until_ms"][numbers] = 0
+        _release(state, self._retired)
+        state.articles.rows[self._retired] = 0
+        self._free += self._retired.tolist()
+        self._retired, self._schedule_changed = numbers, True
+        self.count -= len(numbers)
+
+
+@kernel
+def _find_pairs(views: Records, seen: Ints, pairs: Ints, outcomes: Records) -> int:
+    """List the distinct (site, article) texts, leave each row's index among them as its article, and count them."""
+    count = 0
+    for row in range(len(views)):
+        site, article = views[row].site, views[row].article if views[row].kind <= CLICK else 0
+        if not seen[article] or pairs[seen[article] - 1, 0] != site:
+            pairs[count, 0], pairs[count, 1] = site, article
+            count += 1
+            seen[article] = count
+        outcomes[row].article = seen[article] - 1
+    return count
+
+
+@kernel
+def _spread_pairs(numbers: Ints, outcomes: Records) -> None:
+    for row in range(len(outcomes)):
+        pair = outcomes[row].article
+        outcomes[row].site, outcomes[row].article = numbers[2 * pair], numbers[2 * pair + 1]
+
+
+@kernel
+def _name(state: State, number: int, site: int, quoted: Bytes | bytes) -> None:
+    row, size = state.articles.rows[number], len(quoted) - 2
+    row.site, row.name, row.name_size = site, allocate(state.arena, size // 4 + 1), size
+    for at in range(size):
+        state.articles.text[4 * row.name + at] = quoted[at + 1]
+
+
+@kernel
+def _stand(state: State, number: int, times: tuple[int, ...], placements: int, category: int, readers: int) -> None:
+    row = state.articles.rows[number]
+    row.from_ms, row.until_ms, row.dated_ms, row.published_ms = times
+    row.placements, row.category, row.readers_needed = placements, category, readers
+
+
+@kernel
+def _release(state: State, numbers: Longs) -> None:
+    for number in numbers:
+        row = state.articles.rows[number]
+        release(state.arena, row.name, row.name_size // 4 + 1)
+        release(state.arena, row.readers, row.reader_count)

@@ -1,0 +1,56 @@
+"""Read-only summaries of the state, for people and for tests."""
+
+import numpy as np
+
+from nextread.models.cells import Cells, leaders_of
+from nextread.models.counts import BY_SITE, BY_VALUE, ROWS_A_SITE
+from nextread.models.jit import kernel
+from nextread.models.windows import Relation
+from nextread.streams.engine.directory import Directory
+from nextread.streams.engine.snapshot import lanes_of, slices_of
+from nextread.streams.engine.state import State
+from nextread.streams.events.views import text_key
+
+
+def strongest(state: State, directory: Directory, relation: Relation, row: int, n: int) -> list[tuple[str, int]]:
+    """Return the row's strongest articles that may be listed, in the first window that a model ranks it by."""
+    for table in state.counts.tables.values():
+        for lane, (counted, _) in enumerate(table.layout[: table.cells.ranked]):
+            if counted == relation:
+                first, end = _leaders(table.cells, row, lane)
+                pairs = state.arena.ints[first:end].reshape(-1, 2)
+                rows = state.articles.rows[pairs[:, 0]]
+                now_ms = state.wall_ms or state.sites.rows["clock_ms"][rows["site"]]
+                listed = (rows["from_ms"] <= now_ms) & (now_ms < rows["until_ms"]) & (rows["reader_count"] >= rows["readers_needed"])
+                return [(directory.names[number], count) for number, count in pairs[listed][:n].tolist()]
+    return []
+
+
+def digest(state: State, directory: Directory) -> dict[str, int]:
+    """Return each lane's total and a checksum of its counts by slice, in terms that all workers share."""
+    keys = np.array([text_key(name) for name in directory.names], np.uint64)
+    summary = {}
+    for lane, [(table, index), *_] in lanes_of(state).items():
+        total = checksum = 0
+        for name, site in state.sites.numbers.items():
+            for number, triples in slices_of(table, site, index):
+                rows, targets, amounts = triples.astype(np.uint64).T
+                rows = rows * 0 if lane.relation in BY_SITE else rows % ROWS_A_SITE if lane.relation in BY_VALUE else keys[rows]
+                targets = targets if lane.relation == Relation.CATEGORY else keys[targets]
+                checksum += int((((rows | 1) * (targets | 1) >> 8) * amounts).sum()) * text_key(f"{name} {number}")
+                total += int(amounts.sum())
+        summary[f"{lane}: total"], summary[f"{lane}: checksum"] = total, checksum % (1 << 53)
+    return summary
+
+
+def bytes_used(state: State) -> int:
+    """The memory of the arrays, without the catalogue and the ids."""
+    readers = state.readers
+    used = 4 * state.arena.end + readers.list_slots.highest * readers.lists.strides[0]
+    used += sum(keyed.index.slots.highest * (keyed.rows.itemsize + 16) for keyed in (readers, state.repeats, state.consent))
+    return used + sum(table.cells.slots.highest * (table.cells.counts.strides[0] + 4) for table in state.counts.tables.values())
+
+
+@kernel
+def _leaders(cells: Cells, row: int, lane: int) -> tuple[int, int]:
+    return leaders_of(cells, row, lane)
