@@ -68,6 +68,12 @@ def resize(arena: Arena, offset: int, size: int, new_size: int) -> int:
     return moved
 
 
+def blocks(arena: Arena, offsets: Longs, sizes: Records) -> Ints:
+    """Return the contents of these blocks, one after another."""
+    sizes = sizes.astype(np.int64)
+    return arena.ints[np.repeat(offsets - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())]
+
+
 class Slots(Struct):
     """Numbers from 1 to `capacity`, reused once given back. 0 is no slot."""
 

@@ -65,15 +65,11 @@ class Directory:
 
     def describe(self, view: Records, texts: list[str], number: int, site: int) -> None:
         _, _, _, category, url, title, *_, flags, _ = view.item()
-        self._catalogue.describe(
-            self._sites.names[site],
-            self.names[number],
-            url=texts[url],
-            title=texts[title],
-            category=texts[category],
-            by_url=bool(flags & BY_URL),
-        )
-        self._refresh(number, site)
+        names = self._sites.names[site], self.names[number]
+        said = {"url": texts[url], "title": texts[title], "category": texts[category]}
+        self._refresh_ids(site, self._catalogue.describe(*names, **said, by_url=bool(flags & BY_URL)))
+        if self._catalogue.doubts(*names):
+            self._state.articles.rows["described"][number] = 1  # hear the next view out too
 
     def update(self, record: ArticleRecord) -> None:
         changed = self._catalogue.update(record)
@@ -84,8 +80,10 @@ class Directory:
             has_room = self._free or len(self.names) < len(self._state.articles.rows) // 2
             if has_room and record.published > (self._state.wall_ms or rules["clock_ms"]) - FRESH_MS:
                 self.number(site, self._catalogue.resolve(record.site, record.article))
-        site = self._sites.numbers.get(record.site, 0)
-        for article in changed if site else ():
+        self._refresh_ids(self._sites.numbers.get(record.site, 0), changed)
+
+    def _refresh_ids(self, site: int, articles: list[str]) -> None:
+        for article in articles:
             if number := self._numbers[site].get(article):
                 self._refresh(number, site)
 

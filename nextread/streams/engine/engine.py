@@ -157,7 +157,7 @@ class Engine:
             "cells": sum(len(table.cells.slots) for table in tables),
             "bytes": insight.bytes_used(state),
             "evicted_readers": self._bounds.evicted_readers,
-            "evicted_articles": self._bounds.evicted_articles,
+            "evicted_articles": self._bounds.evicted_articles + self.catalogue.evicted,
             "evicted_cells": sum(table.evicted for table in tables),
         }
 

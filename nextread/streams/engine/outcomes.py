@@ -13,6 +13,7 @@ OUTCOME = np.dtype(
         ("age_ms", "<i8"),  # of the article, since its publication or else its first view
         ("article", "<i4"),  # this engine's number for it
         ("depth", "<i4"),  # views of the session before this one
+        ("experiment", "<u4"),  # the key of its site's experiment; 0 for none
         ("site", "<i2"),  # this engine's number for it
         ("verdict", "i1"),
         ("variant", "i1"),  # its place in the site's experiment; -1 for none

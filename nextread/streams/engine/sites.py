@@ -8,6 +8,7 @@ from nextread.errors import UserError
 from nextread.models.jit import inline, mix, reserve
 from nextread.models.structs import Layout, Longs2, Records, Struct
 from nextread.streams.config.settings import Settings
+from nextread.streams.engine.experiments import experiment_key
 from nextread.streams.events.views import text_key
 
 MAX_MODELS, MAX_VARIANTS, MAX_PARTITIONS = 62, 16, 1024
@@ -23,6 +24,7 @@ SITE = np.dtype(
         ("needs_consent", "i8"),
         ("models", "i8"),  # a bit for each model that is scored here
         ("lead", "i8"),  # the one whose lists go out
+        ("experiment", "i8"),
         ("salt", "i8"),
         ("variants", "i8"),
         ("variant_label", "i8"),  # the first variant's place among the labels
@@ -80,6 +82,7 @@ class Sites(Struct):
             arms = list(site.experiment.variants.values())
             shares = np.cumsum([arm.share for arm in arms])
             row["salt"], row["variants"] = text_key(site.experiment.name) >> 1, len(arms)
+            row["experiment"] = experiment_key(name, site.experiment)
             row["variant_label"] = self._variant_labels[id(site)]
             row["variant_ends"][: len(arms)] = shares / shares[-1]
             row["variant_models"][: len(arms)] = [CONTROL if arm.control else index(arm.model or scored[0]) for arm in arms]

@@ -12,7 +12,7 @@ import numpy as np
 from nextread.errors import UserError
 from nextread.models.cells import OWNER, TARGET
 from nextread.models.jit import kernel
-from nextread.models.pools import KeyIndex, add_key, resize
+from nextread.models.pools import KeyIndex, add_key, blocks, resize
 from nextread.models.structs import Ints, Longs, Records
 from nextread.models.windows import SLICES, Lane, Relation, Table, restore_slice
 from nextread.streams.engine.catalogue import Catalogue
@@ -27,12 +27,6 @@ _LEARNED_OF_ARTICLES = ("first_ms", "last_ms", "reader_count", "described")
 
 def _in_parts(slots: Longs) -> list[Longs]:
     return [slots[start : start + _ROWS_A_PART] for start in range(0, len(slots), _ROWS_A_PART)]
-
-
-def _blocks(ints: Ints, offsets: Longs, sizes: Records) -> Ints:
-    """The arena's blocks, one after another."""
-    sizes = sizes.astype(np.int64)
-    return ints[np.repeat(offsets - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())]
 
 
 def lanes_of(state: State) -> dict[Lane, list[tuple[Table, int]]]:
@@ -74,7 +68,7 @@ class Snapshots:
             waiting = rows["reader_count"] * (rows["readers"] > 0)
             names = [self._directory.names[number] for number in numbers.tolist()]
             learned = {field: rows[field] for field in _LEARNED_OF_ARTICLES}
-            yield "articles", numbers, rows["site"], names, learned, waiting, _blocks(state.arena.ints, rows["readers"], waiting)
+            yield "articles", numbers, rows["site"], names, learned, waiting, blocks(state.arena, rows["readers"], waiting)
         for (relation, window_ms), [(table, lane), *_] in lanes.items():
             for site in sites.numbers.values():
                 if slices := list(slices_of(table, site, lane)):
@@ -82,7 +76,7 @@ class Snapshots:
                     yield "counts", int(relation), int(window_ms), site, sizes, np.concatenate([each for _, each in slices])
         for slots in _in_parts(readers.index.used()):
             rows = readers.rows.take(slots)
-            trails, lists = _blocks(state.arena.ints, rows["trail"], rows["size"]), rows["lists"][rows["lists"] > 0]
+            trails, lists = blocks(state.arena, rows["trail"], rows["size"]), rows["lists"][rows["lists"] > 0]
             rows["trail"] = 0
             yield "readers", readers.index.links["key"][slots], rows, trails, readers.lists[lists]
         for name, keyed in (("repeats", state.repeats), ("consent", state.consent)):

@@ -174,7 +174,7 @@ def run(state: State, views: Records, outcomes: Records, results: Results, start
                 take_notice(state.consent, view.kind, site, reader_key, view.ts)
             continue
         fields = 1 | (view.category > 0) << 1 | (view.url > 0) << 2 | (view.title > 0) << 3
-        if fields & ~state.articles.rows[outcome.article].described:
+        if fields & ~state.articles.rows[outcome.article].described and not outcome.described:
             state.articles.rows[outcome.article].described |= fields
             outcome.described = True
             return row
@@ -182,6 +182,7 @@ def run(state: State, views: Records, outcomes: Records, results: Results, start
             view.reader = view.reader_key = reader_key = 0
         rules.heard_ms = state.wall_ms
         outcome.variant, outcome.model = variant_of(state.sites, site, reader_key)
+        outcome.experiment = rules.experiment
         repeats.site, repeats.partition = site, view.partition % MAX_PARTITIONS
         repeats.reader = mix(reader_key, rules.key) if reader_key else 0
         # Ids are shared between partitions, so only the view's owner can say which came first.
