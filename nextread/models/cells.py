@@ -113,7 +113,8 @@ def _remove_cell(cells: Cells, cell: int) -> None:
     entries, mask = header.entries, header.places - 1
     hole = (probe(cells, entries, mask, cells.counts[cell, TARGET]) - entries) // 2
     place = (hole + 1) & mask
-    while target := ints[entries + 2 * place]:  # close the gap, so that no probe stops short
+    while ints[entries + 2 * place]:  # close the gap, so that no probe stops short
+        target = ints[entries + 2 * place]
         if (place - _home(target, mask)) & mask >= (place - hole) & mask:
             ints[entries + 2 * hole], ints[entries + 2 * hole + 1] = target, ints[entries + 2 * place + 1]
             hole = place
@@ -176,10 +177,11 @@ def leaders_of(cells: Cells, row: int, lane: int) -> tuple[int, int]:
     leaders, header, ints = cells.leaders[row, lane], cells.rows[row], cells.arena.ints
     if not leaders and cells.totals[row, lane]:
         capacity = min(cells.depth, header.places - 1)
-        leaders = cells.leaders[row, lane] = allocate(cells.arena, 2 * capacity + 2)
-        ints[leaders], ints[leaders + 1] = 0, capacity
+        leaders = allocate(cells.arena, 2 * capacity + 2)
+        cells.leaders[row, lane], ints[leaders], ints[leaders + 1] = leaders, 0, capacity
         for at in range(header.entries, header.entries + 2 * header.places, 2):
-            if count := cells.counts[ints[at + 1], lane]:
+            count = cells.counts[ints[at + 1], lane]
+            if count:
                 _promote(cells, leaders, ints[at], 0, count)
     return leaders + 2, leaders + 2 + 2 * ints[leaders]
 
@@ -198,7 +200,8 @@ def lower_count(cells: Cells, cell: int, lane: int, amount: int) -> None:
     row, before, ints = cells.counts[cell, OWNER], cells.counts[cell, lane], cells.arena.ints
     cells.counts[cell, lane] = before - amount
     cells.totals[row, lane] -= amount
-    if lane < cells.ranked and (leaders := cells.leaders[row, lane]) and before >= ints[leaders + 2 * ints[leaders] + 1]:
+    leaders = cells.leaders[row, lane] if lane < cells.ranked else 0
+    if leaders and before >= ints[leaders + 2 * ints[leaders] + 1]:
         _drop_leaders(cells, row, lane)
     if before == amount:
         for other in range(cells.lanes - 1, -1, -1):

@@ -54,7 +54,8 @@ def out_of_reach(visit: Visit, score: float) -> bool:
 def place_article(visit: Visit, article: int, score: float, views: int) -> None:
     """Put a claimed article where it belongs: by score, then by views in the window, then by id."""
     leaving = min(visit.length, visit.top - 1)
-    if visit.per_category and (category := visit.articles.rows[article].category):
+    category = visit.articles.rows[article].category if visit.per_category else 0
+    if category:
         alike = 0
         for place in range(visit.length):
             alike += visit.articles.rows[visit.items[place]].category == category

@@ -39,7 +39,8 @@ def take_notice(consent: Consent, kind: int, site: int, reader_key: int, at_ms: 
     if kind != ALLOW:
         wish.erased_ms = max(wish.erased_ms, at_ms)
         for each in range(max(site, 1), site + 1 if site else len(sites)):
-            if sites[each].key and (reader := find_key(consent.readers.index, mix(reader_key, sites[each].key))):
+            reader = find_key(consent.readers.index, mix(reader_key, sites[each].key))
+            if reader:
                 erase(consent.readers, reader)
 
 

@@ -1,14 +1,16 @@
 """What kernels know of each site: its clocks, its rules, and which model answers which reader."""
 
+import zlib
 from typing import Annotated
 
+import msgspec
 import numpy as np
 
 from nextread.errors import UserError
 from nextread.models.jit import inline, mix, reserve
 from nextread.models.structs import Layout, Longs2, Records, Struct
 from nextread.streams.config.settings import Settings
-from nextread.streams.engine.experiments import experiment_key
+from nextread.streams.config.sites import Experiment
 from nextread.streams.events.views import text_key
 
 MAX_MODELS, MAX_VARIANTS, MAX_PARTITIONS = 62, 16, 1024
@@ -32,6 +34,14 @@ SITE = np.dtype(
         ("variant_models", "i8", MAX_VARIANTS),
     ]
 )
+
+
+def experiment_key(site: str, experiment: Experiment | None) -> int:
+    """32 bits, 0 for none. A change of name, variants, shares or models makes a new experiment, counted from zero."""
+    if experiment is None:
+        return 0
+    variants = [(name, float(each.share), each.model, each.control) for name, each in experiment.variants.items()]
+    return zlib.crc32(msgspec.json.encode((site, experiment.name, variants))) or 1
 
 
 class Sites(Struct):
