@@ -28,7 +28,9 @@ class Cells(Struct):
     ranked: int  # lanes below this one can have leaders
     depth: int  # the most leaders of a row
 
-    def __init__(self, arena: Arena, articles: Articles, *, rows: int, cells: int, lanes: int, ranked: int, depth: int) -> None:
+    def __init__(
+        self, arena: Arena, articles: Articles, *, rows: int, cells: int, lanes: int, ranked: int, depth: int
+    ) -> None:
         width = 1 << (lanes + 1).bit_length()
         self.arena, self.articles, self.slots = arena, articles, Slots(cells)
         self.rows = reserve(rows, _ROW)

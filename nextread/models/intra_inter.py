@@ -54,9 +54,13 @@ def _keep_strongest(model: "IntraInter", visit: Visit) -> None:
         article = row.touched[at]
         strength, row.scores[article] = row.scores[article], 0.0
         place = size
-        while row.size > model.k and place and (
-            strength > strengths[place - 1]
-            or (strength == strengths[place - 1] and id_precedes(visit.articles, article, best[place - 1]))
+        while (
+            row.size > model.k
+            and place
+            and (
+                strength > strengths[place - 1]
+                or (strength == strengths[place - 1] and id_precedes(visit.articles, article, best[place - 1]))
+            )
         ):
             best[place], strengths[place] = best[place - 1], strengths[place - 1]
             place -= 1
@@ -74,7 +78,9 @@ def _gather(row: Sums, cells: Cells, weight: float, other: Cells, other_weight: 
     for at in range(first, end if weight else first, 2):
         target = cells.arena.ints[at]
         if not row.scores[target]:
-            add_score(row, target, weight * cells.arena.ints[at + 1] + other_weight * count_of(other, source, target, 0))
+            add_score(
+                row, target, weight * cells.arena.ints[at + 1] + other_weight * count_of(other, source, target, 0)
+            )
 
 
 def _rank(model: "IntraInter", visit: Visit) -> int:
@@ -97,7 +103,10 @@ def _strongest_term(model: "IntraInter", visit: Visit, article: int) -> tuple[in
     for at in range(first, end):
         source = int(np.int64(visit.trail[at]))
         intra, inter = _weights(model, visit.site, source)
-        intra, inter = intra * count_of(model.intra, source, article, 0), inter * count_of(model.inter, source, article, 0)
+        intra, inter = (
+            intra * count_of(model.intra, source, article, 0),
+            inter * count_of(model.inter, source, article, 0),
+        )
         if max(intra, inter) > most:
             most, term = max(intra, inter), (source, intra >= inter)
     return term

@@ -165,7 +165,9 @@ def _call_hook(_typing: Any, hook: Any, owner: Any, argument: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         pointer = arguments[2].type
         function = ir.FunctionType(_WORD, [pointer, pointer]).as_pointer()
-        return builder.call(builder.inttoptr(arguments[0], function), [builder.inttoptr(arguments[1], pointer), arguments[2]])
+        return builder.call(
+            builder.inttoptr(arguments[0], function), [builder.inttoptr(arguments[1], pointer), arguments[2]]
+        )
 
     return types.int64(hook, owner, argument), generate
 

@@ -15,8 +15,8 @@ CONTEXT_FIELDS = 4
 class Visit(Struct):
     """The engine fills this in before it calls a model.
 
-        trail   [ older history | previous session | this session, in the order last read ]
-                0               ^ previous         ^ start                                ^ size
+    trail   [ older history | previous session | this session, in the order last read ]
+            0               ^ previous         ^ start                                ^ size
     """
 
     articles: Articles

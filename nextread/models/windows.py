@@ -1,7 +1,7 @@
 """Sliding windows over a table of counts. Each lane logs what it counted in 30 slices, and takes it back as they age.
 
-    slices of a 30-minute lane    |10:01|10:02| ... |10:29|10:30 <- the site's clock
-    At 10:31 the first one expires. So a window of length w holds between 29/30 of w and all of it, never more.
+slices of a 30-minute lane    |10:01|10:02| ... |10:29|10:30 <- the site's clock
+At 10:31 the first one expires. So a window of length w holds between 29/30 of w and all of it, never more.
 """
 
 from enum import IntEnum

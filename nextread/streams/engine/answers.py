@@ -5,8 +5,7 @@ import numpy as np
 from nextread.models.jit import kernel
 from nextread.models.structs import Longs, Records
 from nextread.streams.engine.lessons import Lesson
-from nextread.streams.engine.outcomes import LATE, OUTCOME, TOO_MANY_SITES
-from nextread.streams.engine.outcomes import NO_CASE
+from nextread.streams.engine.outcomes import LATE, NO_CASE, OUTCOME, TOO_MANY_SITES
 from nextread.streams.engine.records import write_records
 from nextread.streams.engine.state import State
 from nextread.streams.engine.step import Results

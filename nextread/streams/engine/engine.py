@@ -134,7 +134,9 @@ class Engine:
 
     def most_read(self, site: str, n: int) -> list[tuple[str, int]]:
         self._tell_time()
-        return insight.strongest(self._state, self._directory, Relation.VIEWS, self._state.sites.numbers.get(site, 0), n)
+        return insight.strongest(
+            self._state, self._directory, Relation.VIEWS, self._state.sites.numbers.get(site, 0), n
+        )
 
     def successors(self, site: str, article: str, n: int) -> list[tuple[str, int]]:
         """Where readers went next from an article; empty if no model counts transitions."""
@@ -167,7 +169,9 @@ class Engine:
 
     def warm_up(self) -> None:
         """Compile or load the kernels that a worker needs, on a spare engine, so that no view waits for them."""
-        views = Views.of([{"reader": reader, "article": article, "ts": 1} for reader, article in ("xa", "xb", "ya", "zb")])
+        views = Views.of(
+            [{"reader": reader, "article": article, "ts": 1} for reader, article in ("xa", "xb", "ya", "zb")]
+        )
         views.key_readers(0)
         settings = Settings(models=tuple(self.model_names))
         spare = Engine(settings)

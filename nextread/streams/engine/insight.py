@@ -21,7 +21,11 @@ def strongest(state: State, directory: Directory, relation: Relation, row: int, 
                 pairs = state.arena.ints[first:end].reshape(-1, 2)
                 rows = state.articles.rows[pairs[:, 0]]
                 now_ms = state.wall_ms or state.sites.rows["clock_ms"][rows["site"]]
-                listed = (rows["from_ms"] <= now_ms) & (now_ms < rows["until_ms"]) & (rows["reader_count"] >= rows["readers_needed"])
+                listed = (
+                    (rows["from_ms"] <= now_ms)
+                    & (now_ms < rows["until_ms"])
+                    & (rows["reader_count"] >= rows["readers_needed"])
+                )
                 return [(directory.names[number], count) for number, count in pairs[listed][:n].tolist()]
     return []
 
@@ -35,7 +39,13 @@ def digest(state: State, directory: Directory) -> dict[str, int]:
         for name, site in state.sites.numbers.items():
             for number, triples in slices_of(table, site, index):
                 rows, targets, amounts = triples.astype(np.uint64).T
-                rows = rows * 0 if lane.relation in BY_SITE else rows % ROWS_A_SITE if lane.relation in BY_VALUE else keys[rows]
+                rows = (
+                    rows * 0
+                    if lane.relation in BY_SITE
+                    else rows % ROWS_A_SITE
+                    if lane.relation in BY_VALUE
+                    else keys[rows]
+                )
                 targets = targets if lane.relation == Relation.CATEGORY else keys[targets]
                 checksum += int((((rows | 1) * (targets | 1) >> 8) * amounts).sum()) * text_key(f"{name} {number}")
                 total += int(amounts.sum())
@@ -47,8 +57,12 @@ def bytes_used(state: State) -> int:
     """The memory of the arrays, without the catalogue and the ids."""
     readers = state.readers
     used = 4 * state.arena.end + readers.list_slots.highest * readers.lists.strides[0]
-    used += sum(keyed.index.slots.highest * (keyed.rows.itemsize + 16) for keyed in (readers, state.repeats, state.consent))
-    return used + sum(table.cells.slots.highest * (table.cells.counts.strides[0] + 4) for table in state.counts.tables.values())
+    used += sum(
+        keyed.index.slots.highest * (keyed.rows.itemsize + 16) for keyed in (readers, state.repeats, state.consent)
+    )
+    return used + sum(
+        table.cells.slots.highest * (table.cells.counts.strides[0] + 4) for table in state.counts.tables.values()
+    )
 
 
 @kernel

@@ -16,7 +16,9 @@ _FIXED_BYTES, _ITEM_BYTES = 200, 32  # bounds on a record and on an item, withou
 _DECIMALS = 6
 
 
-def write_records(state: State, key: int, views: Views, outcomes: Records, results: Results, rows: Longs, models: Longs) -> list[bytes]:
+def write_records(
+    state: State, key: int, views: Views, outcomes: Records, results: Results, rows: Longs, models: Longs
+) -> list[bytes]:
     """Return a record for each of `rows`, with the list of the model beside it in `models` (-1 for none)."""
     labels = state.sites.labels
     quoted = np.frombuffer(msgspec.json.encode(labels + views.texts), np.uint8)
@@ -42,7 +44,14 @@ def _find_texts(quoted: Bytes, starts: Longs) -> None:
 
 @kernel
 def _measure(
-    state: State, views: Records, outcomes: Records, results: Results, rows: Longs, models: Longs, starts: Longs, labels: int
+    state: State,
+    views: Records,
+    outcomes: Records,
+    results: Results,
+    rows: Longs,
+    models: Longs,
+    starts: Longs,
+    labels: int,
 ) -> int:
     size, names = 0, state.articles.rows
     for at in range(len(rows)):
@@ -117,7 +126,9 @@ def _put_text(out: Bytes, at: int, quoted: Bytes, starts: Longs, text: int) -> i
 
 
 @inner
-def _put_items(out: Bytes, at: int, state: State, items: NDArray[np.int32], scores: NDArray[np.float32], length: int) -> int:
+def _put_items(
+    out: Bytes, at: int, state: State, items: NDArray[np.int32], scores: NDArray[np.float32], length: int
+) -> int:
     at = _put(out, at, b',"items":[')
     for place in range(length):
         at = _put_article(out, at, state, items[place])

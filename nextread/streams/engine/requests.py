@@ -52,13 +52,21 @@ class Desk:
     """Answers requests from the engine's state."""
 
     def __init__(self, state: State, directory: Directory, catalogue: Catalogue, settings: Settings, key: int) -> None:
-        self._state, self._directory, self._catalogue, self._settings, self._key = state, directory, catalogue, settings, key
+        self._state, self._directory, self._catalogue, self._settings, self._key = (
+            state,
+            directory,
+            catalogue,
+            settings,
+            key,
+        )
 
     def recommend(self, request: Request) -> Listing:
         state, visit, sites = self._state, self._state.visit, self._state.sites
         site = sites.numbers.get(request.site, 0)
         if not site:
-            return Listing(request.model or (self._settings.of_site(request.site).models or sites.model_names)[0], "default", [])
+            return Listing(
+                request.model or (self._settings.of_site(request.site).models or sites.model_names)[0], "default", []
+            )
         find = self._directory.find
         seen = np.array([find(site, article) for article in request.seen[-SESSION_ARTICLES:]], np.int32)
         key = np.uint64(reader_key(request.reader, self._key))

@@ -10,7 +10,18 @@ import numpy as np
 
 from nextread.durations import DAY_MS, MINUTE_MS
 from nextread.models.jit import inline, inner, kernel, reserve
-from nextread.models.pools import Arena, KeyIndex, Slots, add_key, find_key, give_slot, release, remove_key, resize, take_slot
+from nextread.models.pools import (
+    Arena,
+    KeyIndex,
+    Slots,
+    add_key,
+    find_key,
+    give_slot,
+    release,
+    remove_key,
+    resize,
+    take_slot,
+)
 from nextread.models.structs import Ints, Ints3, Layout, Longs, Records, Struct
 from nextread.models.visit import HISTORY, SESSION_ARTICLES, Visit
 from nextread.streams.engine.sites import Sites
@@ -75,7 +86,11 @@ def _trim(readers: Readers, slot: int, size: int) -> None:
         for at in range(reader.trail, reader.trail + size):
             ints[at] = ints[at + dropped]
         reader.trail = resize(readers.arena, reader.trail, reader.size, size)
-        reader.previous, reader.start, reader.size = max(reader.previous - dropped, 0), max(reader.start - dropped, 0), size
+        reader.previous, reader.start, reader.size = (
+            max(reader.previous - dropped, 0),
+            max(reader.start - dropped, 0),
+            size,
+        )
 
 
 @inner

@@ -95,7 +95,9 @@ class Sites(Struct):
             row["experiment"] = experiment_key(name, site.experiment)
             row["variant_label"] = self._variant_labels[id(site)]
             row["variant_ends"][: len(arms)] = shares / shares[-1]
-            row["variant_models"][: len(arms)] = [CONTROL if arm.control else index(arm.model or scored[0]) for arm in arms]
+            row["variant_models"][: len(arms)] = [
+                CONTROL if arm.control else index(arm.model or scored[0]) for arm in arms
+            ]
             scored += [arm.model for arm in arms if arm.model]
         row["models"] = sum({1 << index(model) for model in scored})
         return number

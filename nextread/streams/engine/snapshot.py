@@ -43,7 +43,10 @@ def slices_of(table: Table, site: int, lane: int) -> Iterator[tuple[int, Ints]]:
     for place, (start, size, _) in enumerate(table.slices[site, lane].tolist()):
         if size:
             cells, amounts = table.cells.arena.ints[start : start + 2 * size].reshape(-1, 2).T
-            yield newest - (newest - place) % SLICES, np.column_stack((counts[cells, OWNER], counts[cells, TARGET], amounts))
+            yield (
+                newest - (newest - place) % SLICES,
+                np.column_stack((counts[cells, OWNER], counts[cells, TARGET], amounts)),
+            )
 
 
 class Snapshots:
@@ -57,7 +60,13 @@ class Snapshots:
             "articles": len(self._directory.names),
             "readers": max(len(keyed.index.slots) for keyed in (readers, state.repeats, state.consent)),
         }
-        yield "contents", needs, [(int(relation), int(window)) for relation, window in lanes], sites.model_names, readers.sessions
+        yield (
+            "contents",
+            needs,
+            [(int(relation), int(window)) for relation, window in lanes],
+            sites.model_names,
+            readers.sessions,
+        )
         yield from (("catalogue", chunk) for chunk in self._catalogue.save())
         yield from (("experiments", chunk) for chunk in self._experiments.save())
         for name, site in sites.numbers.items():
@@ -68,12 +77,27 @@ class Snapshots:
             waiting = rows["reader_count"] * (rows["readers"] > 0)
             names = [self._directory.names[number] for number in numbers.tolist()]
             learned = {field: rows[field] for field in _LEARNED_OF_ARTICLES}
-            yield "articles", numbers, rows["site"], names, learned, waiting, blocks(state.arena, rows["readers"], waiting)
+            yield (
+                "articles",
+                numbers,
+                rows["site"],
+                names,
+                learned,
+                waiting,
+                blocks(state.arena, rows["readers"], waiting),
+            )
         for (relation, window_ms), [(table, lane), *_] in lanes.items():
             for site in sites.numbers.values():
                 if slices := list(slices_of(table, site, lane)):
                     sizes = [(number, len(triples)) for number, triples in slices]
-                    yield "counts", int(relation), int(window_ms), site, sizes, np.concatenate([each for _, each in slices])
+                    yield (
+                        "counts",
+                        int(relation),
+                        int(window_ms),
+                        site,
+                        sizes,
+                        np.concatenate([each for _, each in slices]),
+                    )
         for slots in _in_parts(readers.index.used()):
             rows = readers.rows.take(slots)
             trails, lists = blocks(state.arena, rows["trail"], rows["size"]), rows["lists"][rows["lists"] > 0]
@@ -92,9 +116,15 @@ class Snapshots:
             getattr(self, f"_load_{kind}")(*fields)
         return self._notes
 
-    def _load_contents(self, needs: dict[str, int], lanes: list[list[int]], model_names: list[str], sessions: int) -> None:
+    def _load_contents(
+        self, needs: dict[str, int], lanes: list[list[int]], model_names: list[str], sessions: int
+    ) -> None:
         state = self._state
-        for name, rows in (("sites", state.sites.rows), ("articles", state.articles.rows), ("readers", state.readers.rows)):
+        for name, rows in (
+            ("sites", state.sites.rows),
+            ("articles", state.articles.rows),
+            ("readers", state.readers.rows),
+        ):
             if needs[name] >= len(rows):
                 raise UserError(f"The stored state holds {needs[name]:,} {name}. Raise limits.{name} to at least that.")
         self._saved_models, state.readers.sessions = model_names, sessions
