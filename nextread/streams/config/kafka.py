@@ -79,6 +79,8 @@ class Kafka(Section, frozen=True):
     """A PEM file of the client's certificate, for brokers that ask for one."""
     key_file: str | None = None
     """A PEM file of the client's private key, with no passphrase, if `cert_file` does not hold it."""
+    schema_registry: str | None = None
+    """The URL of a Confluent schema registry, to read Avro; it may hold `USER:PASSWORD@`. Needs the extra `avro`."""
     sasl: Sasl | None = None
     topics: Topics = Topics()
 
