@@ -14,7 +14,7 @@ class Identity(Section, frozen=True):
     """The part of a site's settings that decides how its events are read."""
 
     hosts: tuple[str, ...] = ()
-    """The hosts that serve the site's articles; `www.`, `m.` and `amp.` are implied. No other host's URL is listed."""
+    """The hosts that serve the site's articles, with their subdomains. No other host's URL is listed."""
     article_pattern: str | None = None
     """A regular expression that an article's path must contain. Its first group, if it has one, is the article's id."""
     id_parameters: tuple[str, ...] = ID_PARAMETERS

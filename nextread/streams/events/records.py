@@ -38,6 +38,10 @@ def shown(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
+def is_framed(value: bytes) -> bool:
+    return value[:1] in (b"\0", b"\1")
+
+
 def unframe(value: bytes) -> bytes:
     """Drop Confluent's prefix: a zero and a schema's id, or a one and its GUID."""
     return value[5:] if value[:1] == b"\0" else value[17:] if value[:1] == b"\1" else value

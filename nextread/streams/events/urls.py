@@ -52,6 +52,8 @@ def plain_host(host: str) -> str:
 
 def read_page(url: str, site: Identity) -> Page:
     """All that a URL says. One that is not http(s) gives `NO_PAGE`."""
+    if url.startswith("/") and site.hosts:
+        url = f"https:{url}" if url.startswith("//") else f"https://{site.hosts[0]}{url}"
     match = _URL.match(_out_of_amp_cache(url.strip()))
     if not match:
         return NO_PAGE
@@ -78,6 +80,11 @@ def clean_url(url: str, site: Identity) -> str | None:
 def article_id(text: str, site: Identity) -> str:
     """The id of an article that a user names by id or by URL."""
     return url_identity(text, site) or text.strip()
+
+
+def list_in(url: str) -> str:
+    """The id of the list that a landing URL, or its query alone, names."""
+    return _read_query(url.partition("#")[0].rpartition("?")[2], ())[1] if LIST_PARAMETER in url else ""
 
 
 def _plain(host: str) -> str:
@@ -120,7 +127,7 @@ def _page(
     listed = _UNSAFE.sub(lambda unsafe: f"%{ord(unsafe[0]):02X}", listed)
     path = unquote(path, errors="backslashreplace").rstrip("/")
     private = bool(_NEVER_PATH.search(path))
-    if private or (hosts and bare not in map(plain_host, hosts)):
+    if private or (hosts and not any(f".{bare}".endswith(f".{plain_host(own)}") for own in hosts)):
         return Page(bare, listed, "", "not_article", private, "")
     folder = _INDEX.sub("", path)
     if not query and _FRONT.fullmatch(folder):

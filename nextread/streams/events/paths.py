@@ -1,0 +1,85 @@
+"""Paths into nested events, such as `context.page.url` and `event_params[key=page_title].value.string_value`."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import translate
+from functools import cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from nextread.errors import UserError
+from nextread.streams.events.records import JSON_ERRORS
+
+_STEP = re.compile(r'(?:^|\.)(?:"([^"]+)"|([^.\[\]"]+))|\[(\d+)\]|\[([^=\]]+)=([^\]]*)\]')
+
+
+class Step(NamedTuple):
+    """One of: a key; the keys that fit `pattern`; an index; the first entry whose `key` fits `pattern`."""
+
+    kind: str
+    key: str = ""
+    pattern: re.Pattern[str] | None = None
+
+
+def wildcard(*patterns: str) -> re.Pattern[str]:
+    """Matches any of `patterns`, in which `*` and `?` are wild and case does not matter."""
+    return re.compile("|".join(translate(pattern.replace("[", "[[]")) for pattern in patterns) or "(?!)", re.I)
+
+
+@cache
+def parse_path(path: str) -> tuple[Step, ...]:
+    matches = list(_STEP.finditer(path))
+    if not matches or "".join(match[0] for match in matches) != path or path[0] in "[.":
+        raise UserError(f"{path!r} is not a path; write it like page.url, tags[0] or params[key=title].value")
+    steps = []
+    for quoted, key, index, field, value in (match.groups("") for match in matches):
+        if field:
+            steps.append(Step("entry", field, wildcard(value)))
+        elif index:
+            steps.append(Step("index", index))
+        elif steps and ("*" in key or "?" in key):
+            steps.append(Step("keys", key, wildcard(key)))
+        else:
+            steps.append(Step("key", quoted or key))
+    return tuple(steps)
+
+
+def opened(values: Sequence[Any]) -> Sequence[Any]:
+    """`values`, with JSON that came as text (a cell of a table) parsed."""
+    return [_parsed(value) if type(value) is str else value for value in values] if str in map(type, values) else values
+
+
+def follow(step: Step, values: Sequence[Any]) -> list[Any]:
+    """Take one step in each value; None where it leads nowhere. A key of a list is that of its first entry."""
+    kind, key, pattern = step
+    if pattern is None and kind == "key":
+        return [value.get(key) if type(value) is dict else _of_first(value, key) for value in values]
+    if pattern is None:
+        index = int(key)
+        return [value[index] if type(value) is list and index < len(value) else None for value in values]
+    fits = cache(pattern.match)
+    if kind == "keys":
+        return [
+            [entry for name, entry in value.items() if fits(name)] or None if type(value) is dict else None
+            for value in values
+        ]
+
+    def first(entries: list[Any]) -> Any:
+        for entry in entries:
+            if type(entry) is dict and type(name := entry.get(key)) is str and fits(name):
+                return entry
+        return None
+
+    return [first(value) if type(value) is list else None for value in values]
+
+
+def _of_first(value: Any, key: str) -> Any:
+    return value[0].get(key) if value and type(value) is list and type(value[0]) is dict else None
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text) if text else None
+    except JSON_ERRORS:
+        return None
