@@ -1,0 +1,197 @@
+"""Log files as one stream of views in time order."""
+
+import logging
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from nextread.errors import UserError
+from nextread.streams.config.settings import Settings
+from nextread.streams.events.articles import ArticleRecord
+from nextread.streams.events.decode import Decoded, Decoder
+from nextread.streams.events.views import VIEW, Views, reader_key
+from nextread.streams.replay import files_feed
+from nextread.streams.replay.files_articles import read_catalogue
+from nextread.streams.replay.files_events import decode_file
+from nextread.streams.replay.files_open import NotEvents, find_files, opened
+from nextread.streams.replay.files_read import Part
+from nextread.streams.replay.files_sort import Sorter, compact
+
+_ARTICLE = 255  # the kind of a row whose title holds a change to the catalogue, while it is sorted among the views
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+log = logging.getLogger(__name__)
+
+
+class Log:
+    """The files are read in full before the first batch comes, and only once however often the log is iterated.
+
+    `read` is always `views` (which counts changes of consent too) plus all of `ignored` and `rejected`.
+    """
+
+    def __init__(
+        self, paths: Iterable[Path | str], settings: Settings, *, site: str | None = None, sample: float = 1.0
+    ) -> None:
+        if not 0 < sample <= 1:
+            raise UserError(f"--sample must be above 0% and at most 100%, not {sample:.0%}")
+        self._settings, self._site, self._sample = settings, site, sample
+        self._decoder = Decoder(settings)
+        self._files = find_files(paths)
+        self._sorted: Sorter | None = None
+        self._other_sites: set[str] = set()
+        self._start_counts()
+
+    def load(self) -> None:
+        """Read the files now, which completes the counts."""
+        if self._sorted is not None:
+            return
+        sorter = Sorter()
+        for _, decoded, first in self._decode():
+            views = self._select(decoded.views)
+            sorter.add(self._with_articles(views, decoded, first) if decoded.articles else views)
+        if self._other_sites and not self.views and not self.ignored["not_sampled"]:
+            sites = ", ".join(sorted(self._other_sites)[:10])
+            raise UserError(f"The files hold no views of the site {self._site!r}. They have: {sites}")
+        self._sorted = sorter
+
+    def __iter__(self) -> Iterator[Views | list[ArticleRecord]]:
+        """Batches in time order; equal times keep the order of the files."""
+        self.load()
+        assert self._sorted is not None
+        with _progress("Replaying", self.views) as advance:
+            for views in self._sorted:
+                yield from _split_articles(views)
+                advance(len(views))
+
+    def records(self) -> Iterator[files_feed.Records]:
+        """Every event, view or not, in time order, as a worker with the same format expects it on its topics."""
+        sorter, previous_ms = Sorter(), 0
+        for part, decoded, first in self._decode():
+            if part.size() == len(part.misfits):
+                continue
+            wrapped = files_feed.wrap(part, decoded, self._decoder.format, previous_ms)
+            wrapped.rows["position"] = np.arange(len(wrapped)) + first
+            previous_ms = int(wrapped.rows["ts"][-1])
+            selected = self._select(decoded.views).rows["position"]
+            left_out = np.setdiff1d(decoded.views.rows["position"], selected, assume_unique=True)
+            sorter.add(wrapped.take(~np.isin(wrapped.rows["position"], left_out)))
+        with _progress("Sending", self.read) as advance:
+            for wrapped in sorter:
+                yield files_feed.unwrap(wrapped)
+                advance(len(wrapped))
+
+    def _start_counts(self) -> None:
+        self.read = self.views = 0
+        self.ignored: Counter[str] = Counter()
+        self.rejected: Counter[str] = Counter()
+        self.examples: dict[str, str] = {}  # for each reason in `rejected`, its first record and what is wrong with it
+
+    def _decode(self) -> Iterator[tuple[Part, Decoded, int]]:
+        """Each part, what it holds, and the position of its first record."""
+        self._start_counts()
+        skipped: list[NotEvents] = []
+        with _progress("Reading", sum(path.stat().st_size for path in self._files)) as advance:
+            for path, is_named in self._files.items():
+                try:
+                    yield from self._decode_file(path, advance)
+                except NotEvents as error:
+                    if is_named:
+                        raise
+                    skipped.append(error)
+        if skipped and not self.read:
+            raise skipped[-1]
+        for each in skipped:
+            log.warning("Skipped: %s", each)
+
+    def _decode_file(self, path: Path, advance: Callable[[int], None]) -> Iterator[tuple[Part, Decoded, int]]:
+        before, done = self.read, 0
+        with opened(path) as raw:
+            for part, decoded in decode_file(path, raw, self._decoder, self._settings):
+                for index, reason, detail in decoded.rejected:
+                    self.rejected[reason] += 1
+                    if reason not in self.examples:
+                        self.examples[reason] = f"{path}, record {self.read - before + index + 1:,}: {detail}"
+                first = self.read + 1
+                decoded.views.rows["position"] = decoded.sources + first
+                self.read += part.size()
+                self.ignored += decoded.ignored
+                _key_readers(decoded.views)
+                yield part, decoded, first
+                if not raw.closed and raw.seekable():
+                    advance(raw.tell() - done)
+                    done = raw.tell()
+
+    def _select(self, views: Views) -> Views:
+        if self._site is not None:
+            is_site = np.array([text in ("", self._site) for text in views.texts]).take(views.rows["site"])
+            if len(self._other_sites) < 100:
+                self._other_sites.update(views.texts[code] for code in np.unique(views.rows["site"][~is_site]))
+            views = self._keep(views, is_site, "other_site")
+        if self._sample < 1:
+            rows = views.rows
+            key = np.where(
+                rows["reader_key"], rows["reader_key"], np.where(rows["event"], rows["event"], rows["position"])
+            )
+            views = self._keep(views, key * _MIX < self._sample * 2.0**64, "not_sampled")
+        self.views += len(views)
+        return views
+
+    def _keep(self, views: Views, mask: np.ndarray, reason: str) -> Views:
+        if mask.all():
+            return views
+        self.ignored[reason] += len(views) - int(mask.sum())
+        return compact(views.take(mask))
+
+    def _with_articles(self, views: Views, decoded: Decoded, first: int) -> Views:
+        pairs = zip(decoded.articles, decoded.article_sources, strict=True)
+        changes = [(record, index, ms) for record, (index, ms) in pairs if self._site in (None, record.site)]
+        rows = np.zeros(len(changes), VIEW)
+        rows["kind"], rows["title"] = _ARTICLE, np.arange(len(changes)) + 1
+        rows["position"], rows["ts"] = [first + index for _, index, _ in changes], [ms for *_, ms in changes]
+        texts = [msgspec.json.encode(record).decode() for record, *_ in changes]
+        joined = Views.join([views, Views(rows, ["", *texts])])
+        return joined.take(joined.rows["position"].argsort())
+
+
+def read_articles(path: Path | str, settings: Settings) -> Iterator[ArticleRecord]:
+    """The records of a file like the `articles` topic's, or of a table with those columns."""
+    return read_catalogue(path)
+
+
+def _key_readers(views: Views) -> None:
+    """As `Views.key_readers(0)`, but once for each reader."""
+    codes, keys = views.rows["reader"], np.zeros(len(views.texts), np.uint64)
+    keys[codes] = 1
+    used = keys.nonzero()[0]
+    keys[used] = [reader_key(views.texts[code], 0) for code in used.tolist()]
+    views.rows["reader_key"] = keys.take(codes)
+
+
+def _split_articles(views: Views) -> Iterator[Views | list[ArticleRecord]]:
+    is_article = views.rows["kind"] == _ARTICLE
+    if not is_article.any():
+        yield views
+        return
+    for rows in np.split(np.arange(len(views)), np.flatnonzero(np.diff(is_article)) + 1):
+        if is_article[rows[0]]:
+            yield [msgspec.json.decode(text, type=ArticleRecord) for text in views.take(rows).column("title")]
+        else:
+            yield compact(views.take(rows))
+
+
+@contextmanager
+def _progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
+    if not sys.stderr.isatty():
+        yield lambda steps: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=4) as bar:
+        task = bar.add_task(title, total=total or None)
+        yield lambda steps: bar.advance(task, steps)

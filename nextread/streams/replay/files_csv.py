@@ -1,0 +1,118 @@
+"""Delimited files with a header, as spreadsheets and warehouses write them."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from nextread.errors import UserError
+
+if TYPE_CHECKING:
+    from nextread.streams.replay.files_arrow import ArrowTable
+
+_HEADER_LINES = 20  # a title or an export's notes may come first
+_LINES_IN_A_CELL = 200
+
+
+class Header(NamedTuple):
+    delimiter: str
+    cells: list[str]
+    columns: dict[str, int]  # the wanted names that it has
+    end: int  # where the rows begin
+
+
+def column_key(name: str) -> str:
+    """`Page URL`, `PAGE_URL` and `page_url` are one column."""
+    return re.sub(r"[\s_-]+", "_", name.strip().strip('"').strip().casefold())
+
+
+def match_columns(path: Path, cells: list[str], wanted: Collection[str]) -> dict[str, int]:
+    keys = list(map(column_key, cells))
+    for name in wanted:
+        if keys.count(column_key(name)) > 1:
+            raise UserError(f"{path} has two columns named {name}; remove or rename one")
+    return {name: keys.index(column_key(name)) for name in wanted if column_key(name) in keys}
+
+
+def find_header(path: Path, block: bytes, wanted: Collection[str]) -> Header:
+    """The early line, and the delimiter, that give the most wanted names; if none has any, the widest first line."""
+    keys, best, end = set(map(column_key, wanted)), None, 0
+    for number, line in enumerate(block[:200_000].splitlines(keepends=True)[:_HEADER_LINES]):
+        end += len(line)
+        text = line[:100_000].decode(errors="replace").strip("\r\n").replace("\0", "")
+        for delimiter in ",\t;|":
+            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
+            rank = len(keys.intersection(map(column_key, cells))), -number, len(cells)
+            if best is None or rank > best[0]:
+                best = rank, delimiter, cells, end
+    assert best is not None
+    return Header(best[1], best[2], match_columns(path, best[2], wanted), best[3])
+
+
+def read_rows(header: Header, first: bytes, blocks: Iterator[bytes]) -> Iterator[tuple["ArrowTable", list[str]]]:
+    """The wanted columns of each block, and the lines that do not fit the header."""
+    rest = b""
+    for block in chain([first[header.end :]], blocks):
+        block = rest + block if rest else block
+        end = _end_of_rows(block)
+        block, rest = block[:end], block[end:]
+        if block and not block.isspace():
+            yield _parse(header, block)
+    if rest.strip():
+        yield _parse(header, rest)
+
+
+def _end_of_rows(block: bytes) -> int:
+    """Where to cut so as not to split a quoted cell that holds line breaks."""
+    end = len(block)
+    is_open = b'"' in block and block.count(b'"') % 2
+    for _ in range(_LINES_IN_A_CELL):
+        if not is_open:
+            return end
+        start = block.rfind(b"\n", 0, max(end - 1, 0)) + 1
+        is_open, end = is_open ^ block.count(b'"', start, end) % 2, start
+    return len(block)
+
+
+def _parse(header: Header, block: bytes) -> tuple["ArrowTable", list[str]]:
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    from nextread.streams.replay.files_arrow import ArrowTable
+
+    misfits: list[str] = []
+
+    def note(row: Any) -> str:
+        misfits.extend(line for line in row.text.splitlines() if line.strip(f" {header.delimiter}"))
+        return "skip"
+
+    if not block.isascii():  # a faulty byte becomes U+FFFD, which `ArrowTable` refuses
+        block = block.decode(errors="replace").encode()
+    # Tab-separated exports quote nothing, so a title may start with a quote; spreadsheets quote whole cells.
+    quoted = b'"' in block and (header.delimiter != "\t" or not _LOOSE_QUOTE.search(block))
+    names = [str(index) for index in range(len(header.cells))]
+    used = [names[index] for index in sorted(set(header.columns.values()))]
+    table = arrow_csv.read_csv(
+        pa.py_buffer(block),
+        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
+        arrow_csv.ParseOptions(
+            delimiter=header.delimiter,
+            quote_char='"' if quoted else False,
+            newlines_in_values=quoted,
+            invalid_row_handler=note,
+        ),
+        arrow_csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(used, pa.string()),
+            include_columns=used,
+            null_values=["", "\\N", "NULL"],
+            strings_can_be_null=True,
+        ),
+    )
+    rows = ArrowTable({name: table[names[index]] for name, index in header.columns.items()}, len(table))
+    return rows.without_blank_rows(), misfits
+
+
+_LOOSE_QUOTE = re.compile(rb'(?:^|[\t\n])"(?:[^"\t]|"")*+(?:"[^\t\r\n]|\t|\Z)')
