@@ -57,6 +57,10 @@ class Catalogue:
     def __len__(self) -> int:
         return self._size
 
+    def sites(self) -> set[str]:
+        """The sites that have records."""
+        return {site for site, shelf in self._shelves.items() if shelf.entries or shelf.withdrawn}
+
     def update(self, record: ArticleRecord) -> list[str]:
         """Merge a record field by field. Return the ids on its site whose standing may have changed."""
         shelf = self._shelf(record.site)

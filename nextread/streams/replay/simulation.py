@@ -1,7 +1,7 @@
 """A simulated newsroom: stories break and fade, and readers follow topics and come back."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import accumulate, count
@@ -118,6 +118,12 @@ class Newsroom:
         if visit := self._open.get(reader):
             visit.list_id = list_id
             visit.widget = items[:WIDGET_SIZE] or [article.record.article for article in self._live[-WIDGET_SIZE:]]
+
+    def show_records(self, records: Iterable[bytes]) -> None:
+        """`show` the lists of `recommendations` records."""
+        for record in map(msgspec.json.decode, records):
+            if record["site"] == self.site:
+                self.show(record["reader"], record["id"], record["items"])
 
     def _publish(self, at_ms: int) -> list[ArticleRecord]:
         """Once a minute: publish what is ready, and lay out the front page and each topic's page by interest."""

@@ -1,0 +1,146 @@
+"""`nextread replay`."""
+
+import os
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from nextread.errors import UserError
+from nextread.streams.cli.options import (
+    ArticlesOption,
+    ConfigOption,
+    FilesArgument,
+    FormatOption,
+    JsonOption,
+    ModelsOption,
+    ReportOption,
+    TopOption,
+)
+
+if TYPE_CHECKING:
+    from nextread.streams.replay.replay import Result
+
+
+def command(
+    files: FilesArgument,
+    articles: ArticlesOption = None,
+    start: Annotated[
+        str | None,
+        Option("--from", metavar="TIME", help="Score only lists made from then on, such as 2024-05-01T00:00Z."),
+    ] = None,
+    freeze: Annotated[bool, Option("--freeze", help="Stop learning at --from.")] = False,
+    min_views: Annotated[
+        int, Option("--min-views", metavar="N", min=1, help="Score only once a session holds this many views.")
+    ] = 1,
+    last_only: Annotated[bool, Option("--last-only", help="Score only each session's last view.")] = False,
+    site: Annotated[str | None, Option("--site", metavar="NAME", help="Replay only this site.")] = None,
+    sample: Annotated[str, Option("--sample", metavar="SHARE", help="Replay a share of the readers.")] = "100%",
+    lists: Annotated[
+        Path | None, Option("--lists", metavar="OUT.jsonl", help="Write the lists made from --from on.")
+    ] = None,
+    report: ReportOption = None,
+    config: ConfigOption = None,
+    format: FormatOption = None,
+    models: ModelsOption = None,
+    top: TopOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Run logs through the engine, in time order, and score its lists."""
+    import msgspec
+
+    from nextread.streams.config.load import load_settings
+
+    settings = load_settings(config, {"format": format, "models": models, "top": top})
+    from_ms, share = _parse_time(start), _parse_share(sample)
+    if freeze and start is None:
+        raise UserError("--freeze stops learning at --from, so give --from too.")
+    if report and last_only:
+        raise UserError("--report breaks down all cases, so it cannot go with --last-only; run them one at a time.")
+    _check_outputs([path for path in (lists, report) if path], [*files, *filter(None, (articles, config))])
+
+    from nextread.streams.engine.engine import Engine
+    from nextread.streams.replay.files import Log, read_articles
+    from nextread.streams.replay.replay import Replay, Scoring
+
+    engine, log = Engine(settings), Log(files, settings, site=site, sample=share)
+    scoring = Scoring(from_ms=from_ms, freeze=freeze, min_views=min_views, last_only=last_only)
+    if articles:
+        engine.update_articles(read_articles(articles, settings))
+    if report:
+        from nextread.streams.replay.report.replay import ReplayReport
+
+        plots = ReplayReport(engine)
+    try:
+        with ExitStack() as stack:
+            file = stack.enter_context(lists.open("wb")) if lists else None
+            replay = Replay(engine, scoring, lists=file, observe=plots.observe if report else None)
+            for batch in log:
+                if isinstance(batch, list):
+                    engine.update_articles(batch)
+                else:
+                    replay.add(batch)
+    except OSError as error:
+        raise UserError(f"The replay stopped: {error}.") from None
+    result = replay.result(log.ignored, log.rejected)
+
+    if json:
+        print(msgspec.json.encode(result).decode())
+    else:
+        from nextread.streams.replay.tables import plain_console, print_result
+
+        print_result(plain_console(), result)
+    if articles and (strangers := engine.clocks().keys() - engine.catalogue.sites()):
+        _warn(f"{articles} has no article of the site {min(strangers)!r}; a record names its site in `site`.")
+    _explain_no_cases(result, from_ms, max(engine.clocks().values(), default=0))
+    if report:
+        plots.write(report, files=files, figures=result.models, frozen=freeze)
+
+
+def _parse_time(text: str | None) -> int:
+    from nextread.streams.events.times import ADVICE, EARLIEST_MS, to_ms
+
+    at_ms = 0 if text is None else to_ms(text)
+    if text and (at_ms < 0 or (text.isdigit() and 0 < at_ms < EARLIEST_MS)):  # 20240501 is no time in 1970
+        raise UserError(f"--from {text!r} is not a time; {ADVICE}.")
+    return max(at_ms, 0)
+
+
+def _parse_share(text: str) -> float:
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = 0
+    if not 0 < share <= 1:
+        raise UserError(f"--sample {text!r} is not a share of the readers; write it as 10% or 0.1.")
+    return share
+
+
+def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    """Fail before the long run, and never write over a log."""
+    taken = [path.resolve() for path in inputs]
+    for output in outputs:
+        if any(output.resolve().is_relative_to(path) for path in taken):
+            raise UserError(f"{output} is among the files that this replay reads or writes; name another.")
+        taken.append(output.resolve())
+        if output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK):
+            raise UserError(f"Cannot write {output}; name a file in a folder that exists and that you may write to.")
+
+
+def _explain_no_cases(result: "Result", from_ms: int, last_ms: int) -> None:
+    from nextread.streams.events.times import iso
+
+    if any(figures["cases"] for figures in result.models.values()):
+        return
+    if result.events.views and last_ms < from_ms:
+        _warn(f"nothing was scored: the last view, at {iso(last_ms)}, comes before --from.")
+    elif result.events.views:
+        _warn("nothing was scored: no session went on after a list. `nextread check` shows how readers were read.")
+    else:
+        _warn("nothing was scored: no event was a view. `nextread check` shows why.")
+
+
+def _warn(message: str) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
