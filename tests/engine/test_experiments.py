@@ -8,8 +8,9 @@ import pytest
 from nextread.durations import DAY_MS
 from nextread.streams.config.settings import Settings
 from nextread.streams.config.sites import Experiment, Site, Variant
-from nextread.streams.engine.experiments import Experiments, experiment_key
+from nextread.streams.engine.experiments import Experiments
 from nextread.streams.engine.outcomes import DUPLICATE, LATE, OUTCOME, RELOAD, VIEW
+from nextread.streams.engine.sites import experiment_key
 from nextread.streams.events import views
 
 TRIAL = Experiment("trial", {"old": Variant(), "new": Variant()})

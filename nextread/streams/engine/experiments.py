@@ -1,7 +1,6 @@
 """What each variant of an experiment has earned, and whether the differences are more than chance."""
 
 import math
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from statistics import NormalDist
@@ -16,6 +15,7 @@ from nextread.streams.config.settings import Settings
 from nextread.streams.config.sites import Experiment
 from nextread.streams.engine.experiments_arm import BUCKETS, CLICKS, READERS_ERROR, SESSIONS, VIEWS, Arm, Ratio
 from nextread.streams.engine.outcomes import LATE, VIEW
+from nextread.streams.engine.sites import experiment_key
 from nextread.streams.events.views import Views
 
 FALSE_ALARMS = 0.05  # over all of an experiment's comparisons of one figure
@@ -73,14 +73,6 @@ class _SavedArm(msgspec.Struct, array_like=True):
     registers: bytearray
     from_ms: int
     to_ms: int
-
-
-def experiment_key(site: str, experiment: Experiment | None) -> int:
-    """32 bits, 0 for none. A change of name, variants, shares or models makes a new experiment, counted from zero."""
-    if experiment is None:
-        return 0
-    variants = [(name, float(each.share), each.model, each.control) for name, each in experiment.variants.items()]
-    return zlib.crc32(msgspec.json.encode((site, experiment.name, variants))) or 1
 
 
 class Experiments:

@@ -1,0 +1,49 @@
+import pytest
+
+from nextread.durations import HOUR_MS
+from nextread.streams.config.settings import Settings
+from nextread.streams.engine.activity import Activity
+from nextread.streams.engine.engine import Engine
+from nextread.streams.engine.lessons import Lesson
+from nextread.streams.replay.demo import LiveDemo, with_experiment
+from nextread.streams.replay.simulation import START_MS, Newsroom
+
+SETTINGS = with_experiment(Settings(models=("transitions",)), "daily")
+
+
+class Recording(Engine):
+    def __init__(self):
+        super().__init__(SETTINGS)
+        self.lessons, self.clicks = [], 0
+
+    def process(self, views):
+        answers = super().process(views)
+        self.lessons.append(answers.lesson().pack())
+        self.clicks += int((views.rows["list"] > 0).sum())
+        return answers
+
+
+@pytest.fixture(scope="module")
+def engine():
+    engine = Recording()
+    LiveDemo(engine, Activity(SETTINGS), Newsroom()).catch_up(START_MS + 2 * HOUR_MS)
+    return engine
+
+
+def test_readers_who_get_better_lists_click_more_and_the_experiment_says_so(engine):
+    [report] = engine.experiments.report()
+    control, ours = report.variants
+    assert control.clicks > 0
+    assert control.clicks + ours.clicks == engine.clicks
+    assert ours.clicks_per_view_difference.low > 0
+    assert not report.split_is_off
+
+
+def test_a_worker_that_only_follows_and_restarts_midway_reports_the_same(engine):
+    follower, restarted = Engine(SETTINGS), Engine(SETTINGS)
+    for lesson in engine.lessons[:200]:
+        follower.apply(Lesson.unpack(lesson))
+    restarted.restore(follower.snapshot())
+    for lesson in engine.lessons[200:]:
+        restarted.apply(Lesson.unpack(lesson))
+    assert restarted.experiments.report() == engine.experiments.report()
