@@ -18,13 +18,16 @@ class Http(Section, frozen=True):
     port: Annotated[int, Meta(ge=0, le=65_535)] = 6066
     """The port to listen on; 0 takes a free one."""
     token: str | None = None
-    """The bearer token for the status page and stored history: 16 characters or more. Once set, loopback needs it too."""
+    """The bearer token for the status page and stored history, 16 characters or more. If set, loopback needs it too."""
     origins: tuple[str, ...] = ()
     """The pages that may ask for lists from a browser (CORS), such as `https://daily.example`; `*` is any."""
-    proxied_hosts: tuple[str, ...] = ()
-    """Host names that a proxy passes on to a worker on loopback, which refuses all other names but its own."""
+    hosts: tuple[str, ...] = ()
+    """The names that the worker answers to, besides `localhost` and addresses. With none, any name off loopback."""
     site_labels: Annotated[int, Meta(ge=0, le=10_000)] = 250
     """Sites, besides those under `sites`, that get their own metrics and plots. The rest add up as `(other)`."""
+
+    def __repr__(self) -> str:
+        return f"Http(host={self.host!r}, port={self.port})"  # never the token
 
     def __post_init__(self) -> None:
         if self.token is not None and not re.fullmatch(rf"[!-~]{{{MIN_TOKEN},}}", self.token):

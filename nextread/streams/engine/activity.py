@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.streams.config.settings import Settings
+from nextread.streams.engine.outcomes import DUPLICATE, RELOAD, TOO_MANY_SITES
 from nextread.streams.engine.traffic import Batch, History, Totals
 
 RECENT_REJECTS = 20
@@ -72,3 +73,14 @@ class Activity:
         """Count a faulty record. `source` says where it is, such as `impressions/2@1041`."""
         self.rejected[reason] += 1
         self.recent_rejects.append(Reject(int(time.time() * 1000), reason, detail[:MAX_DETAIL], source))
+
+    def all_ignored(self) -> dict[str, int]:
+        return self._with_verdicts(self.ignored, reload=RELOAD, duplicate=DUPLICATE)
+
+    def all_rejected(self) -> dict[str, int]:
+        return self._with_verdicts(self.rejected, too_many_sites=TOO_MANY_SITES)
+
+    def _with_verdicts(self, counts: Counter[str], **verdicts: int) -> dict[str, int]:
+        self.own.settle()
+        judged = self.own.verdicts.sum(axis=0).tolist()
+        return counts | Counter({reason: counts[reason] + judged[verdict] for reason, verdict in verdicts.items()})

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.streams.config.settings import Settings
+from nextread.streams.engine.outcomes import LATE, NOTICE, TOO_MANY_SITES, VIEW
 from nextread.streams.events.views import Views
 
-VIEW, LATE, RELOAD, DUPLICATE, TOO_MANY_SITES, NOTICE = range(6)
 N_VERDICTS = 8
 OTHER_SITES = "(other)"
 CUTOFFS = (5, 20)
@@ -66,8 +66,13 @@ class _Sums(ABC):
             ranks = np.concatenate([batch.ranks for batch in batches])
             self._sum(batches, self._site_numbers(batches, verdicts), verdicts, dict(zip(models, ranks.T, strict=True)))
 
+    @property
+    def is_full(self) -> bool:
+        """Whether further sites count as `OTHER_SITES`, whose number is 0."""
+        return len(self.sites) >= self._max_sites
+
     def number(self, site: str) -> int:
-        if site not in self._numbers and len(self.sites) < self._max_sites:
+        if site not in self._numbers and not self.is_full:
             self._numbers[site] = len(self.sites)
             self.sites.append(site)
         return self._numbers.get(site, 0)

@@ -1,0 +1,47 @@
+// Builds and updates the page. Every string becomes a text node or an attribute's value, never markup.
+
+const SVG = new Set(["svg", "g", "line", "path", "rect", "circle", "text"]);
+
+export function h(tag, attributes, ...children) {
+  const node = SVG.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...present(children));
+  return node;
+}
+
+// Changes `target`'s children in place, so that an update keeps focus and loses no click.
+export function show(target, ...children) {
+  patch(target, h("div", {}, children));
+}
+
+function present(children) {
+  return children.flat(Infinity).filter((child) => child !== null && child !== undefined && child !== false);
+}
+
+function patch(parent, model) {
+  const wanted = [...model.childNodes];
+  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+  wanted.forEach((node, place) => {
+    const old = parent.childNodes[place];
+    if (!old) parent.append(node);
+    else if (old.nodeName !== node.nodeName) old.replaceWith(node);
+    else if (old.nodeType === Node.TEXT_NODE) old.data === node.data || (old.data = node.data);
+    else {
+      for (const { name } of [...old.attributes]) node.hasAttribute(name) || old.removeAttribute(name);
+      for (const { name, value } of node.attributes) old.getAttribute(name) === value || old.setAttribute(name, value);
+      patch(old, node);
+    }
+  });
+}
+
+export const count = (value) => Math.round(value).toLocaleString("en");
+export const compact = (value) => value.toLocaleString("en", { notation: "compact" });
+export const percent = (share, digits = 1) => `${(100 * share).toFixed(digits)}%`;
+export const clock = (ms, seconds = false) => new Date(ms).toLocaleTimeString("en-GB", { timeStyle: seconds ? "medium" : "short" });
+export const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+export function span(ms) {
+  const units = [["year", 31_557_600], ["day", 86_400], ["hour", 3_600], ["minute", 60], ["second", 1]];
+  const [unit, seconds] = units.find(([, seconds]) => ms >= 2_000 * seconds) ?? units.at(-1);
+  return Math.round(ms / 1_000 / seconds).toLocaleString("en", { style: "unit", unit, unitDisplay: "long" });
+}

@@ -1,0 +1,110 @@
+// The parts of the page that only show a report.
+
+import { clock, compact, count, h, percent, show, span, sum } from "./dom.js";
+import { plot } from "./plot.js";
+
+const STEADY_CASES = 400; // a hit rate over this many is within five points of the truth
+const RECENT_MS = 3_600_000, SILENT_MS = 300_000, REJECTS = 6;
+const $ = (id) => document.getElementById(id);
+const plotTraffic = plot($("traffic")), plotAccuracy = plot($("accuracy"));
+const words = (name) => name.replaceAll("_", " ");
+
+// The hit rate at each point, taking in as many earlier points as it needs to be steady.
+function steadyRates(cases, hits) {
+  return cases.map((_, last) => {
+    let pooled = 0, hit = 0;
+    for (let place = last; place >= 0 && pooled < STEADY_CASES; place--) {
+      pooled += cases[place];
+      hit += hits[place];
+    }
+    return pooled ? hit / pooled : null;
+  });
+}
+
+export function overview({ timeline, last_view_ms, now_ms, sizes, worker }, cutoff) {
+  const { from_ms: fromMs = 0, step_ms: stepMs = 1, views = [], models = [] } = timeline ?? {};
+  const empty = timeline || last_view_ms === null ? "Waiting for views." : "This site is past http.site_labels. Name it under [sites].";
+  const perMinute = views.slice(0, -1).map((value) => (value * 60_000) / stepMs); // the last point is still filling
+  plotTraffic({
+    fromMs, stepMs, empty, label: "Views a minute", tick: compact, reading: count,
+    lines: [{ values: perMinute, colour: "c1", filled: true }],
+  });
+
+  const recent = (values) => sum(values.slice(-Math.ceil(RECENT_MS / stepMs)));
+  const lines = models.map(({ model, cases, [`hits@${cutoff}`]: hits }, place) => ({
+    model, colour: `c${place % 6}`, values: steadyRates(cases, hits),
+    cases: recent(cases), rate: recent(cases) ? recent(hits) / recent(cases) : null,
+  }));
+  plotAccuracy({
+    fromMs, stepMs, lines, label: `Hit rate in the top ${cutoff}, by model`, reading: percent,
+    tick: (share) => `${+(100 * share).toFixed(1)}%`, empty: views.length ? "Waiting for a reader's second view." : empty,
+  });
+  const scored = lines.filter(({ rate }) => rate !== null), [first] = scored;
+  show($("models"), scored.map(({ model, colour, rate }) => h("li", {}, h("i", { class: colour }), h("span", {}, model), h("b", {}, percent(rate)))),
+    first && h("li", {}, h("small", {}, `${count(first.cases)} next views in the last hour`)));
+
+  const baseline = scored.slice(1).find(({ model }) => model.startsWith("most-read"));
+  const silence = last_view_ms === null ? null : Math.max(0, now_ms - last_view_ms), waiting = sum(Object.values(worker.lag));
+  const figure = (name, value, note, tone = "") => h("div", {}, h("dt", {}, name), h("dd", {}, h("b", { class: tone }, value), h("small", {}, note)));
+  show($("figures"),
+    figure("Views a minute", timeline ? count(timeline.views_a_minute) : "–",
+      silence > SILENT_MS ? `up to the last view, at ${clock(last_view_ms)}` : `${count(recent(views))} in the last hour`),
+    figure(`Next read in top ${cutoff}`, first ? percent(first.rate) : "–",
+      baseline?.rate ? `${(first.rate / baseline.rate).toFixed(1)} times most-read` : first ? `by ${first.model}` : "nothing scored yet"),
+    figure("Reading now", count(sizes.sessions), "open sessions on all sites"),
+    figure("Latest view", silence === null ? "None" : silence < 5_000 ? "Just now" : `${span(silence)} ago`,
+      waiting ? `lag: ${count(waiting)} records` : "no lag", silence > SILENT_MS ? "warn" : ""));
+}
+
+// A figure, with its difference from the first variant drawn as an interval around a line for no change.
+function compared(name, value, base, difference, reach, isFirst) {
+  const cell = (...rest) => h("div", {}, h("small", {}, name), h("b", {}, value), rest);
+  if (!difference || !base) return cell(h("small", {}, isFirst ? "the baseline" : difference ? "the baseline has none" : "too few readers to compare"));
+  const { estimate, low, high, significant } = difference;
+  const tone = !significant ? "c5" : estimate > 0 ? "good" : "bad";
+  const signed = (change) => `${change < 0 ? "−" : "+"}${percent(Math.abs(change) / base)}`;
+  const x = (change) => `${50 + (48 * change) / (reach || 1)}%`;
+  return cell(" ", h("b", { class: tone }, signed(estimate)),
+    h("svg", { class: tone, width: "100%", height: 12, "aria-hidden": true },
+      h("line", { class: "grid", x1: 0, x2: "100%", y1: 6, y2: 6 }),
+      h("line", { class: "cursor", x1: "50%", x2: "50%", y1: 0, y2: 12 }),
+      h("line", { class: "line", x1: x(low), x2: x(high), y1: 6, y2: 6 }),
+      h("circle", { class: "dot", cx: x(estimate), cy: 6, r: 4 })),
+    h("small", {}, `${signed(low)} to ${signed(high)}: ${!significant ? "could be chance" : estimate > 0 ? "better" : "worse"}`));
+}
+
+export function experiments(reports) {
+  const plain = (name, value) => h("div", {}, h("small", {}, name), count(value));
+  const blocks = reports.map(({ name, from_ms, to_ms, variants, split_is_off }) => {
+    const measure = (variant, label, field, format) => {
+      const ends = variants.map((other) => other[`${field}_difference`]).filter(Boolean).flatMap(({ low, high }) => [-low, high]);
+      return compared(label, format(variant[field]), variants[0][field], variant[`${field}_difference`], Math.max(...ends), variant === variants[0]);
+    };
+    return h("section", {},
+      h("p", { class: "note" }, h("b", {}, name), ` has run for ${span(to_ms - from_ms)}. Ranges are 95% confidence intervals.`),
+      split_is_off && h("p", { class: "bad" }, "The readers are not split as configured, so these figures cannot be trusted."),
+      variants.map((variant) => h("div", { class: "variant" },
+        h("div", {}, h("small", {}, `${percent(variant.share, 0)} of readers`), h("b", {}, variant.name)),
+        plain("Readers", variant.readers), plain("Views", variant.views), plain("Clicks", variant.clicks),
+        measure(variant, "Clicks a view", "clicks_per_view", (value) => percent(value, 2)),
+        measure(variant, "Views a session", "views_per_session", (value) => value.toFixed(2)))));
+  });
+  show($("experiments"), blocks.length ? blocks : h("p", { class: "note" }, "None runs on this site. An experiment in the config splits readers between variants and shows which earns more clicks."));
+}
+
+export function worker({ worker, sizes, now_ms }) {
+  const rejects = worker.recent_rejects.slice(0, REJECTS).map(({ at_ms, reason, detail, source }) =>
+    h("li", {}, h("small", {}, clock(at_ms, true)), h("b", {}, words(reason)), h("span", {}, detail, h("small", {}, source))));
+  const none = worker.ingesting || !worker.partitions ? "None so far." : "None here. Another worker reads the input topics, and meets most faults.";
+  show($("rejects"), rejects.length ? rejects : h("li", { class: "empty" }, none));
+
+  const tally = (counts) => Object.entries(counts).filter(([, value]) => value).sort((a, b) => b[1] - a[1])
+    .map(([name, value]) => `${words(name)} ${count(value)}`).join(", ") || "none";
+  const work = [worker.ingesting && "reads the input topics", worker.partitions && `lists for ${worker.partitions} of the partitions`];
+  const rows = {
+    Up: [span(now_ms - worker.started_ms), ...work.filter(Boolean)].join("; "),
+    Holds: `${count(sizes.readers)} readers and ${count(sizes.articles)} articles in ${count(sizes.bytes / 1e6)} MB`,
+    Lag: tally(worker.lag), Ignored: tally(worker.ignored), Rejected: tally(worker.rejected),
+  };
+  show($("worker"), Object.entries(rows).map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+}

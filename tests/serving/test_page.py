@@ -1,0 +1,170 @@
+"""The status page and the manual's widget, in Chromium."""
+
+import json
+import re
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from nextread.durations import HOUR_MS
+from nextread.streams.events.decode import Decoder
+from nextread.streams.replay.simulation import Newsroom
+from tests.support.waiting import wait_until
+
+MARKUP = '<img src=x onerror="document.title=1"><b>Storm</b> & "flood"'
+TOKEN = "correct-horse-battery"
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def daily(served_for_module):
+    experiment = {"name": "autumn", "variants": {"popular": {"model": "most-read"}, "onward": {}}}
+    daily = served_for_module(site={"experiment": experiment}, placements={"box": {"model": "most-read", "top": 2}})
+    traffic = Newsroom(start_ms=int(time.time() * 1000) - HOUR_MS).advance(HOUR_MS - 120_000)
+    daily.call(daily.engine.update_articles, traffic.articles)
+    daily.answers = daily.process(traffic.views)
+    return daily
+
+
+def test_the_page_shows_the_engines_figures(daily, page):
+    page.goto(daily.server.url)
+    for cutoff in 5, 20:
+        page.get_by_text(f"Top {cutoff}", exact=True).click()
+        rates = [((ranks > 0) & (ranks <= cutoff)).sum() / (ranks >= 0).sum() for ranks in daily.answers.ranks.T]
+        expect(page.locator("#models b")).to_have_text([f"{rate:.1%}" for rate in rates])
+    expect(page.locator("#accuracy path.line")).to_have_count(2)
+    expect(page.locator("#figures")).to_contain_text(f"{len(daily.answers.records()[0]):,} in the last hour")
+    most_read = daily.call(daily.engine.most_read, "daily", 8)
+    expect(page.locator("#most-read small")).to_have_text([f"{count:,}" for _, count in most_read])
+    [experiment] = daily.call(daily.engine.experiments.report)
+    for row, variant in zip(page.locator(".variant").all(), experiment.variants, strict=True):
+        expect(row).to_contain_text(f"{variant.name}Readers{variant.readers:,}Views{variant.views:,}")
+    expect(page.locator(".variant").last).to_contain_text(re.compile(r"% to .*%: "))
+    page.locator("#traffic").hover()
+    expect(page.locator("#traffic .reading")).to_have_count(2)
+
+
+def test_choosing_a_story_shows_where_its_readers_go_and_a_list_with_reasons(daily, page):
+    def titles(articles):
+        return [daily.engine.catalogue.entry("daily", article).title for article in articles]
+
+    article, _ = daily.call(daily.engine.most_read, "daily", 8)[2]
+    page.goto(daily.server.url)
+    page.locator("#most-read button").nth(2).click()
+    expect(page.locator("#origin b")).to_have_text(titles([article]))
+    expect(page.locator("#successors .title")).to_have_text(
+        titles(dict(daily.call(daily.engine.successors, "daily", article, 8)))
+    )
+    expect(page.locator("#list .title")).to_have_text(titles(daily.listed(site="daily", article=article, n=6)))
+    expect(page.locator("#list .reason").first).to_contain_text("went on to this")
+
+    page.locator("summary").click()
+    page.locator("[name=placement]").select_option("box")
+    page.locator("#try button").click()
+    expect(page.locator("#list li")).to_have_count(2)
+    page.locator("[name=seen]").fill("a," * 200)
+    page.locator("#try button").click()
+    expect(page.locator("#list")).to_contain_text("seen may hold at most 100")
+
+
+def test_the_page_updates_itself_from_empty_to_gone_and_keeps_what_is_typed(served, page):
+    server = served()
+    page.goto(server.server.url)
+    expect(page.locator("#most-read")).to_have_text("Nothing has been read yet.")
+    page.locator("#find input").fill("half typ")
+    server.read({"ann": ["storm", "flood"], "bob": ["storm"]}, site="daily")
+    server.activity.alarms["broker_away"] = "The broker does not answer."
+    server.activity.lag["input"] = 1234
+    expect(page.locator("#most-read .title")).to_have_text(["storm", "flood"])
+    expect(page.locator("#alarms")).to_have_text("The broker does not answer.")
+    expect(page.locator("#figures")).to_contain_text("lag: 1,234 records")
+    expect(page.locator("#find input")).to_have_value("half typ")
+    expect(page.locator("#find input")).to_be_focused()
+
+    server.read({"ann": ["derby"]}, site="sport")
+    page.locator("#site").select_option("sport")
+    expect(page.locator("#most-read .title")).to_have_text(["derby"])
+    server.wait(server.server.close())
+    expect(page.locator("#state")).to_contain_text("No answer since")
+
+
+def test_users_text_stays_text_and_fits_a_phone(served, daily, page):
+    server, long = served(), "w" * 250
+    server.publish("storm", site=MARKUP, title=MARKUP)
+    server.read({"ann": ["storm", long], "bob": ["storm", MARKUP]}, site=MARKUP)
+    server.activity.reject("bad_json", MARKUP + long, long)
+    page.set_viewport_size({"width": 340, "height": 700})
+    page.goto(server.server.url)
+    for part in "#site", "#most-read", "#origin", "#successors", "#list", "#rejects":
+        expect(page.locator(part)).to_contain_text(MARKUP)
+    assert page.locator("img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+    page.goto(daily.server.url)
+    expect(page.locator("#list .reason")).to_have_count(6)
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+def test_a_locked_page_asks_for_the_token_or_takes_it_from_a_link(served, page):
+    server = served(http={"token": TOKEN})
+    server.read({"ann": ["storm"]})
+    assert page.goto(server.server.url).status == 401
+    for token, shown in ("wrong", "not the one"), (TOKEN, "storm"):
+        page.locator("#token").fill(token)
+        page.locator("#unlock button").click()
+        expect(page.get_by_text(shown).first).to_be_visible()
+
+    linked = page.context.new_page()
+    linked.goto(f"{server.server.url}/#token={TOKEN}")
+    expect(linked.locator("#most-read .title")).to_have_text("storm")
+    assert TOKEN not in linked.url
+
+
+@pytest.fixture
+def publisher():
+    """A site that serves `publisher.html` at every path, and collects what is posted to it."""
+
+    class Pages(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(site.html.encode())
+
+        def do_POST(self):
+            site.posted.append(self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response(204)
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Pages) as site:
+        site.posted, site.url = [], f"http://127.0.0.1:{site.server_port}"
+        threading.Thread(target=site.serve_forever, args=[0.05]).start()
+        yield site
+        site.shutdown()
+
+
+def test_the_manuals_widget_shows_a_list_and_its_click_is_credited(served, publisher, page):
+    server = served(http={"origins": [publisher.url]})
+    server.publish("flood", site="daily", title=MARKUP, url=f"{publisher.url}/flood")
+    server.publish("derby", site="daily", title="Derby", url=f"{publisher.url}/derby")
+    server.read({"ann": ["storm", "flood"], "bob": ["derby"], "r1": ["storm"]}, site="daily")
+    widget = re.search("```html\n(.*?)```", (Path(__file__).parents[2] / "docs/http.md").read_text(), re.S)[1]
+    assert len(widget.splitlines()) <= 10
+    publisher.html = widget.replace("https://recs.daily.example", server.server.url)
+
+    with page.expect_response("**/v1/recommendations*") as listing:
+        page.goto(f"{publisher.url}/storm")
+    list_id = listing.value.json()["id"]
+    expect(page.locator("#read-next a")).to_have_text([MARKUP, "Derby"])
+    page.locator("#read-next a").first.click()
+    page.wait_for_url(f"{publisher.url}/flood")
+    [click] = wait_until(lambda: publisher.posted)
+    assert json.loads(click) == {"site": "daily", "reader": "r1", "article": "flood", "list": list_id}
+    decoded = Decoder(server.settings).decode([click], clicks=True, record_ms=np.array([server.now_ms]))
+    assert server.process(decoded.views).outcomes["credited"].tolist() == [True]
