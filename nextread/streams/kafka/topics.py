@@ -1,11 +1,12 @@
 """Creates the topics that are missing, and refuses those that would lose data."""
 
+from collections import Counter
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from kafka import errors
-from kafka.admin import ConfigResource
+from kafka import TopicPartition, errors
+from kafka.admin import ConfigResource, OffsetSpec
 
 from nextread.durations import DAY_MS, HOUR_MS
 from nextread.errors import UserError
@@ -53,7 +54,31 @@ def open_topics(kafka: Kafka, rights: Rights, *, create: bool = False) -> dict[R
         return _open(client, kafka, rights, create=create, group=False)
 
 
-def near_topic(client: Any, name: str) -> str:
+def open_by_name(kafka: Kafka, name: str) -> int:
+    """The number of partitions of any topic that exists."""
+    with admin(kafka) as client:
+        [topic] = client.describe_topics([name])
+        if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
+            raise UserError(f"This needs READ on the topic `{name}` at {kafka.broker}.")
+        if not topic["partitions"]:
+            raise UserError(f"The topic `{name}` does not exist at {kafka.broker}.{_near_topic(client, name)}")
+    return len(topic["partitions"])
+
+
+def count_records(kafka: Kafka, partitions: dict[Role, int]) -> dict[str, int]:
+    """How many offsets each topic spans, by its name."""
+    shares = {TopicPartition(kafka.topic(role), number) for role, count in partitions.items() for number in range(count)}
+    with admin(kafka) as client:
+        starts, ends = (
+            client.list_partition_offsets(dict.fromkeys(shares, end)) for end in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+        )
+    counts: Counter[str] = Counter()
+    for share in shares:
+        counts[share.topic] += ends[share].offset - starts[share].offset
+    return counts
+
+
+def _near_topic(client: Any, name: str) -> str:
     """A question that names the topic most like `name`, if any is."""
     return "".join(f" Did you mean `{near}`?" for near in get_close_matches(name, client.list_topics(), 1, 0.75))
 
@@ -69,12 +94,12 @@ def _open(client: Any, kafka: Kafka, rights: Rights, *, create: bool, group: boo
         if role in INPUTS and getattr(kafka.topics, role):
             raise UserError(
                 f"The topic `{names[role]}`, named in `kafka.topics.{role}`, does not exist at {kafka.broker}."
-                f"{near_topic(client, names[role])} Correct the name, or create the topic."
+                f"{_near_topic(client, names[role])} Correct the name, or create the topic."
             )
         if not create:
             raise UserError(
                 f"The topic `{names[role]}` does not exist at {kafka.broker}, so no worker has run there."
-                f"{near_topic(client, names[role])} Give the same config as `nextread run` has."
+                f"{_near_topic(client, names[role])} Give the same config as `nextread run` has."
             )
     if missing and not lacking:
         lacking = [f"CREATE on the topic `{name}`" for name in _create(client, kafka, missing)]
