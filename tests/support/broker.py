@@ -22,7 +22,7 @@ from tests.support.jars import jars
 from tests.support.waiting import wait_until
 
 IMAGE = "apache/kafka:4.1.1"
-JAVA = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+FRUGAL_JVM = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
 SETTINGS = {
     "process.roles": "broker,controller",
     "node.id": 1,
@@ -64,12 +64,12 @@ class Broker(Cluster):
     and `format_with` are arguments of `kafka-storage format`, such as `--add-scram`.
     """
 
-    def __init__(self, folder, *, settings=None, listeners=None, format_with=()):
+    def __init__(self, folder, *, settings=None, listeners=None, format_with=(), jvm=FRUGAL_JVM):
         self.folder, self.log = Path(folder), Path(folder) / "broker.log"
         self._protocols = {"OPEN": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self._ports = {name: free_port() for name in self._protocols}
         self.addresses = {name: f"127.0.0.1:{port}" for name, port in self._ports.items()}
-        self.settings, self._format_with = SETTINGS | (settings or {}), format_with
+        self.settings, self._format_with, self._jvm = SETTINGS | (settings or {}), format_with, jvm
         self._process = self._container = None
         super().__init__(self.addresses["OPEN"])
 
@@ -125,7 +125,7 @@ class Broker(Cluster):
         }
         properties = self.folder / "server.properties"
         properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        java = [*JAVA, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{libraries}/*"]
+        java = ["java", *self._jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{libraries}/*"]
         script = f"exec {shlex.join([*java, 'kafka.Kafka', str(properties)])}"
         if not (self.folder / "data").exists():
             storage = ["kafka.tools.StorageTool", "format", "-t", "bmV4dHJlYWQtdGVzdHMtMQ", "-c", str(properties)]

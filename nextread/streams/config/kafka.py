@@ -48,9 +48,6 @@ class Sasl(Section, frozen=True):
     password: Annotated[str, Meta(min_length=1)]
     """The password, or the API secret. Best given as a variable; it is never printed."""
 
-    def __repr__(self) -> str:
-        return f"Sasl(mechanism={self.mechanism!r}, username={self.username!r})"
-
 
 class Kafka(Section, frozen=True):
     """Where the events are, and where lists go."""

@@ -67,10 +67,13 @@ def open_by_name(kafka: Kafka, name: str) -> int:
 
 def count_records(kafka: Kafka, partitions: dict[Role, int]) -> dict[str, int]:
     """How many offsets each topic spans, by its name."""
-    shares = {TopicPartition(kafka.topic(role), number) for role, count in partitions.items() for number in range(count)}
+    shares = {
+        TopicPartition(kafka.topic(role), number) for role, count in partitions.items() for number in range(count)
+    }
     with admin(kafka) as client:
         starts, ends = (
-            client.list_partition_offsets(dict.fromkeys(shares, end)) for end in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+            client.list_partition_offsets(dict.fromkeys(shares, end))
+            for end in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
         )
     counts: Counter[str] = Counter()
     for share in shares:
