@@ -56,6 +56,12 @@ class Column(NamedTuple):
     def at(self, row: int) -> str:
         return self.texts[int(self.codes[row])]
 
+    def values(self) -> list[str]:
+        return list(map(self.texts.__getitem__, self.codes.tolist()))
+
+    def take(self, rows: NDArray[np.intp]) -> "Column":
+        return Column.of(Column(self.codes.take(rows), self.texts).values())
+
     def map(self, rule: Callable[[str], str]) -> "Column":
         return Column(self.codes, list(map(rule, self.texts)))
 
@@ -79,4 +85,4 @@ def either(first: Column | None, second: Column | None) -> Column | None:
     """`first`, and `second` where that is empty."""
     if first is None or second is None:
         return first or second
-    return first.unless(~first.where(bool), second) if "" in first.texts else first
+    return first if all(first.texts) else first.unless(~first.where(bool), second)

@@ -11,6 +11,7 @@ from msgspec.structs import astuple
 from nextread.streams.events import plista
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.format import Format
+from nextread.streams.events.paths import json_type, parse_path
 from nextread.streams.events.records import (
     JSON_ERRORS,
     MAX_RECORD_BYTES,
@@ -37,10 +38,13 @@ class Parser:
 
     def __init__(self, format: Format, registry: "Registry | None" = None) -> None:
         self._format, self._registry = format, registry
-        fields = [(f"field{i}", Any, None) for i in range(len(format.names))]
+        paths = list(map(parse_path, format.all_paths))
+        types = (json_type(steps[1:] for steps in paths if steps[0].key == name) for name in format.names)
+        fields = [(f"field{index}", kind, None) for index, kind in enumerate(types)]
         rename = {field[0]: name for field, name in zip(fields, format.names, strict=True)}
         self._event: Callable[..., Any] = msgspec.defstruct("Event", fields, rename=rename, gc=False)
         self._json = msgspec.json.Decoder(self._event).decode
+        self._is_plista = format.preset == "plista"
         self._columns, self._delimiter = format.mapping.columns or (), format.mapping.delimiter or "\t"
         # A name that is no column takes the None that `_delimited` appends.
         self._pick = itemgetter(*(self._columns.index(n) if n in self._columns else -1 for n in format.names), -1)
@@ -48,15 +52,19 @@ class Parser:
     def parse(self, values: Sequence[bytes | None]) -> Parsed:
         events: list[Any] = []
         parsed = Parsed(Table({}, len(values)), [], [])
-        quick: Callable[[Any], Any] = self._json if self._format.preset != "plista" else _refuse
+        quick: Callable[[Any], Any] = self._json
+        if self._is_plista:
+            quick = self._plista_event
+        elif self._columns:
+            quick = self._json_or_delimited
         fitting = values
         if max(map(len, filter(None, values)), default=0) > MAX_RECORD_BYTES:
             fitting = [value if value and len(value) <= MAX_RECORD_BYTES else None for value in values]
         remaining = iter(fitting)
         while len(events) < len(values):
             try:
-                events.extend(map(quick, remaining))  # no Python for a record until one is not plain JSON
-            except (*JSON_ERRORS, TypeError):
+                events.extend(map(quick, remaining))  # plain JSON takes no Python until a record is odd
+            except (*JSON_ERRORS, TypeError, BadRecord):
                 try:
                     events.append(self._careful(values[len(events)], len(events), parsed))
                 except BadRecord as fault:
@@ -80,8 +88,9 @@ class Parser:
                 raise BadRecord(
                     "bad_frame", "the record has a schema id but no JSON; for Avro, set kafka.schema_registry"
                 )
-        if self._format.preset == "plista":
-            event = plista.unwrap(value)
+        if self._is_plista:
+            body, envelope = plista.split_line(value)
+            event = plista.with_envelope(parse_object(body), envelope)
             if update := plista.item_update(event):
                 parsed.articles.append((index, *update))
             return self._of(event)
@@ -89,10 +98,22 @@ class Parser:
             return self._delimited(value)
         return self._of(parse_object(value))
 
+    def _json_or_delimited(self, value: bytes) -> Any:
+        return self._json(value) if value[:1] in b"{\0\1" else self._delimited(value)
+
+    def _plista_event(self, value: bytes) -> Any:
+        body, envelope = plista.split_line(value or b"")
+        if b'"domainid"' in body or is_framed(value):
+            raise TypeError("left to `_careful`")
+        return self._of(
+            plista.with_envelope(dict(zip(self._format.names, astuple(self._json(body)), strict=True)), envelope)
+        )
+
     def _of(self, event: dict[str, Any]) -> Any:
         return self._event(*map(event.get, self._format.names))
 
     def _delimited(self, value: bytes) -> Any:
+        cells: list[Any]
         try:
             line = value.decode("utf-8").rstrip("\r\n")
             cells = line.split("\t") if self._delimiter == "\t" else next(csv.reader([line], delimiter=self._delimiter))
@@ -103,8 +124,5 @@ class Parser:
         if len(cells) < len(self._columns) or any(cells[len(self._columns) :]):
             expected = f"the format {self._format.name} has {len(self._columns)}"
             raise BadRecord("bad_row", f"the record has {len(cells)} columns; {expected}")
-        return self._event(*self._pick([*cells, None])[:-1])
-
-
-def _refuse(value: object) -> None:
-    raise TypeError
+        cells.append(None)
+        return self._event(*self._pick(cells)[:-1])

@@ -1,17 +1,17 @@
 """Paths into nested events, such as `context.page.url` and `event_params[key=page_title].value.string_value`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import translate
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import msgspec
 
 from nextread.errors import UserError
 from nextread.streams.events.records import JSON_ERRORS
 
-_STEP = re.compile(r'(?:^|\.)(?:"([^"]+)"|([^.\[\]"]+))|\[(\d+)\]|\[([^=\]]+)=([^\]]*)\]')
+_STEP = re.compile(r'(?:^|\.)(?:"([^"]+)"|([^.\[\]"]+))|\[(\d+)\]|\[([^=\]]+)=([^\]]+)\]')
 
 
 class Step(NamedTuple):
@@ -19,9 +19,10 @@ class Step(NamedTuple):
 
     kind: str
     key: str = ""
-    pattern: re.Pattern[str] | None = None
+    pattern: str = ""
 
 
+@cache
 def wildcard(*patterns: str) -> re.Pattern[str]:
     """Matches any of `patterns`, in which `*` and `?` are wild and case does not matter."""
     return re.compile("|".join(translate(pattern.replace("[", "[[]")) for pattern in patterns) or "(?!)", re.I)
@@ -35,11 +36,11 @@ def parse_path(path: str) -> tuple[Step, ...]:
     steps = []
     for quoted, key, index, field, value in (match.groups("") for match in matches):
         if field:
-            steps.append(Step("entry", field, wildcard(value)))
+            steps.append(Step("entry", field, value))
         elif index:
             steps.append(Step("index", index))
         elif steps and ("*" in key or "?" in key):
-            steps.append(Step("keys", key, wildcard(key)))
+            steps.append(Step("keys", pattern=key))
         else:
             steps.append(Step("key", quoted or key))
     return tuple(steps)
@@ -53,29 +54,45 @@ def opened(values: Sequence[Any]) -> Sequence[Any]:
 def follow(step: Step, values: Sequence[Any]) -> list[Any]:
     """Take one step in each value; None where it leads nowhere. A key of a list is that of its first entry."""
     kind, key, pattern = step
-    if pattern is None and kind == "key":
-        return [value.get(key) if type(value) is dict else _of_first(value, key) for value in values]
-    if pattern is None:
+    if kind == "key":
+        return [value.get(key) if type(value) is dict else _of_first(value, key) if value else None for value in values]
+    if kind == "index":
         index = int(key)
         return [value[index] if type(value) is list and index < len(value) else None for value in values]
-    fits = cache(pattern.match)
+    fits = cache(wildcard(pattern).match)
     if kind == "keys":
-        return [
-            [entry for name, entry in value.items() if fits(name)] or None if type(value) is dict else None
-            for value in values
-        ]
+        objects = (value if type(value) is dict else {} for value in values)
+        return [[entry for name, entry in each.items() if fits(name)] or None for each in objects]
+    is_wild = "*" in pattern or "?" in pattern
 
     def first(entries: list[Any]) -> Any:
         for entry in entries:
-            if type(entry) is dict and type(name := entry.get(key)) is str and fits(name):
+            name = entry.get(key) if type(entry) is dict else None
+            if name == pattern or (is_wild and type(name) is str and fits(name)):
                 return entry
         return None
 
     return [first(value) if type(value) is list else None for value in values]
 
 
+def json_type(paths: Iterable[tuple[Step, ...]]) -> Any:
+    """A type with which msgspec builds only what `paths` need of a value. A value that does not fit it is rare."""
+    by_key: dict[str, list[tuple[Step, ...]]] = {}
+    for steps in paths:
+        if not steps or steps[0].kind in ("keys", "index"):
+            return Any
+        if steps[0].kind == "entry":
+            by_key.setdefault(steps[0].key, []).append(())
+            steps = steps[1:]
+            if not steps or steps[0].kind != "key":
+                return Any
+        by_key.setdefault(steps[0].key, []).append(steps[1:])
+    shape = TypedDict("Shape", {key: json_type(rest) for key, rest in by_key.items()}, total=False)  # type: ignore[misc]
+    return shape | list[shape] | str | None
+
+
 def _of_first(value: Any, key: str) -> Any:
-    return value[0].get(key) if value and type(value) is list and type(value[0]) is dict else None
+    return value[0].get(key) if type(value) is list and type(value[0]) is dict else None
 
 
 def _parsed(text: str) -> Any:

@@ -6,25 +6,27 @@ from zoneinfo import ZoneInfo
 
 from nextread.streams.events.articles import ArticleRecord, article_record
 from nextread.streams.events.columns import as_text
-from nextread.streams.events.records import BadRecord, parse_object
+from nextread.streams.events.records import BadRecord
 from nextread.streams.events.times import to_ms
 
 _FIELDS = {"domainid": "site", "id": "article", "url": "url", "img": "image"}
 
 
-def unwrap(line: bytes) -> dict[str, Any]:
-    """The body of a bare message, a log line (`type, body, time`) or an Idomaar line (`type, id, time, body`)."""
+def split_line(line: bytes) -> tuple[bytes, tuple[str, str]]:
+    """The body, and the type and time around it: of a log line, an Idomaar line (`type, id, time, body`) or neither."""
     start = line.find(b"{")
     head = line[: max(start, 0)].decode(errors="replace").split("\t")
     if start < 0 or len(head) not in (1, 2, 4):
         raise BadRecord("bad_row", "the record is neither a Plista message nor a line of its logs")
     if len(head) == 4:
-        body, logged = line[start:].partition(b"\t")[0], head[2]
-    else:
-        end = line.rfind(b"}") + 1
-        body, logged = line[start:end], line[end:].decode(errors="replace").strip(", \t\r\n")
-    event = parse_object(body)
-    return event | {"type": event.get("type") or event.get("event_type") or head[0], "logged": logged}
+        return line[start:].partition(b"\t")[0], (head[0], head[2])
+    end = line.rfind(b"}") + 1
+    return line[start:end], (head[0], line[end:].decode(errors="replace").strip(", \t\r\n"))
+
+
+def with_envelope(event: dict[str, Any], envelope: tuple[str, str]) -> dict[str, Any]:
+    event["type"], event["logged"] = event.get("type") or event.get("event_type") or envelope[0], envelope[1]
+    return event
 
 
 def item_update(event: dict[str, Any]) -> tuple[ArticleRecord, int] | None:

@@ -197,10 +197,10 @@ PARSELY = Mapping(
     user_agent="user_agent",
 )
 
-# `plista.unwrap` makes an object of each line, with the line's own time as `logged`.
+# `plista.py` makes an object of each line, with the line's own time as `logged`.
 PLISTA = Mapping(
     views=({"type": ("impression", "impression_empty")},),
-    clicks=({"type": "click"},),
+    clicks=({"type": "click"}, {"event_type": "click"}),
     not_articles=({"context.simple.25": ("", "0")},),
     site="context.simple.27",
     reader="context.simple.57",

@@ -36,7 +36,14 @@ class Table:
         if path in self.fields:
             return self.field(path)
         steps = parse_path(path)
-        return self._at(steps) if steps[0].key in self.fields else None
+        if steps[0].key not in self.fields or not (top := self.field(steps[0].key)):
+            return None
+        # JSON in a cell is often large and of no interest; a search costs far less than parsing it.
+        if len(steps) > 1 and steps[-1].kind == "key" and type(top[0]) is str:
+            key = steps[-1].key
+            if key.isascii() and not any(key in cell if type(cell) is str else cell for cell in top):
+                return None
+        return self._at(steps)
 
     def column(self, path: str) -> Column | None:
         values = self.values(path)
@@ -46,9 +53,9 @@ class Table:
         """For each event, the text at the first of `paths` that has one."""
         found = None
         for path in paths:
-            found = either(found, self.column(path))
-            if found and len(paths) > 1 and found.where(bool).all():
+            if found and found.where(bool).all():
                 break
+            found = either(found, self.column(path))
         return found
 
     def words(self, path: str) -> Column | None:

@@ -48,9 +48,10 @@ def column_to_ms(values: Any, unit: str | None, zone: tzinfo) -> NDArray[np.int6
     """`to_ms` of a list or an integer array; whole numbers that are plausible in the expected unit take no Python."""
     if not isinstance(values, np.ndarray):
         try:
-            if set(map(type, values)) == {int}:
+            kinds = set(map(type, values))
+            if kinds == {int} or (kinds == {str} and "".join(values).isdigit()):
                 values = np.array(values, np.int64)
-        except OverflowError:
+        except (OverflowError, ValueError):
             pass
     if not isinstance(values, np.ndarray):
         return np.array([to_ms(value, unit, zone) for value in values], np.int64)

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
 
 import msgspec
@@ -168,7 +169,8 @@ def _key_readers(views: Views) -> None:
     codes, keys = views.rows["reader"], np.zeros(len(views.texts), np.uint64)
     keys[codes] = 1
     used = keys.nonzero()[0]
-    keys[used] = [reader_key(views.texts[code], 0) for code in used.tolist()]
+    readers = map(views.texts.__getitem__, used.tolist())
+    keys[used] = np.fromiter(map(reader_key, readers, repeat(0)), np.uint64, len(used))
     views.rows["reader_key"] = keys.take(codes)
 
 

@@ -14,7 +14,7 @@ from nextread.streams.events.table import Table
 from nextread.streams.replay.files_csv import find_header, read_rows
 from nextread.streams.replay.files_open import read_blocks, starts_with
 
-_LINES_AT_ONCE = 2048  # what a batch makes of Python objects then stays in the processor's cache
+_LINES_AT_ONCE = 2048
 
 
 class Part(NamedTuple):

@@ -1,0 +1,141 @@
+"""How fast each format is decoded, and what reading files costs in CPU and memory.
+
+python benchmarks/formats.py           every preset, from records in memory
+python benchmarks/formats.py --files   G1 in each kind of file, and ten times G1 in and out of order
+"""
+
+import argparse
+import json
+import random
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute
+from pyarrow import csv, parquet
+
+from nextread.streams.config.settings import Settings
+from nextread.streams.events.decode import Decoder
+from nextread.streams.replay.files import Log
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+TARGET_EVENTS_A_SECOND = 50_000
+TARGET_BYTES_A_VIEW = 100
+SAMPLES = [
+    ("snowplow", "formats/snowplow-site.tsv"),
+    ("snowplow", "formats/snowplow-enriched.tsv"),
+    ("snowplow", "formats/snowplow-enriched.jsonl"),
+    ("segment", "formats/segment-from-spec.jsonl"),
+    ("rudderstack", "formats/rudderstack.jsonl"),
+    ("ga4", "formats/ga4-bigquery.jsonl"),
+    ("parsely", "formats/parsely-from-spec.jsonl"),
+    ("plista", "plista/newsreel-2014-07-01.idomaar.txt"),
+]
+
+
+def decode_cost_us(format, records, batch):
+    """The best of a few runs, since a machine is seldom quiet."""
+    decoder, times = Decoder(Settings(format=format)), []
+    for _ in range(7):
+        began = time.process_time()
+        for start in range(0, len(records), batch):
+            decoder.decode(records[start : start + batch])
+        times.append(time.process_time() - began)
+    return min(times) / len(records) * 1e6
+
+
+def native_records(count, context):
+    chance = random.Random(1)
+    for index in range(count):
+        event = {"site": "daily", "reader": f"r{chance.randrange(10**6)}", "ts": 1_700_000_000_000 + index}
+        event["article"] = f"a{int(chance.paretovariate(0.5)) % 30_000}"
+        fields = ("device", "os", "region", "referrer") if context else ()
+        yield json.dumps(event | {name: str(chance.randrange(9)) for name in fields}).encode()
+
+
+def presets():
+    print(f"{'format':<13}{'records':<36}{'batch':>7}{'µs each':>9}{'events/s':>11}")
+    rows = [
+        ("native", f"{4 + 4 * context} fields", list(native_records(20_000, context)), batch)
+        for context in (False, True)
+        for batch in (20, 200, 20_000)
+    ]
+    # The samples are short, so they repeat: every record is parsed, but its URL and user agent have been seen.
+    for format, name in SAMPLES:
+        lines = (DATA / name).read_bytes().splitlines()
+        rows.append((format, Path(name).name, (lines * 4_000)[:4_000], 2_000))
+    slowest = 0.0
+    for format, name, records, batch in rows:
+        cost = decode_cost_us(format, records, batch)
+        slowest = max(slowest, cost)
+        print(f"{format:<13}{name:<36}{batch:>7,}{cost:>9.2f}{1e6 / cost:>11,.0f}")
+    return 1e6 / slowest >= TARGET_EVENTS_A_SECOND
+
+
+def read(format, paths):
+    """Runs in a process of its own, so that the peak memory is this log's."""
+    start = time.process_time()
+    views = sum(map(len, Log(paths, Settings(format=format))))
+    print(json.dumps([views, time.process_time() - start, peak_bytes()]))
+
+
+def peak_bytes():
+    """Linux's `ru_maxrss` starts from the parent's, and its `VmHWM` does not."""
+    status = Path("/proc/self/status")
+    if status.exists():
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def measure(name, format, *paths):
+    command = [sys.executable, __file__, "--read", format, *map(str, paths)]
+    views, seconds, peak = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    print(f"{name:<34}{views:>12,}{seconds / views * 1e6:>9.2f}{peak / 1e6:>9.0f}{peak / views:>14.0f}", flush=True)
+    return peak / views
+
+
+def files(folder):
+    days = sorted((DATA / "g1").glob("clicks-day-*"))
+    names = {"user_id": "reader", "click_article_id": "article", "click_timestamp": "ts"}
+    g1 = pa.concat_tables(map(csv.read_csv, days)).select(list(names)).rename_columns(names)
+    print(f"{'files':<34}{'views':>12}{'µs each':>9}{'peak MB':>9}{'bytes a view':>14}")
+    measure("G1 as published", "g1", *days)
+    csv.write_csv(g1, folder / "g1.csv")
+    parquet.write_table(g1, folder / "g1.parquet")
+    with (folder / "g1.jsonl").open("w") as file:
+        file.writelines(json.dumps(row) + "\n" for batch in g1.to_batches() for row in batch.to_pylist())
+    for name in ("g1.csv", "g1.parquet", "g1.jsonl"):
+        measure(f"native {name}", "native", folder / name)
+
+    # Ten times the days, with readers and articles of their own.
+    shifts = {"reader": 10**6, "article": 10**6, "ts": 8 * 86_400_000}
+    large = {name: np.concatenate([g1[name].to_numpy() + by * i for i in range(10)]) for name, by in shifts.items()}
+    orders = {"in order": large["ts"].argsort(), "shuffled": np.random.default_rng(1).permutation(len(large["ts"]))}
+    sizes = []
+    for name, order in orders.items():
+        csv.write_csv(pa.table({column: values[order] for column, values in large.items()}), folder / "large.csv")
+        sizes.append(measure(f"ten times G1, {name}", "native", folder / "large.csv"))
+    return max(sizes) <= TARGET_BYTES_A_VIEW
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--files", action="store_true")
+    parser.add_argument("--read", nargs="+", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.read:
+        return read(arguments.read[0], arguments.read[1:])
+    if not DATA.is_dir():
+        sys.exit("This needs the public logs and samples in ../shared/data.")
+    with tempfile.TemporaryDirectory() as folder:
+        if not (files(Path(folder)) if arguments.files else presets()):
+            sys.exit("A target is missed.")
+
+
+if __name__ == "__main__":
+    main()

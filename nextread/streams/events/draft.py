@@ -1,0 +1,83 @@
+"""A batch of events on its way to being views: what the rules read and change."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.streams.events.columns import WRONG, Column, Mask
+from nextread.streams.events.fates import Fates
+from nextread.streams.events.format import Format
+from nextread.streams.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH, MAX_TITLE_LENGTH, shown
+from nextread.streams.events.table import Table
+from nextread.streams.events.views import CONTEXT_FIELDS, TEXT_FIELDS, VIEW, Views, text_key
+
+_ID_LIMITS = {"site": MAX_SITE_LENGTH, **dict.fromkeys(("reader", "article", "id", "list"), MAX_ID_LENGTH)}
+_FIELDS = (*_ID_LIMITS, "url", "title", "category", "user_agent", *CONTEXT_FIELDS)
+
+
+class Draft:
+    """`fields` has None for a field that no event has, so that its rules cost nothing."""
+
+    def __init__(self, format: Format, table: Table, fates: Fates, clicks: Mask, notices: Mask) -> None:
+        self.format, self.table, self.fates = format, table, fates
+        self.clicks, self.notices = clicks, notices  # a notice only tells a reader's choice
+        self.rows: NDArray[Any] = np.zeros(len(table), VIEW)
+        self.fields = {name: table.first(format.paths[name]) for name in _FIELDS}
+        if parts := [column.values() for path in format.paths["id_parts"] if (column := table.column(path))]:
+            self.fields["id"] = self.fields["id"] or Column.of(list(map("\t".join, zip(*parts, strict=True))))
+
+    def fits(self, condition: str) -> Mask:
+        return self.format.matchers[condition](self.table)
+
+    def column(self, name: str) -> Column:
+        return self.fields[name] or Column.constant("", len(self.table))
+
+    def check_ids(self) -> None:
+        for name, limit in _ID_LIMITS.items():
+            column = self.fields[name]
+            if column and (name != "id" or self.format.paths["id"]):
+                if WRONG in column.texts:
+                    self._reject_wrong(name, column)
+                self.check_length(name, column, limit)
+
+    def check_length(self, name: str, column: Column, limit: int) -> None:
+        if max(map(len, column.texts)) > limit:
+            lengths = column.numbers(len, np.int64)
+            detail = "the {} has {:,} characters; the limit is {:,}"
+            self.fates.reject(lengths > limit, "too_long", lambda row: detail.format(name, lengths[row], limit))
+
+    def views(self) -> Views:
+        fields, views = self.fields, Views(self.rows, [""])
+        for name, column in (("event", fields["id"]), ("list", fields["list"])):
+            if column:
+                self.rows[name] = column.numbers(text_key, np.uint64)
+        # A view is worth having even if these two are faulty.
+        if column := fields["title"]:
+            fields["title"] = column.map(lambda text: "" if text == WRONG else text[:MAX_TITLE_LENGTH])
+        if column := fields["category"]:
+            fields["category"] = column.map(lambda text: "" if text == WRONG or len(text) > MAX_ID_LENGTH else text)
+        for name in TEXT_FIELDS:
+            if column := fields[name]:
+                _store(views, name, column)
+        return views
+
+    def _reject_wrong(self, name: str, column: Column) -> None:
+        def detail(row: int) -> str:
+            value = self.table.value(self.format.paths[name], row)
+            if isinstance(value, str):
+                return f"the {name} {shown(value)} is not UTF-8; save the file as UTF-8"
+            return f"the {name} must be text or a whole number, not {shown(value)}"
+
+        self.fates.reject(column.where(WRONG.__eq__), "bad_field", detail)
+
+
+def _store(views: Views, name: str, column: Column) -> None:
+    start = len(views.texts)
+    if all(column.texts):
+        views.rows[name] = column.codes + start
+        views.texts += column.texts
+    else:
+        filled = np.fromiter(map(bool, column.texts), np.bool_, len(column.texts))
+        views.rows[name] = ((filled.cumsum() + (start - 1)) * filled).take(column.codes)
+        views.texts += filter(None, column.texts)
