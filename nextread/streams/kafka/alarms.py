@@ -1,0 +1,35 @@
+"""What is wrong now, told to the log once and to HTTP for as long as it lasts."""
+
+import asyncio
+import logging
+
+from nextread.streams.engine.activity import Activity
+
+GAP_ALARM_S = 3600
+log = logging.getLogger("nextread")
+
+
+class Alarms:
+    def __init__(self, activity: Activity) -> None:
+        self._activity = activity
+        self._gap_timer: asyncio.TimerHandle | None = None
+
+    def ring(self, name: str, sentence: str) -> None:
+        if name not in self._activity.alarms:
+            log.error("Alarm %s: %s", name, sentence)
+            if name == "write_refused":
+                self._activity.incidents[name] += 1
+        self._activity.alarms[name] = sentence
+
+    def clear(self, name: str) -> None:
+        if self._activity.alarms.pop(name, None):
+            log.warning("Alarm %s is over.", name)
+
+    def gap(self, sentence: str) -> None:
+        """Records were lost. Nothing marks the end of that, so the alarm stays up long enough to be seen."""
+        log.error("Alarm gap: %s", sentence)
+        self._activity.incidents["gap"] += 1
+        self._activity.alarms["gap"] = sentence
+        if self._gap_timer:
+            self._gap_timer.cancel()
+        self._gap_timer = asyncio.get_running_loop().call_later(GAP_ALARM_S, self.clear, "gap")

@@ -1,0 +1,81 @@
+"""The rules of the changelog: which records count. Every worker that reads it in order reaches the same ledger."""
+
+import msgspec
+
+from nextread.streams.events.articles import ArticleRecord
+from nextread.streams.kafka.minutes import Minutes
+from nextread.streams.kafka.records import Changes, Claim, Manifest, Marks, Origin, Segment
+from nextread.streams.kafka.warm import Edge
+
+
+class Tenure(msgspec.Struct):
+    """A claim that stands."""
+
+    token: int
+    partitions: list[int]
+    sequence: int = 0  # of the next segment that can count
+    pieces: list[bytes] = []  # of a lesson that is not complete yet
+
+
+class Ledger(msgspec.Struct):
+    """All that has been counted, apart from what the engine holds."""
+
+    origin: Origin
+    position: int  # of the next record of the changelog
+    tenures: dict[int, Tenure] = {}  # by the offset of the claim
+    offsets: dict[int, int] = {}  # partition of `views` -> its first record that is not counted
+    marks: dict[int, Marks] = {}  # by partition of `views`
+    catalogue_marks: Marks = {}
+    minutes: Minutes = msgspec.field(default_factory=Minutes)
+    warmed: dict[str, Edge] | None = None  # where the files of `--warm` ended, by site
+    has_views: bool = False
+    snapshot: Manifest | None = None  # the latest
+    bytes_since_snapshot: int = 0
+
+    def claim(self, claim: Claim, offset: int) -> None:
+        """End every tenure that has one of these partitions. A claim that was written twice counts once."""
+        if self.claim_of(claim.token) is None:
+            taken = set(claim.partitions)
+            self.tenures = {at: held for at, held in self.tenures.items() if taken.isdisjoint(held.partitions)}
+            self.tenures[offset] = Tenure(claim.token, claim.partitions)
+
+    def claim_of(self, token: int) -> int | None:
+        return next((offset for offset, tenure in self.tenures.items() if tenure.token == token), None)
+
+    def count(self, segment: Segment, offset: int) -> bytes | None:
+        """Return the lesson that `segment` completes, if it is the next of a claim that stands."""
+        tenure = self.tenures.get(segment.claim)
+        if tenure is None or segment.sequence != tenure.sequence:
+            return None
+        tenure.sequence += 1
+        tenure.pieces.append(segment.piece)
+        if segment.progress is None:
+            return None
+        self.offsets.update(segment.progress.offsets)
+        for partition, marks in segment.progress.marks.items():
+            self.marks.setdefault(partition, {}).update(marks)
+        self.minutes.add(segment.progress.scores, offset)
+        lesson, tenure.pieces = b"".join(tenure.pieces), []
+        self.has_views |= bool(lesson)
+        return lesson
+
+    def change(self, changes: Changes) -> list[ArticleRecord]:
+        """Return the changes that are new. A repeat of an old one could undo a withdrawal."""
+        marks = self.catalogue_marks
+        new = [record for source, offset, record in changes.changes if offset >= marks.get(source, 0)]
+        marks.update({source: mark for source, mark in changes.marks.items() if mark > marks.get(source, 0)})
+        return new
+
+    def note_snapshot(self, manifest: Manifest) -> None:
+        if self.snapshot is None or manifest.position >= self.snapshot.position:
+            self.snapshot, self.bytes_since_snapshot = manifest, 0
+
+    def lowest_mark(self, source: str) -> int:
+        """Everything of `source` below this is counted, whichever partition of `views` it went to."""
+        if len(self.marks) < self.origin.partitions:
+            return 0
+        return min([marks.get(source, 0) for marks in self.marks.values()])
+
+    def snapshot_due(self, now_ms: int, every_ms: int, min_bytes: int) -> bool:
+        last_ms, size = (self.snapshot.at_ms, self.snapshot.size) if self.snapshot else (self.origin.at_ms, 0)
+        return now_ms - last_ms >= every_ms or self.bytes_since_snapshot > max(size, min_bytes)
