@@ -45,7 +45,7 @@ class Cluster:
 
     def __init__(self, options: dict[str, Any], alarms: Alarms) -> None:
         self.alarms = alarms
-        self._options = {"client_id": "nextread"} | options | {"request_timeout_ms": TIMEOUT_MS}
+        self._options = options | {"request_timeout_ms": TIMEOUT_MS}
         self._seeds = [(host, port) for host, port, _ in collect_hosts(self._options.pop("bootstrap_servers"))]
         self._addresses: dict[int, tuple[str, int]] = {}
         self._connections: dict[tuple[tuple[str, int], str], Any] = {}
@@ -123,7 +123,7 @@ class Cluster:
                     return await attempt()
                 except TROUBLE as error:
                     self._topics.clear()
-                    tries += 1
+                    tries += 2 if isinstance(error, TimeoutError) else 1
                     if tries >= TRIES_BEFORE_ALARM:
                         refused = isinstance(error, errors.BrokerResponseError)
                         name, cause = (alarm, "refuses") if refused else ("broker_away", "cannot be reached")

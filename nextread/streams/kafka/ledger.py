@@ -4,8 +4,10 @@ import msgspec
 
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.kafka.minutes import Minutes
-from nextread.streams.kafka.records import Changes, Claim, Manifest, Marks, Origin, Segment
+from nextread.streams.kafka.records import Changes, Claim, Manifest, Marks, Origin, Segment, unpack_body
 from nextread.streams.kafka.warm import Edge
+
+ENDED_KEPT = 1_000
 
 
 class Tenure(msgspec.Struct):
@@ -14,7 +16,7 @@ class Tenure(msgspec.Struct):
     token: int
     partitions: list[int]
     sequence: int = 0  # of the next segment that can count
-    pieces: list[bytes] = []  # of a lesson that is not complete yet
+    pieces: list[bytes] = []  # of a body that is not complete yet
 
 
 class Ledger(msgspec.Struct):
@@ -23,6 +25,7 @@ class Ledger(msgspec.Struct):
     origin: Origin
     position: int  # of the next record of the changelog
     tenures: dict[int, Tenure] = {}  # by the offset of the claim
+    ended: dict[int, int] = {}  # the last claims that no longer stand -> their number of segments
     offsets: dict[int, int] = {}  # partition of `views` -> its first record that is not counted
     marks: dict[int, Marks] = {}  # by partition of `views`
     catalogue_marks: Marks = {}
@@ -36,14 +39,16 @@ class Ledger(msgspec.Struct):
         """End every tenure that has one of these partitions. A claim that was written twice counts once."""
         if self.claim_of(claim.token) is None:
             taken = set(claim.partitions)
-            self.tenures = {at: held for at, held in self.tenures.items() if taken.isdisjoint(held.partitions)}
+            for at in [at for at, held in self.tenures.items() if not taken.isdisjoint(held.partitions)]:
+                self.ended[at] = self.tenures.pop(at).sequence
+            self.ended = dict(list(self.ended.items())[-ENDED_KEPT:])
             self.tenures[offset] = Tenure(claim.token, claim.partitions)
 
     def claim_of(self, token: int) -> int | None:
         return next((offset for offset, tenure in self.tenures.items() if tenure.token == token), None)
 
-    def count(self, segment: Segment, offset: int) -> bytes | None:
-        """Return the lesson that `segment` completes, if it is the next of a claim that stands."""
+    def count(self, segment: Segment, offset: int) -> memoryview | None:
+        """Return the compressed lesson that `segment` completes, if it is the next of a claim that stands."""
         tenure = self.tenures.get(segment.claim)
         if tenure is None or segment.sequence != tenure.sequence:
             return None
@@ -54,10 +59,17 @@ class Ledger(msgspec.Struct):
         self.offsets.update(segment.progress.offsets)
         for partition, marks in segment.progress.marks.items():
             self.marks.setdefault(partition, {}).update(marks)
-        self.minutes.add(segment.progress.scores, offset)
-        lesson, tenure.pieces = b"".join(tenure.pieces), []
-        self.has_views |= bool(lesson)
+        body, tenure.pieces = b"".join(tenure.pieces), []
+        if not body:
+            return None
+        scores, lesson = unpack_body(body)
+        self.minutes.add(scores, offset)
+        self.has_views = True
         return lesson
+
+    def sequence(self, claim: int) -> int:
+        """How many segments of a claim have counted."""
+        return self.tenures[claim].sequence if claim in self.tenures else self.ended.get(claim, 0)
 
     def change(self, changes: Changes) -> list[ArticleRecord]:
         """Return the changes that are new. A repeat of an old one could undo a withdrawal."""

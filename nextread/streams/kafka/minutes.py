@@ -7,7 +7,7 @@ import numpy as np
 
 from nextread.durations import MINUTE_MS
 from nextread.streams.config.settings import MAX_TOP, Settings
-from nextread.streams.engine.answers import Lesson
+from nextread.streams.engine.lessons import Lesson
 from nextread.streams.kafka.records import Score
 
 OPEN_MINUTES = 60

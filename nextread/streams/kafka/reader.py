@@ -113,20 +113,21 @@ class Reader:
         if not self._by_leader:
             await asyncio.sleep(0.5 if self._described_at > 0 else 0)
             await self._describe()
+        prompt = []
         for leader, partitions in self._by_leader.items():
             empty = [partition for partition in partitions if partition.position == partition.fetched]
             if empty and leader not in self._fetches:
-                at_end = len(empty) == len(partitions) and not any(partition.behind for partition in empty)
-                self._fetches[leader] = asyncio.create_task(self._fetch(leader, empty, LONG_POLL_MS if at_end else 0))
-        if any(partition.position < partition.fetched for partition in self.partitions):
-            timeout_s = 0.05
-        if self._fetches:
+                wait_ms = 0 if any(partition.behind for partition in partitions) else LONG_POLL_MS
+                self._fetches[leader] = asyncio.create_task(self._fetch(leader, empty, wait_ms))
+                prompt += [] if wait_ms else [self._fetches[leader]]
+        if prompt:
+            await asyncio.wait(prompt, timeout=0.05)  # one slow broker must not hold up the others
+        elif self._fetches and all(partition.position == partition.fetched for partition in self.partitions):
             await asyncio.wait(self._fetches.values(), timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
+            if len(self._fetches) > 1:  # a backlog on one broker is likely to be on all, and the merge must know
+                await asyncio.wait(self._fetches.values(), timeout=0.003)
         else:
             await asyncio.sleep(0)
-        if len(self._fetches) > 1 and any(partition.behind for partition in self.partitions):
-            # A backlog on one broker is likely to be on all, and the merge must know of all of it.
-            await asyncio.wait(self._fetches.values(), timeout=0.005)
         for leader in [leader for leader, fetch in self._fetches.items() if fetch.done()]:
             self._fetches.pop(leader).result()
         # After the fetch, so that records of a topic that was made again are never taken for the old one's.

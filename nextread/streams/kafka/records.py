@@ -6,6 +6,7 @@ source below which everything has been dealt with.
 
 from typing import Any, NamedTuple
 
+import cramjam
 import msgspec
 
 from nextread.errors import UserError
@@ -65,15 +66,14 @@ class Progress(msgspec.Struct, array_like=True):
 
     offsets: dict[int, int]
     marks: dict[int, Marks]  # those that moved
-    scores: list[Score]
 
 
 class Segment(Record):
-    """Work done under a claim. A large lesson is cut into pieces, and counts with the last, which has the progress."""
+    """Work done under a claim. A large body is cut into pieces, and counts with the last, which has the progress."""
 
     claim: int
     sequence: int
-    piece: bytes  # of a packed and compressed `Lesson`
+    piece: bytes  # of what `pack_body` gives, or nothing if there were no views
     progress: Progress | None
 
 
@@ -117,6 +117,7 @@ class Manifest(Record):
 Entry = Origin | Claim | Segment | Changes | Report | Weights | Chunk | Manifest
 _ENCODER = msgspec.msgpack.Encoder()
 _DECODER = msgspec.msgpack.Decoder(Part | Entry)
+_BODY = msgspec.msgpack.Decoder(tuple[list[Score], memoryview])
 
 
 def encode(record: Record) -> bytes:
@@ -139,6 +140,19 @@ def decode(value: bytes | None) -> Part | Entry | None:
     return record if value[0] == FORMAT else None
 
 
+def pack_body(scores: list[Score], lesson: bytes) -> memoryview:
+    """The lesson is compressed by itself, so that its own writer need not unpack it."""
+    return memoryview(_ENCODER.encode((scores, memoryview(cramjam.lz4.compress_block(lesson)))))
+
+
+def unpack_body(body: bytes) -> tuple[list[Score], memoryview]:
+    return _BODY.decode(body)
+
+
+def unpack_lesson(compressed: memoryview) -> memoryview:
+    return memoryview(cramjam.lz4.decompress_block(compressed))
+
+
 def describe(value: bytes | None) -> dict[str, Any]:
     """A record for people to read, with its payloads as sizes and without the deployment's key."""
     record = decode(value)
@@ -146,6 +160,6 @@ def describe(value: bytes | None) -> dict[str, Any]:
         return {"record": "foreign", "size": len(value or b"")}
     fields = {name: field for name, field in msgspec.structs.asdict(record).items() if name != "key"}
     if isinstance(record, Segment) and record.progress:
-        fields["progress"] = {"offsets": record.progress.offsets, "marks": record.progress.marks}
+        fields["progress"] = msgspec.structs.asdict(record.progress)
     shown = {name: f"{len(field)} bytes" if isinstance(field, bytes) else field for name, field in fields.items()}
     return {"record": type(record).__name__.lower(), **msgspec.to_builtins(shown, str_keys=True)}

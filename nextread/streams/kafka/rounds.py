@@ -80,10 +80,6 @@ class Gatherer:
         self._offsets: dict[int, int] = {}
         self._moved: dict[int, Marks] = {}
 
-    @property
-    def waiting(self) -> bool:
-        return any(self._queues.values())
-
     def add(self, partition: int, offset: int, part: Part) -> None:
         self._queues[partition].append((offset, part))
         self._latest[partition] = part.round
@@ -113,6 +109,12 @@ class Gatherer:
         """The offsets and marks that have moved since the last call."""
         moved, self._offsets, self._moved = (self._offsets, self._moved), {}, {}
         return moved
+
+    def locate(self, position: int) -> tuple[str, int]:
+        """The source and offset of a view that was taken."""
+        sources = {source for marks in self._marks.values() for source in marks}
+        source = min(sources, key=lambda source: abs(position - first_position(source)))
+        return source, position - first_position(source)
 
     def _advance(self, partition: int, spans: Spans) -> Marks | None:
         """Move the marks, and return the old ones that reach into the spans.

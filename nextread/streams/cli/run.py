@@ -1,0 +1,74 @@
+"""`nextread run`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from nextread.errors import UserError
+from nextread.streams.cli.options import BrokerOption, ConfigOption, FormatOption, ModelsOption, PortOption, TopOption
+
+if TYPE_CHECKING:
+    from nextread.streams.config.settings import Settings
+
+
+def command(
+    files: Annotated[list[Path] | None, Argument(metavar="[FILE...]", help="More logs for --warm.")] = None,
+    warm: Annotated[
+        list[Path] | None,
+        Option("--warm", metavar="FILE...", help="Logs that a new deployment learns from before it joins the topics."),
+    ] = None,
+    config: ConfigOption = None,
+    broker: BrokerOption = None,
+    port: PortOption = None,
+    format: FormatOption = None,
+    models: ModelsOption = None,
+    top: TopOption = None,
+) -> None:
+    """Run one worker. Start more to share the load.
+
+    It creates the topics that are missing, but never an input topic that you named. SIGTERM or Ctrl-C hands its readers
+    over to the other workers.
+    """
+    import logging
+
+    import uvloop
+
+    from nextread.streams.config.load import load_settings
+
+    if files and not warm:
+        raise UserError(f"`run` reads Kafka topics. To learn from {files[0]} first, put --warm before it.")
+    overrides = {"kafka.broker": broker, "http.port": port, "format": format, "models": models, "top": top}
+    settings, logs = load_settings(config, overrides), None
+    if warm:
+        from nextread.streams.replay.files import Log
+
+        logs = Log([*warm, *(files or [])], settings)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("nextread").setLevel(logging.INFO)
+    uvloop.run(_work(settings, logs))
+
+
+async def _work(settings: "Settings", logs: Iterable[Any] | None) -> None:
+    import asyncio
+    import logging
+    import signal
+    from contextlib import suppress
+
+    from nextread.streams.engine.activity import Activity
+    from nextread.streams.kafka.worker import Worker
+    from nextread.streams.serving.server import serve
+
+    activity = Activity(settings)
+    worker = Worker(settings, activity)
+    server = await serve(settings, lambda: worker.engine, activity)
+    logging.getLogger("nextread").info("Listening at %s; the broker is %s.", server.url, settings.kafka.broker)
+    working = asyncio.create_task(worker.run(logs))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, lambda: working.cancelling() or working.cancel())
+    try:
+        with suppress(asyncio.CancelledError):
+            await working
+    finally:
+        await server.close()

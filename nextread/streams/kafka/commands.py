@@ -1,0 +1,58 @@
+"""`forget` and `withdraw`: sent on a topic, and confirmed by the report that the ingesting worker puts in the changelog."""
+
+import time
+from contextlib import closing
+from typing import Annotated
+
+import msgspec
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaError
+
+from nextread.errors import UserError
+from nextread.streams.config.kafka import Role
+from nextread.streams.config.settings import Settings
+from nextread.streams.events.articles import ArticleRecord
+from nextread.streams.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH
+from nextread.streams.kafka.clients import connection
+from nextread.streams.kafka.records import Report, decode
+from nextread.streams.kafka.topics import open_topics
+
+
+class Forget(msgspec.Struct):
+    """A record of `commands`. With no site, the reader is erased on all."""
+
+    forget: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+    site: Annotated[str, msgspec.Meta(max_length=MAX_SITE_LENGTH)] = ""
+
+
+def forget(settings: Settings, readers: list[str], site: str = "", timeout_s: float = 30) -> bool:
+    """Erase readers. False means that the request is on the broker, but no worker has confirmed it in time."""
+    return _send(settings, "commands", None, [Forget(reader, site) for reader in readers], timeout_s)
+
+
+def withdraw(settings: Settings, site: str, article: str, timeout_s: float = 30) -> bool:
+    """Take an article out of every list. False means what it does for `forget`."""
+    record = ArticleRecord(site, article, recommendable=False)
+    return _send(settings, "articles", f"{site}/{article}".encode(), [record], timeout_s)
+
+
+def _send(settings: Settings, role: Role, key: bytes | None, commands: list[msgspec.Struct], timeout_s: float) -> bool:
+    kafka = settings.kafka
+    topic, changelog = kafka.topic(role), TopicPartition(kafka.topic("changelog"), 0)
+    open_topics(kafka, {role: ("WRITE",), "changelog": ("READ",)})
+    try:
+        with closing(KafkaConsumer(**connection(kafka))) as consumer:
+            consumer.assign([changelog])
+            consumer.seek(changelog, consumer.end_offsets([changelog])[changelog])
+            with closing(KafkaProducer(**connection(kafka), acks="all")) as producer:
+                sent = [producer.send(topic, msgspec.json.encode(command), key) for command in commands]
+                waiting = {f"{topic}/{record.partition}": record.offset for record in (each.get(60) for each in sent)}
+            deadline = time.monotonic() + timeout_s
+            while waiting and time.monotonic() < deadline:
+                for record in consumer.poll(200).get(changelog, ()):
+                    if isinstance(report := decode(record.value), Report):
+                        done = {source.rpartition("/")[0]: mark for source, mark in report.done.items()}
+                        waiting = {name: offset for name, offset in waiting.items() if done.get(name, 0) <= offset}
+    except KafkaError as error:
+        raise UserError(f"The broker at {kafka.broker} failed a request: {error}. Try again.") from None
+    return not waiting

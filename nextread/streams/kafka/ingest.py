@@ -1,0 +1,197 @@
+"""Ingest: reads every input partition, merges them by time, and deals the views out to `views` in rounds."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from operator import attrgetter
+from typing import Any
+
+import faust
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.streams.events.decode import Decoder
+from nextread.streams.events.times import EARLIEST_MS
+from nextread.streams.events.views import FORGET, Views
+from nextread.streams.kafka import batches, warm
+from nextread.streams.kafka.changes import follow_articles, write_changes
+from nextread.streams.kafka.clocks import HOLD_MS, KEPT, REASONS, STAMP
+from nextread.streams.kafka.commands import Forget
+from nextread.streams.kafka.context import Context, Fault, now_ms
+from nextread.streams.kafka.inputs import Gaps, PatientDecoder
+from nextread.streams.kafka.merge import Merge
+from nextread.streams.kafka.reader import Partition, Reader
+from nextread.streams.kafka.replica import Replica
+from nextread.streams.kafka.rounds import Dealer, first_position
+
+ROUND_S = 0.015
+ROUND_RECORDS = 8_000
+MIN_QUOTA = 64
+MAX_UNCOUNTED = 40_000
+STALL_S = 20.0
+log = logging.getLogger("nextread")
+_VALUE, _OFFSET, _TIMESTAMP = attrgetter("value"), attrgetter("offset"), attrgetter("timestamp")
+
+
+class Ingest(faust.Service):  # type: ignore[misc]
+    """Runs on one worker at a time. Two at once would only repeat each other, which the marks undo."""
+
+    def __init__(self, context: Context, replica: Replica, decoder: Decoder, fail: Callable[[BaseException], None]) -> None:
+        super().__init__()
+        self._context, self._replica, self._fail = context, replica, fail
+        self._decoder = PatientDecoder(context, decoder)
+
+    @faust.Service.task  # type: ignore[untyped-decorator]
+    async def _ingest_views(self) -> None:
+        while True:
+            with closing(Pass(self._context, self._replica, self._decoder)) as one_pass:
+                await one_pass.run()
+            log.warning("Nothing that ingest sent was counted for %d s, so it sends all that again.", STALL_S)
+
+    @faust.Service.task  # type: ignore[untyped-decorator]
+    async def _ingest_articles(self) -> None:
+        await follow_articles(self._context, self._replica.ledger, self._decoder)
+
+    async def crash(self, reason: BaseException) -> None:
+        self._fail(reason)
+
+
+class Pass:
+    """Ingest from the lowest marks on. One round is in flight at a time, so each partition gets them with no holes."""
+
+    def __init__(self, context: Context, replica: Replica, decoder: PatientDecoder) -> None:
+        self._context, self._replica, self._decoder, self._ledger = context, replica, decoder, replica.ledger
+        kafka, origin = context.kafka, replica.ledger.origin
+        self._commands, self._views = kafka.topic("commands"), kafka.topic("views")
+        self._clicks = kafka.topic("clicks") if kafka.topic("clicks") != kafka.topic("impressions") else None
+        topics = [kafka.topic("impressions"), *filter(None, [self._clicks]), self._commands]
+        self._reader = Reader(context.cluster, topics, self._open_lane, Gaps(context, known=bool(self._ledger.marks)).skip)
+        self._lanes = self._reader.partitions
+        self._merge, self._dealer = Merge(), Dealer(origin.deployment, origin.partitions)
+        self._shares = np.zeros(0)  # of the recent views, by lane
+        self._counted, self._counted_at = 0, time.monotonic()
+
+    def close(self) -> None:
+        self._reader.close()
+        self._context.activity.lag.update(input=0, views=0)
+
+    async def run(self) -> None:
+        """Return only if the counting has stalled, as it does when records of `views` are lost."""
+        while await self._wait_for_room():
+            await self._reader.poll(HOLD_MS / 2000 if len(self._merge) else 1.0)
+            started = time.monotonic()
+            await self._draw()
+            behind = np.array([lane.behind and lane.topic != self._commands for lane in self._lanes], np.bool_)
+            await self._send(behind)
+            self._context.activity.lag["input"] = sum([lane.lag for lane in self._lanes]) + len(self._merge)
+            if not behind.any():
+                await asyncio.sleep(started + ROUND_S - time.monotonic())
+
+    def _open_lane(self, source: str) -> int:
+        self._dealer.sources.append(source)
+        self._dealer.sent.append(self._ledger.lowest_mark(source))
+        self._shares = np.append(self._shares, 0.0)
+        return self._dealer.sent[-1]
+
+    async def _wait_for_room(self) -> bool:
+        while True:
+            marks = list(map(self._ledger.lowest_mark, self._dealer.sources))
+            lanes = zip(self._lanes, self._dealer.sent, marks, strict=True)
+            uncounted = sum([sent - mark for lane, sent, mark in lanes if sent > mark and lane.leader is not None])
+            self._context.activity.lag["views"] = uncounted
+            if not uncounted or sum(marks) != self._counted:
+                self._counted, self._counted_at = sum(marks), time.monotonic()
+            if time.monotonic() > self._counted_at + STALL_S:
+                return False
+            if uncounted < MAX_UNCOUNTED:
+                return True
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._replica.next_change(), 1.0)
+
+    async def _draw(self) -> None:
+        """Top up each lane of the merge to its share of a round, so that all hold about the same stretch of time."""
+        ready = [(number, lane) for number, lane in enumerate(self._lanes) if lane.position < lane.fetched]
+        quotas = [ROUND_RECORDS] * len(self._lanes)
+        if sum([lane.fetched - lane.position for _, lane in ready]) + len(self._merge) > ROUND_RECORDS:
+            quotas = (MIN_QUOTA + self._shares * ROUND_RECORDS).astype(int).tolist()
+        waiting, records, counts = self._merge.waiting(len(self._lanes)), [], np.zeros(len(self._lanes), np.int64)
+        for number, lane in ready:
+            if lane.topic == self._commands:
+                await self._obey(number, lane)
+            elif quotas[number] > waiting[number]:
+                records += (taken := lane.take(quotas[number] - waiting[number]))
+                counts[number] = len(taken)
+        if records:
+            self._shares += (counts / len(records) - self._shares) / 2
+            await self._decode(records, np.arange(len(counts)).repeat(counts))
+
+    async def _decode(self, records: list[Any], lanes: NDArray[np.int64]) -> None:
+        stamps, values, sources = _stamp(records, lanes), list(map(_VALUE, records)), self._dealer.sources
+        clicks = np.array([lane.topic == self._clicks for lane in self._lanes])[lanes]
+        decoded = await self._decoder.events(values, clicks if clicks.any() else False, stamps["record_ms"])
+        if decoded.rejected:
+            await self._context.reject(
+                [Fault(why, detail, sources[lanes[at]], records[at].offset, values[at]) for at, why, detail in decoded.rejected]
+            )
+        if decoded.articles:
+            items = zip(decoded.article_sources, decoded.articles, strict=True)
+            changes = [(sources[lanes[at]], records[at].offset, article) for (at, _), article in items]
+            await write_changes(self._context, changes, {})
+        self._context.activity.ignored.update(decoded.ignored)
+        views = decoded.views
+        stamps = stamps if len(views) == len(stamps) else stamps.take(decoded.sources)
+        self._identify(views, stamps)
+        if self._ledger.warmed and (known := warm.learned(self._ledger.warmed, views)).any():
+            self._context.activity.ignored["warmed"] += int(known.sum())
+            views, stamps = views.take(~known), stamps.compress(~known)
+        self._merge.add(views, stamps)
+
+    def _identify(self, views: Views, stamps: NDArray[np.void]) -> None:
+        firsts = np.array(list(map(first_position, self._dealer.sources)), np.uint64)
+        views.rows["position"] = firsts[stamps["lane"]] + stamps["offset"].astype(np.uint64)
+        views.key_readers(self._ledger.origin.key)
+
+    async def _obey(self, number: int, lane: Partition) -> None:
+        """Commands do not wait for the merge. The engine treats a forgotten reader's older views as anonymous."""
+        records, rows, faults = [], [], []
+        for record in lane.take(ROUND_RECORDS):
+            try:
+                command = msgspec.json.decode(record.value or b"", type=Forget)
+                rows.append({"kind": FORGET, "site": command.site, "reader": command.forget})
+                records.append(record)
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                faults.append(Fault("bad_command", str(error), lane.source, record.offset, record.value))
+        if faults:
+            await self._context.reject(faults)
+        views, stamps, ends = Views.of(rows), _stamp(records, number), list(self._dealer.sent)
+        views.rows["ts"], ends[number] = stamps["record_ms"], lane.position
+        self._identify(views, stamps)
+        await self._deal(views, stamps, ends)
+
+    async def _send(self, behind: NDArray[np.bool_]) -> None:
+        ends = [lane.position for lane in self._lanes]
+        if ends == self._dealer.sent:
+            return
+        views, stamps = self._merge.take(behind, now_ms())
+        for lane, offset in self._merge.first_offsets().items():
+            ends[lane] = offset
+        await self._deal(views, stamps, ends)
+        if len(stamps) and stamps["state"].max() > KEPT:
+            for state, reason in REASONS.items():
+                self._context.activity.corrected[reason] += int((stamps["state"] == state).sum())
+
+    async def _deal(self, views: Views, stamps: NDArray[np.void], ends: list[int]) -> None:
+        for parts in self._dealer.deal(views, stamps, ends):
+            await self._context.cluster.write(self._views, {at: batches.single(part, "lz4") for at, part in enumerate(parts)})
+
+
+def _stamp(records: list[Any], lanes: NDArray[np.int64] | int) -> NDArray[np.void]:
+    stamps, now = np.zeros(len(records), STAMP), now_ms()
+    stamps["lane"], stamps["arrived_ms"] = lanes, now
+    stamps["offset"] = np.fromiter(map(_OFFSET, records), np.int64, len(records))
+    times = np.array(list(map(_TIMESTAMP, records)), np.float64)  # a record without a time gives None, so NaN
+    stamps["record_ms"] = np.where((times >= EARLIEST_MS) & (times < now), times, now)
+    return stamps

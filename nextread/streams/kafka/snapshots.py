@@ -1,0 +1,84 @@
+"""Writing a snapshot. A forked child sees the state as it was and packs it, so lists wait only for the fork."""
+
+import asyncio
+import gc
+import os
+import secrets
+import signal
+import traceback
+import warnings
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from itertools import chain
+
+import cramjam
+import msgspec
+
+from nextread.streams.kafka.context import Context, now_ms
+from nextread.streams.kafka.records import MAX_PIECE_BYTES, Chunk, Manifest
+from nextread.streams.kafka.replica import Replica
+
+
+async def write_chunks(context: Context, replica: Replica, *, warm: bool = False) -> Manifest:
+    """Write the state as it is now, and return the manifest that would make it count. All work must be sealed."""
+    ledger, snapshot, at_ms = replica.ledger, secrets.randbits(63), now_ms()
+    position, ahead = ledger.position, {claim: at for claim, at in replica.ahead.items() if claim in ledger.tenures}
+    packed = msgspec.msgpack.encode(ledger)
+    pieces = [packed[start : start + MAX_PIECE_BYTES] for start in range(0, len(packed), MAX_PIECE_BYTES)]
+    count = size = 0
+    async with aclosing(_compressed_in_child(chain(pieces, chain.from_iterable(_later(replica))))) as chunks:
+        async for data in chunks:
+            await context.append(Chunk(snapshot, count, data), "snapshot")
+            count, size = count + 1, size + len(data)
+    return Manifest(snapshot, position, len(pieces), count, size, at_ms, ahead, warm)
+
+
+def _later(replica: Replica) -> Iterable[Iterable[bytes]]:
+    yield replica.engine.snapshot()  # only once the child asks
+
+
+async def _compressed_in_child(chunks: Iterable[bytes]) -> AsyncGenerator[bytes]:
+    """Raises `OSError` if there is no memory to fork, or the child dies."""
+    read_end, write_end = os.pipe()
+    with open(read_end, "rb", buffering=0) as pipe:
+        try:
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the child takes no lock
+                child = os.fork()
+            if not child:
+                _serve_chunks(chunks, write_end)
+        finally:
+            os.close(write_end)
+        try:
+            stream = asyncio.StreamReader(2 * MAX_PIECE_BYTES)
+            transport, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(stream), pipe)
+            try:
+                while size := int.from_bytes(await stream.readexactly(4)):
+                    yield await stream.readexactly(size)
+            except asyncio.IncompleteReadError:
+                raise OSError("the process that copies the state has died, perhaps for lack of memory") from None
+            finally:
+                transport.close()
+        finally:
+            os.kill(child, signal.SIGKILL)
+            asyncio.get_running_loop().run_in_executor(None, os.waitpid, child, 0)
+
+
+def _serve_chunks(chunks: Iterable[bytes], descriptor: int) -> None:
+    try:
+        gc.disable()  # it would touch, and so copy, every page that holds an object
+        signal.set_wakeup_fd(-1)
+        # The sockets must not outlive a parent that is killed.
+        os.closerange(3, descriptor)
+        os.closerange(descriptor + 1, os.sysconf("SC_OPEN_MAX"))
+        os.nice(10)
+        with open(descriptor, "wb") as pipe:
+            for chunk in chunks:
+                data = cramjam.zstd.compress(chunk, level=1)
+                pipe.write(len(data).to_bytes(4) + bytes(data))
+            pipe.write(bytes(4))
+    except BrokenPipeError:
+        pass
+    except BaseException:
+        os.write(2, traceback.format_exc().encode())
+    finally:
+        os._exit(0)
