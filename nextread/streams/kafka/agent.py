@@ -20,6 +20,7 @@ from nextread.streams.kafka.clients import connection
 from nextread.streams.kafka.context import Restart
 
 LEAVE_S = 2.0
+FAUST_LOG = logging.getLogger("faust")
 # Partitions go round the members in the order of their names, so the oldest worker keeps partition 0, and so ingest.
 _CLIENT_ID = f"nextread-{time.time_ns() // 1_000_000}"
 
@@ -41,6 +42,8 @@ class _Thread(WorkerThread):  # type: ignore[misc]
 
 
 class _Consumer(driver.Consumer):  # type: ignore[misc]
+    logger = FAUST_LOG
+
     def _new_consumer_thread(self) -> Any:
         return driver.AIOKafkaConsumerThread(self, loop=self.loop, beacon=self.beacon, Worker=_Thread)
 
@@ -60,6 +63,8 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
 
 
 class _App(faust.App):  # type: ignore[misc]
+    logger = FAUST_LOG
+
     class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
         enable_kafka_producer = enable_web = enable_sensors = False
 
@@ -70,7 +75,9 @@ class _App(faust.App):  # type: ignore[misc]
 def _credentials(kafka: Kafka) -> Any:
     tls = connection(kafka).get("ssl_context")
     if sasl := kafka.sasl:
-        return faust.SASLCredentials(username=sasl.username, password=sasl.password, mechanism=sasl.mechanism, ssl_context=tls)
+        return faust.SASLCredentials(
+            username=sasl.username, password=sasl.password, mechanism=sasl.mechanism, ssl_context=tls
+        )
     return faust.SSLCredentials(tls) if tls else None
 
 

@@ -25,7 +25,7 @@ _MAX_OVERHEAD = 24  # bytes that a record adds to its key and value
 
 def _lz4(data: memoryview) -> Any:
     compressor = cramjam.lz4.Compressor(level=0, content_checksum=False, block_linked=False)  # as Kafka requires
-    compressor.compress(data)
+    compressor.compress(bytes(data))
     return compressor.finish()
 
 

@@ -54,7 +54,11 @@ def _witnessed_time(times: NDArray[np.int64], stamps: NDArray[np.void], row: int
 
 @kernel
 def correct(
-    times: NDArray[np.int64], stamps: NDArray[np.void], behind: NDArray[np.bool_], clocks: NDArray[np.int64], now_ms: int
+    times: NDArray[np.int64],
+    stamps: NDArray[np.void],
+    behind: NDArray[np.bool_],
+    clocks: NDArray[np.int64],
+    now_ms: int,
 ) -> None:
     """Check the views that are not yet, in place. A lane's rows are adjacent and in order.
 

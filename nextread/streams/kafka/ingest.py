@@ -17,6 +17,7 @@ from nextread.streams.events.decode import Decoder
 from nextread.streams.events.times import EARLIEST_MS
 from nextread.streams.events.views import FORGET, Views
 from nextread.streams.kafka import batches, warm
+from nextread.streams.kafka.agent import FAUST_LOG
 from nextread.streams.kafka.changes import follow_articles, write_changes
 from nextread.streams.kafka.clocks import HOLD_MS, KEPT, REASONS, STAMP
 from nextread.streams.kafka.commands import Forget
@@ -39,7 +40,11 @@ _VALUE, _OFFSET, _TIMESTAMP = attrgetter("value"), attrgetter("offset"), attrget
 class Ingest(faust.Service):  # type: ignore[misc]
     """Runs on one worker at a time. Two at once would only repeat each other, which the marks undo."""
 
-    def __init__(self, context: Context, replica: Replica, decoder: Decoder, fail: Callable[[BaseException], None]) -> None:
+    logger = FAUST_LOG
+
+    def __init__(
+        self, context: Context, replica: Replica, decoder: Decoder, fail: Callable[[BaseException], None]
+    ) -> None:
         super().__init__()
         self._context, self._replica, self._fail = context, replica, fail
         self._decoder = PatientDecoder(context, decoder)
@@ -68,7 +73,9 @@ class Pass:
         self._commands, self._views = kafka.topic("commands"), kafka.topic("views")
         self._clicks = kafka.topic("clicks") if kafka.topic("clicks") != kafka.topic("impressions") else None
         topics = [kafka.topic("impressions"), *filter(None, [self._clicks]), self._commands]
-        self._reader = Reader(context.cluster, topics, self._open_lane, Gaps(context, known=bool(self._ledger.marks)).skip)
+        self._reader = Reader(
+            context.cluster, topics, self._open_lane, Gaps(context, known=bool(self._ledger.marks)).skip
+        )
         self._lanes = self._reader.partitions
         self._merge, self._dealer = Merge(), Dealer(origin.deployment, origin.partitions)
         self._shares = np.zeros(0)  # of the recent views, by lane
@@ -134,7 +141,10 @@ class Pass:
         decoded = await self._decoder.events(values, clicks if clicks.any() else False, stamps["record_ms"])
         if decoded.rejected:
             await self._context.reject(
-                [Fault(why, detail, sources[lanes[at]], records[at].offset, values[at]) for at, why, detail in decoded.rejected]
+                [
+                    Fault(why, detail, sources[lanes[at]], records[at].offset, values[at])
+                    for at, why, detail in decoded.rejected
+                ]
             )
         if decoded.articles:
             items = zip(decoded.article_sources, decoded.articles, strict=True)
@@ -185,7 +195,9 @@ class Pass:
 
     async def _deal(self, views: Views, stamps: NDArray[np.void], ends: list[int]) -> None:
         for parts in self._dealer.deal(views, stamps, ends):
-            await self._context.cluster.write(self._views, {at: batches.single(part, "lz4") for at, part in enumerate(parts)})
+            await self._context.cluster.write(
+                self._views, {at: batches.single(part, "lz4") for at, part in enumerate(parts)}
+            )
 
 
 def _stamp(records: list[Any], lanes: NDArray[np.int64] | int) -> NDArray[np.void]:

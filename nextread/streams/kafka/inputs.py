@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.decode import Decoded, Decoder
-from nextread.streams.events.records import RegistryUnavailable
+from nextread.streams.events.registry import RegistryUnavailable
 from nextread.streams.kafka.context import Context
 from nextread.streams.kafka.reader import Partition
 
@@ -31,7 +31,9 @@ class Gaps:
             partition.position = partition.fetched = first
         elif partition.source not in self._truncated:
             self._truncated.add(partition.source)
-            self._alarms.gap(f"The broker cut {name} back from offset {wanted} to {end}. Records below the former are skipped.")
+            self._alarms.gap(
+                f"The broker cut {name} back from offset {wanted} to {end}. Records below the former are skipped."
+            )
 
 
 class PatientDecoder:
@@ -40,7 +42,9 @@ class PatientDecoder:
     def __init__(self, context: Context, decoder: Decoder) -> None:
         self._alarms, self._decoder = context.alarms, decoder
 
-    async def events(self, values: Sequence[bytes | None], clicks: NDArray[np.bool_] | bool, record_ms: NDArray[np.int64]) -> Decoded:
+    async def events(
+        self, values: Sequence[bytes | None], clicks: NDArray[np.bool_] | bool, record_ms: NDArray[np.int64]
+    ) -> Decoded:
         return await self._patiently(lambda: self._decoder.decode(values, clicks=clicks, record_ms=record_ms))
 
     async def article(self, record: Any) -> ArticleRecord:

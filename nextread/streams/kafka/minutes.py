@@ -94,7 +94,9 @@ class Minutes(msgspec.Struct):
         for name in changed:
             site = self.sites[name]
             oldest = site.latest - OPEN_MINUTES
-            site.sums = {key: sums for key, sums in site.sums.items() if key[2] >= oldest or (name, *key) in self.unsent}
+            site.sums = {
+                key: sums for key, sums in site.sums.items() if key[2] >= oldest or (name, *key) in self.unsent
+            }
         if len(self.sites) > MAX_SITES:
             for name in set(list(self.sites)[:-MAX_SITES]) - changed:
                 del self.sites[name]

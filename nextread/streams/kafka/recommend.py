@@ -154,7 +154,9 @@ class Recommender:
             self._seal_timer = asyncio.get_running_loop().call_later(SEGMENT_S, self.seal)
 
     def _output(self, whole: Round, answers: Answers) -> Output:
-        faults = [self._too_many_sites(whole, row) for row in (answers.outcomes["verdict"] == TOO_MANY_SITES).nonzero()[0]]
+        faults = [
+            self._too_many_sites(whole, row) for row in (answers.outcomes["verdict"] == TOO_MANY_SITES).nonzero()[0]
+        ]
         if not self._context.kafka.recommendations:
             return Output([], [], whole.record_ms, faults)
         rows, lists = answers.records()

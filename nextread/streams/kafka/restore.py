@@ -28,7 +28,9 @@ async def restore(context: Context, warm: Manifest | None = None) -> Replica:
         first, end = await cluster.bounds(context.changelog)
         try:
             if not end:
-                origin = Origin(secrets.randbits(63), secrets.randbits(63), partitions or context.kafka.partitions, now_ms())
+                origin = Origin(
+                    secrets.randbits(63), secrets.randbits(63), partitions or context.kafka.partitions, now_ms()
+                )
                 await context.append(origin)  # of workers that start together, the first one's counts
             warm = warm if warm and warm.position >= first else None
             replica = await (_from_snapshot(context, first, end, warm) if first or warm else _from_origin(context))

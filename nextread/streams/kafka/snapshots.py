@@ -50,7 +50,9 @@ async def _compressed_in_child(chunks: Iterable[bytes]) -> AsyncGenerator[bytes]
             os.close(write_end)
         try:
             stream = asyncio.StreamReader(2 * MAX_PIECE_BYTES)
-            transport, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(stream), pipe)
+            transport, _ = await asyncio.get_running_loop().connect_read_pipe(
+                lambda: asyncio.StreamReaderProtocol(stream), pipe
+            )
             try:
                 while size := int.from_bytes(await stream.readexactly(4)):
                     yield await stream.readexactly(size)

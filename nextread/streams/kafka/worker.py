@@ -101,7 +101,10 @@ class Worker:
 
     async def _learn(self, replica: Replica, logs: Logs) -> dict[str, warm.Edge]:
         engine, origin, edges, count = replica.engine, replica.ledger.origin, dict[str, warm.Edge](), 0
-        experiments, engine.experiments = engine.experiments, Experiments(self._context.settings)  # nobody saw these lists
+        experiments, engine.experiments = (
+            engine.experiments,
+            Experiments(self._context.settings),
+        )  # nobody saw these lists
         remaining = iter(logs)
         while (batch := await asyncio.to_thread(next, remaining, None)) is not None:
             if isinstance(batch, Views):
