@@ -11,10 +11,11 @@ from nextread.models.visit import CONTEXT_FIELDS, COUNTED_VIEWS, HISTORY, Visit
 from nextread.models.windows import Lane, Relation, Table, add, advance, drop_cells, make_room
 
 NEARBY_VIEWS = 5
-ROWS_A_SITE = 256 * CONTEXT_FIELDS
+CATEGORY_CODES = 512
+ROWS_A_SITE = 256 * CONTEXT_FIELDS + CATEGORY_CODES
 _MOST_CELLS_A_VIEW = 4 * (COUNTED_VIEWS + HISTORY)
 BY_SITE = {Relation.VIEWS, Relation.FOLLOWS, Relation.SESSIONS}
-BY_VALUE = {Relation.CONTEXT, Relation.CATEGORY}
+BY_VALUE = {Relation.CONTEXT}
 _TABLE = Table._numba_type_
 
 
@@ -50,8 +51,6 @@ class Counts(Struct):
         """Take back every count that involves an article marked in `doomed`."""
         for table in self.tables.values():
             relation, cells = table.layout[0].relation, table.cells.counts[: table.cells.slots.highest + 1]
-            if relation == Relation.CATEGORY:
-                continue
             marks = doomed[cells[:, TARGET]]
             if relation not in BY_SITE | BY_VALUE:
                 marks |= doomed[cells[:, OWNER]]
@@ -71,12 +70,8 @@ def context_row(site: int, field: int, code: int) -> int:
 
 @inline
 def category_code(category: int) -> int:
-    return category % (ROWS_A_SITE - 3) + 1
-
-
-@inline
-def category_row(site: int, category: int) -> int:
-    return site * ROWS_A_SITE + category_code(category)
+    """A category counts as one more field of the context, after the view's own."""
+    return category % (CATEGORY_CODES - 1) + 1 if category else 0
 
 
 @inner
@@ -126,6 +121,6 @@ def count_visit(counts: Counts, visit: Visit) -> None:
         for field in range(CONTEXT_FIELDS):
             if visit.context[field]:
                 _count(table, Relation.CONTEXT.value, visit, context_row(site, field, visit.context[field]), article)
-        source, target = visit.articles.rows[visit.before].category, visit.articles.rows[article].category
-        if source and target:
-            _count(table, Relation.CATEGORY.value, visit, category_row(site, source), category_code(target))
+        category = category_code(visit.articles.rows[visit.before].category)
+        if category:
+            _count(table, Relation.CONTEXT.value, visit, context_row(site, CONTEXT_FIELDS, category), article)

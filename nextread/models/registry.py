@@ -15,7 +15,7 @@ from nextread.models.model import Model, Options
 @cache
 def model_classes() -> dict[str, type[Model]]:
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        if not module.ispkg:
+        if module.name != "offline":  # the comparators need torch
             importlib.import_module(f"{__package__}.{module.name}")
     return {model.name: model for model in Model.__subclasses__()}
 

@@ -1,7 +1,7 @@
-"""Sliding windows over a table of counts. Each lane logs what it counted in 30 slices, and takes it back as they age.
+"""Sliding windows over a table of counts. Each lane logs what it counted in slices, and takes it back as they age.
 
-slices of a 30-minute lane    |10:01|10:02| ... |10:29|10:30 <- the site's clock
-At 10:31 the first one expires. So a window of length w holds between 29/30 of w and all of it, never more.
+Slices are aligned to the epoch. A window of length w holds 32 of them, each w / 31.5 long, of which the newest is
+still filling. So it is w long on average, and its old edge is never more than w / 63 from where it should be.
 """
 
 from enum import IntEnum
@@ -15,7 +15,7 @@ from nextread.models.jit import inline, inner, kernel, reserve
 from nextread.models.pools import release, resize, slots_left
 from nextread.models.structs import Ints, Layout, Longs, Records, Struct
 
-SLICES = 30
+SLICES = 32
 _COMPACT_FROM = 4096  # entries; a smaller slice is not worth merging
 _ENTRIES_A_CELL = 8  # the log's cap, against the table's
 
@@ -31,8 +31,7 @@ class Relation(IntEnum):
     COVISIT = 5  # article <-> any other of its session
     COREAD = 6  # article <-> any other of its reader's last 24
     INTER = 7  # article -> one in its reader's next session
-    CONTEXT = 8  # site, field and value -> article, as a later view of a session
-    CATEGORY = 9  # site and category -> the next view's category
+    CONTEXT = 8  # site, field and value (or the last article's category) -> the session's next article
 
 
 class Lane(NamedTuple):
@@ -63,7 +62,7 @@ class Table(Struct):
 
     def __init__(self, cells: Cells, lanes: tuple[Lane, ...], *, sites: int) -> None:
         self.cells, self.layout = cells, lanes
-        self.lanes = np.array([(lane.relation, lane.window_ms // SLICES) for lane in lanes], _LANE)
+        self.lanes = np.array([(lane.relation, 2 * lane.window_ms // (2 * SLICES - 1)) for lane in lanes], _LANE)
         self.heads = reserve((sites + 1, len(lanes)), _HEAD)
         self.slices = reserve((sites + 1, len(lanes), SLICES), _SLICE)
         self.due_ms = np.zeros(sites + 1, np.int64)

@@ -46,7 +46,7 @@ def digest(state: State, directory: Directory) -> dict[str, int]:
                     if lane.relation in BY_VALUE
                     else keys[rows]
                 )
-                targets = targets if lane.relation == Relation.CATEGORY else keys[targets]
+                targets = keys[targets]
                 checksum += int((((rows | 1) * (targets | 1) >> 8) * amounts).sum()) * text_key(f"{name} {number}")
                 total += int(amounts.sum())
         summary[f"{lane}: total"], summary[f"{lane}: checksum"] = total, checksum % (1 << 53)

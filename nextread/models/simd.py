@@ -1,0 +1,123 @@
+"""Sixteen floats at a time, for kernels. LLVM splits them into whatever registers the processor has.
+
+Vectors add, subtract, multiply and divide with each other and with numbers. Offsets count items from an array's start,
+whatever its shape, and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+WIDTH = 16
+Vector = Any
+
+_FLOATS, _INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
+_HALVES = ir.VectorType(ir.IntType(16), WIDTH)  # bfloat16: a float's upper half
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_VECTOR = _VectorType("float32x16")
+extending.register_model(_VectorType)(lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _FLOATS))
+
+
+def _vector(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if kind == _VECTOR:
+        return value
+    number = context.cast(builder, value, kind, types.float32)
+    first = builder.insert_element(_FLOATS(ir.Undefined), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INTS(None))
+
+
+def _operation(build: Callable[..., Any], result: Any = _VECTOR) -> Any:
+    """Make a kernel function of `build(builder, *vectors)`, for up to three vectors or numbers."""
+
+    def typed(*kinds: Any) -> Any:
+        def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+            return build(builder, *(_vector(context, builder, *pair) for pair in zip(kinds, values, strict=True)))
+
+        return result(*kinds), generate
+
+    by_arguments = (lambda _, a: typed(a), lambda _, a, b: typed(a, b), lambda _, a, b, c: typed(a, b, c))
+    return extending.intrinsic(by_arguments[build.__code__.co_argcount - 2])
+
+
+def _call(builder: Any, name: str, *vectors: Any) -> Any:
+    kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v16f32"), vectors)
+
+
+def _total(builder: Any, vector: Any) -> Any:
+    for half in (8, 4, 2, 1):
+        vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, _INTS([at ^ half for at in range(WIDTH)])))
+    return builder.extract_element(vector, ir.IntType(32)(0))
+
+
+def _log2(builder: Any, vector: Any) -> Any:
+    """A float's bits, read as an integer, are its logarithm: exact at powers of two, and straight between them."""
+    bits = builder.sitofp(builder.sub(builder.bitcast(vector, _INTS), _INTS(127 << 23)), _FLOATS)
+    return builder.fmul(bits, _FLOATS(2.0**-23))
+
+
+splat = _operation(lambda _builder, number: number)
+fma = _operation(lambda builder, left, right, addend: _call(builder, "fmuladd", left, right, addend))
+sqrt = _operation(lambda builder, vector: _call(builder, "sqrt", vector))
+where_positive = _operation(
+    lambda builder, test, vector: builder.select(builder.fcmp_ordered(">", test, _FLOATS(0.0)), vector, _FLOATS(0.0))
+)
+rough_log2 = _operation(_log2)
+total = _operation(_total, types.float32)
+
+
+def _overload(symbols: tuple[Any, ...], instruction: str) -> None:
+    operation = _operation(lambda builder, left, right: getattr(builder, instruction)(left, right))
+    for symbol in symbols:
+        extending.overload(symbol, jit_options={"_nrt": False, "forceinline": True})(
+            lambda left, right: (lambda left, right: operation(left, right)) if _VECTOR in (left, right) else None
+        )
+
+
+_overload((operator.add, operator.iadd), "fadd")
+_overload((operator.sub, operator.isub), "fsub")
+_overload((operator.mul, operator.imul), "fmul")
+_overload((operator.truediv,), "fdiv")
+
+
+def _pointer(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    data = context.make_array(kinds[0])(context, builder, values[0]).data
+    kind = {types.float32: _FLOATS, types.int32: _INTS, types.uint16: _HALVES}[kinds[0].dtype]
+    return builder.bitcast(builder.gep(data, [context.cast(builder, values[1], kinds[1], types.int64)]), kind.as_pointer())
+
+
+def _load(_typing: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        loaded = builder.load(_pointer(context, builder, signature.args, values), align=2)
+        if loaded.type == _HALVES:
+            return builder.bitcast(builder.shl(builder.zext(loaded, _INTS), _INTS(16)), _FLOATS)
+        return builder.sitofp(loaded, _FLOATS) if loaded.type == _INTS else loaded
+
+    return _VECTOR(array, offset), generate
+
+
+def _store(_typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value = values[2]
+        if array.dtype == types.uint16:
+            rounded = builder.add(builder.bitcast(value, _INTS), _INTS(1 << 15))
+            value = builder.trunc(builder.lshr(rounded, _INTS(16)), _HALVES)
+        builder.store(value, _pointer(context, builder, signature.args, values), align=2)
+        return context.get_dummy_value()
+
+    return types.none(array, offset, vector), generate
+
+
+load = extending.intrinsic(_load)
+"""`load(array, offset)` reads float32, int32, or bfloat16 kept as uint16."""
+store = extending.intrinsic(_store)
+"""`store(array, offset, vector)` writes float32, or bfloat16 kept as uint16."""
