@@ -189,7 +189,7 @@ def test_a_page_known_only_by_its_url_needs_ten_readers():
 )
 def test_a_url_on_a_foreign_host_is_never_listed(told_by, url, own):
     site = "daily.example" if told_by == "site name" else SITE
-    catalogue = make(hosts=("www.daily.example", "sport.daily.example") if told_by == "hosts" else ())
+    catalogue = make(hosts=("www.daily.example",) if told_by == "hosts" else ())
     view(catalogue, "first", url=url, site=site)
     if told_by == "catalogue":
         put(catalogue, "a", url=STORM)

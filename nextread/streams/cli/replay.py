@@ -67,6 +67,7 @@ def command(
 
     engine, log = Engine(settings), Log(files, settings, site=site, sample=share)
     scoring = Scoring(from_ms=from_ms, freeze=freeze, min_views=min_views, last_only=last_only)
+    log.load()  # a faulty log fails here, before an earlier run's lists are written over
     if articles:
         engine.update_articles(read_articles(articles, settings))
     if report:
@@ -92,6 +93,8 @@ def command(
         from nextread.streams.replay.tables import plain_console, print_result
 
         print_result(plain_console(), result)
+    for reason, example in log.examples.items():
+        _warn(f"{log.rejected[reason]:,} rejected as {reason}. The first: {example}")
     if articles and (strangers := engine.clocks().keys() - engine.catalogue.sites()):
         _warn(f"{articles} has no article of the site {min(strangers)!r}; a record names its site in `site`.")
     _explain_no_cases(result, from_ms, max(engine.clocks().values(), default=0))

@@ -26,7 +26,7 @@ def _domain(host: str) -> str:
 
 
 class Hosts:
-    """The hosts that the site lists.
+    """The hosts that the site lists, with their subdomains.
 
     If it lists none: the domains of its catalogue's URLs, and of its own name if pages are viewed there.
     Failing both, its home: the domain on which most of its first pages were viewed.
@@ -34,7 +34,7 @@ class Hosts:
 
     def __init__(self, site: str, listed: tuple[str, ...]) -> None:
         self._name = plain_host(site)
-        self._listed = set(map(plain_host, listed))
+        self._listed = tuple(f".{plain_host(host)}" for host in listed)
         self._pages: Counter[str] = Counter()
         self.catalogued: set[str] = set()
         self.home = ""
@@ -44,7 +44,7 @@ class Hosts:
         if not host:
             return bool(_PATH.match(url))
         if self._listed:
-            return host in self._listed
+            return f".{host}".endswith(self._listed)
         domain, named = _domain(host), _domain(self._name)
         if named in self._pages:
             return domain == named or domain in self.catalogued

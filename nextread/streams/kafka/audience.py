@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from nextread.errors import UserError
-from nextread.streams.config.kafka import Kafka
+from nextread.streams.config.kafka import Kafka, Role
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.kafka.clients import connection
 from nextread.streams.kafka.topics import Rights, open_topics
@@ -52,7 +52,8 @@ async def play(kafka: Kafka, audience: Audience) -> None:
 
 
 async def _send(kafka: Kafka, producer: Any, stretch: Stretch) -> None:
-    records = [("articles", f"{record.site}/{record.article}", record) for record in stretch.articles]
+    records: list[tuple[Role, str, object]] = []
+    records += [("articles", f"{record.site}/{record.article}", record) for record in stretch.articles]
     records += [("clicks" if "list" in event else "impressions", event["reader"], event) for event in stretch.events]
     sent = [
         await producer.send(kafka.topic(role), msgspec.json.encode(value), key.encode()) for role, key, value in records

@@ -17,7 +17,8 @@ Rows = NDArray[np.intp]
 def _readers_on_sites(answers: Answers, rows: Rows) -> NDArray[np.uint64]:
     """A hash of each row's reader and site; 0 is anonymous."""
     sites = answers.outcomes["site"][rows].astype(np.uint64)
-    return answers.views.rows["reader_key"][rows] * (2 * sites + 1) * _ODD
+    readers: NDArray[np.uint64] = answers.views.rows["reader_key"][rows]
+    return readers * (2 * sites + 1) * _ODD
 
 
 class Coverage:
