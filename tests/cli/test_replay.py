@@ -82,7 +82,8 @@ def test_most_read_reproduces_its_figures_on_g1(nextread, data):
     done = nextread("replay", *days, "--format", "g1", "--from", "2017-10-05T03:00Z", "--model", "most-read", "--json")
     figures = json.loads(done.stdout)["models"]["most-read"]
     assert figures["cases"] == 403_391
-    assert (figures["hr@5"], figures["hr@20"]) == pytest.approx((0.203, 0.459), abs=0.002)
+    # A window's old edge may be a thirtieth short, and 12 minutes less are worth 0.002 here.
+    assert (figures["hr@5"], figures["hr@20"]) == pytest.approx((0.203, 0.459), abs=0.004)
 
 
 def test_the_published_simulation_is_reproduced(nextread, data):

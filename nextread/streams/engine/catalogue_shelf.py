@@ -68,6 +68,9 @@ class Shelf:
 
     def update(self, record: ArticleRecord) -> list[str]:
         name = record.article
+        if record == ArticleRecord(record.site, name, category=record.category) and self._is_new(name):
+            self.entries[name] = bare_entry(record.category or None)  # the short way, for an archive of categories
+            return [name]
         by_url = is_url(name)
         alias = self._alias(name) if by_url else name
         article = self._articles.get(alias, name)
@@ -92,12 +95,11 @@ class Shelf:
         touched += self._also_at.get(article, ())
         return touched
 
+    def _is_new(self, name: str) -> bool:
+        return not (name in self.entries or name in self._articles or name in self.lapsed or "://" in name)
+
     def _merge(self, article: str, changes: dict[str, Any]) -> None:
-        entry = self.entries.pop(article, None)
-        if entry is None and changes.keys() <= {"category"}:
-            self.entries[article] = bare_entry(changes.get("category"))
-        else:
-            self.entries[article] = msgspec.structs.replace(entry or bare_entry(None), **changes)
+        self.entries[article] = msgspec.structs.replace(self.entries.pop(article, bare_entry(None)), **changes)
         self.lapsed.discard(article)
 
     def add_url(self, article: str, url: str) -> None:
