@@ -40,3 +40,6 @@ ArticlesOption = Annotated[
     Path | None, Option("--articles", metavar="FILE", help="A catalogue: titles, categories and times of articles.")
 ]
 ReportOption = Annotated[Path | None, Option("--report", metavar="OUT.html", help="Write a report with plots.")]
+WaitOption = Annotated[
+    int, Option("--wait", metavar="SECONDS", min=0, help="How long to wait for a worker to confirm; then exit 1.")
+]

@@ -1,14 +1,22 @@
 """Reads a topic from the side: with no group, so that no consumer is disturbed."""
 
+import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from nextread.errors import UserError
 from nextread.streams.config.kafka import Kafka
 from nextread.streams.kafka.clients import connection
+from nextread.streams.kafka.topics import open_by_name
+
+
+class _Minute(msgspec.Struct):
+    site: str
 
 
 async def tail(
@@ -59,3 +67,20 @@ async def _between(consumer: Any, starts: dict[Any, int], ends: dict[Any, int]) 
 def _by_time(shares: dict[Any, list[Any]]) -> list[Any]:
     records = [record for share in shares.values() for record in share]
     return sorted(records, key=lambda record: (record.timestamp, record.partition, record.offset))
+
+
+def recent_sites(kafka: Kafka) -> set[str]:
+    """The sites in the latest records of `metrics`; none if we may not read them."""
+
+    async def read(topic: str, partitions: int) -> list[Any]:
+        return [each async for some in tail(kafka, topic, partitions, last=10_000, follow=False) for each in some]
+
+    try:
+        records = asyncio.run(read(kafka.topic("metrics"), open_by_name(kafka, kafka.topic("metrics"))))
+    except UserError:
+        return set()
+    sites = set()
+    for record in records:
+        with suppress(ValueError, RecursionError):
+            sites.add(msgspec.json.decode(record.value or b"", type=_Minute).site)
+    return sites

@@ -1,0 +1,75 @@
+"""The views that every contender gets, and the hit rate of its lists."""
+
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from nextread.durations import HOUR_MS, MINUTE_MS
+from nextread.streams.replay.simulation import Newsroom
+
+G1 = Path(__file__).resolve().parents[2] / "shared" / "data" / "g1"
+G1_COLUMNS = {
+    "user_id": "reader",
+    "click_article_id": "article",
+    "click_timestamp": "ts",
+    "click_deviceGroup": "device",
+    "click_os": "os",
+    "click_region": "region",
+    "click_referrer_type": "referrer",
+}
+SCHEMA = pa.schema({name: pa.int64() if name == "ts" else pa.string() for name in ("site", *G1_COLUMNS.values())})
+
+
+class Listed(msgspec.Struct, gc=False):
+    reader: str
+    ts: int
+    items: list[str]
+
+
+def load_views(g1, count):
+    """`count` views in time order: of G1 if its folder is there, else simulated.
+
+    A reader's repeats of an article or a time are left out, so that every contender owes exactly one list a view.
+    """
+    views = _read_g1(g1) if g1.is_dir() else _simulate(count)
+    views = views.append_column("row", pa.array(np.arange(len(views))))
+    for repeated in ("article", "ts"):
+        first = views.group_by(["reader", repeated]).aggregate([("row", "min")])["row_min"]
+        views = views.filter(np.isin(views["row"], first))
+    if len(views) < count:
+        raise SystemExit(f"These sizes need {count:,} views, and the log has {len(views):,}; choose smaller ones.")
+    return views.drop_columns("row").slice(0, count).combine_chunks()
+
+
+def _read_g1(folder):
+    options = csv.ConvertOptions(include_columns=list(G1_COLUMNS))
+    files = sorted(folder.glob("clicks*.csv*"))
+    views = pa.concat_tables(csv.read_csv(path, convert_options=options) for path in files).rename_columns(G1_COLUMNS)
+    views = views.add_column(0, "site", pa.repeat("g1", len(views))).cast(SCHEMA)
+    return views.filter(pa.compute.field("reader") != "0").sort_by("ts")  # as a native event, reader 0 is anonymous
+
+
+def _simulate(count):
+    newsroom, hours = Newsroom(views_an_hour=20_000), []
+    while sum(map(len, hours)) < count * 1.5:
+        hours.append(pa.Table.from_pylist(newsroom.advance(HOUR_MS).events, SCHEMA))
+    return pa.concat_tables(hours)
+
+
+def encode(views):
+    return [msgspec.json.encode(view) for batch in views.to_batches(50_000) for view in batch.to_pylist()]
+
+
+def hit_rate(views, values):
+    """The share of views, after a session's first, that were in the list made at the view before."""
+    lists = {(each.reader, each.ts): each.items for each in map(msgspec.json.Decoder(Listed).decode, values)}
+    latest_ms, cases, hits = {}, 0, 0
+    for reader, article, ts in zip(*(views[name].to_pylist() for name in ("reader", "article", "ts")), strict=True):
+        if reader in latest_ms and ts - latest_ms[reader] <= 30 * MINUTE_MS:
+            cases += 1
+            hits += article in lists[reader, latest_ms[reader]]
+        latest_ms[reader] = ts
+    return hits / cases

@@ -1,0 +1,152 @@
+"""One contender's turn: a cold backlog, a warm-up, a timed backlog, steady rates, and silence."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from benchmarks.traffic import hit_rate
+from nextread.streams.config.kafka import Kafka
+from nextread.streams.kafka.clients import connection
+from nextread.streams.kafka.sender import Sender
+
+PARTITIONS = 4
+STEADY, PEAK = 2_000, 20_000
+SETTLE_S = 4  # at each rate, before latency is measured
+TICK_S = 0.002
+STEP = 500
+PATIENCE_S = 180
+
+
+@dataclass
+class Sizes:
+    backlog: int
+    warm: int
+    timed: int
+    seconds: int
+    idle: int
+
+    @property
+    def views(self):
+        return self.backlog + self.warm + self.timed + (STEADY + PEAK) * (self.seconds and self.seconds + SETTLE_S)
+
+
+@dataclass
+class Result:
+    hit_rate: float | None = None
+    cpu_us: float | None = None
+    views_s: float | None = None
+    memory_mb: float | None = None
+    idle_percent: float | None = None
+    rates: dict[int, dict] = field(default_factory=dict)  # p50_ms, p99_ms, cpu_us, snapshots, offered
+
+
+class Answer(msgspec.Struct, gc=False, frozen=True):
+    reader: str
+    ts: int
+
+
+class Trial:
+    def __init__(self, address, contender, views, values):
+        self._kafka, self._contender, self._views, self._values = Kafka(broker=address), contender, views, values
+        self._outputs = [TopicPartition("recommendations", number) for number in range(PARTITIONS)]
+        self._sent = 0
+
+    async def run(self, sizes):
+        contender, result = self._contender, Result()
+        async with Sender(self._kafka, {"impressions": PARTITIONS}) as self._sender, self._consumer() as self._watcher:
+            await self._flood(sizes.backlog)
+            await asyncio.to_thread(contender.start, self._kafka.broker)
+            await self._drain()
+            result.hit_rate = hit_rate(self._views.slice(0, sizes.backlog), await self._read_all())
+
+            await self._flood(round(sizes.warm * contender.share))
+            await self._drain()
+            timed, cpu_s, started = round(sizes.timed * contender.share), contender.cpu_s(), time.monotonic()
+            await self._flood(timed)
+            await self._drain()
+            result.views_s = timed / (time.monotonic() - started)
+            await asyncio.sleep(0.5)  # what follows the last list, such as a commit, is part of the job
+            result.cpu_us, result.memory_mb = (contender.cpu_s() - cpu_s) / timed * 1e6, contender.memory_mb()
+
+            if sizes.idle:
+                await asyncio.sleep(2)
+                cpu_s = contender.cpu_s()
+                await asyncio.sleep(sizes.idle)
+                result.idle_percent = (contender.cpu_s() - cpu_s) / sizes.idle * 100
+
+            for rate in (STEADY, PEAK):
+                if sizes.seconds and rate < result.views_s:
+                    if rate == PEAK:
+                        await asyncio.to_thread(contender.before_peak, self._kafka.broker)
+                    await self._hold(rate, SETTLE_S)
+                    result.rates[rate] = await self._hold(rate, sizes.seconds)
+        return result
+
+    def _consumer(self):
+        return AIOKafkaConsumer(**connection(self._kafka), auto_offset_reset="earliest", fetch_max_wait_ms=100)
+
+    async def _send(self, count):
+        """With no keys, in turn to each partition."""
+        values = self._values[self._sent : self._sent + count]
+        self._sent += count
+        await self._sender.events("impressions", values, np.zeros(count, np.uint64))
+
+    async def _flood(self, count):
+        for start in range(0, count, STEP):
+            await self._send(min(STEP, count - start))
+            await self._sender.confirm()
+
+    async def _drain(self):
+        """Wait until every view has its list."""
+        done, moved = 0, time.monotonic()
+        while (count := sum((await self._watcher.end_offsets(self._outputs)).values())) < self._sent:
+            self._contender.check()
+            if count > done:
+                done, moved = count, time.monotonic()
+            if time.monotonic() - moved > PATIENCE_S:
+                raise SystemExit(f"Only {count:,} lists came for {self._sent:,} views.")
+            await asyncio.sleep(0.025)
+        if count > self._sent:
+            raise SystemExit(f"{count:,} lists came for {self._sent:,} views, so some work was done twice.")
+
+    async def _read_all(self):
+        values = []
+        async with self._consumer() as consumer:
+            consumer.assign(self._outputs)
+            await self._receive(consumer, self._sent, values, [])
+        return values
+
+    async def _receive(self, consumer, count, values, times):
+        while len(values) < count:
+            for records in (await consumer.getmany(timeout_ms=1_000)).values():
+                values += [record.value for record in records]
+                times += [time.monotonic()] * len(records)
+
+    async def _hold(self, rate, seconds):
+        """Latency runs from handing a view to the producer until a consumer has its list."""
+        first, count, contender = self._sent, rate * seconds, self._contender
+        sent_at, values, received_at = np.empty(count), [], []
+        async with self._consumer() as consumer:
+            consumer.assign(self._outputs)
+            for partition, end in (await consumer.end_offsets(self._outputs)).items():
+                consumer.seek(partition, end)
+            receiving = asyncio.create_task(self._receive(consumer, count, values, received_at))
+            snapshots, cpu_s, started = contender.snapshots(), contender.cpu_s(), time.monotonic()
+            while (done := self._sent - first) < count:
+                await asyncio.sleep(TICK_S)
+                due = min(count, int((time.monotonic() - started) * rate))
+                sent_at[done:due] = time.monotonic()
+                await self._send(due - done)
+            offered = count / (time.monotonic() - started)
+            await self._drain()
+            await receiving
+            cpu_us = (contender.cpu_s() - cpu_s) / count * 1e6
+        decode = msgspec.json.Decoder(Answer).decode
+        row_of = {decode(value): row for row, value in enumerate(self._values[first : self._sent])}
+        p50, p99 = np.percentile(np.array(received_at) - sent_at[[row_of[decode(each)] for each in values]], [50, 99])
+        taken = None if snapshots is None else contender.snapshots() - snapshots
+        return {"p50_ms": p50 * 1e3, "p99_ms": p99 * 1e3, "cpu_us": cpu_us, "snapshots": taken, "offered": offered}

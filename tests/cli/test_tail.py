@@ -1,0 +1,61 @@
+import json
+import subprocess
+import sys
+from contextlib import closing
+
+from kafka import KafkaProducer
+
+
+def test_the_latest_committed_records_of_all_partitions_come_in_time_order(nextread, broker, kafka):
+    topic = kafka.topic("impressions")
+    broker.create(topic, 3)
+    with closing(KafkaProducer(bootstrap_servers=broker.address, transactional_id=kafka.prefix)) as producer:
+        producer.init_transactions()
+        for numbers, end in ((range(6), producer.commit_transaction), (range(6, 30), producer.abort_transaction)):
+            producer.begin_transaction()
+            for n in numbers:
+                producer.send(topic, b"%d" % n, partition=n % 2, timestamp_ms=4_000_000_000 * 400 + n).get()
+            end()
+    broker.read(topic, at_least=34)  # with the markers
+
+    assert nextread("tail", "impressions", "-n", 3, "--json").stdout.split() == ["3", "4", "5"]
+    assert sorted(nextread("tail", topic, "--all", "--json").stdout.split()) == list("012345")
+
+
+def test_any_record_is_one_harmless_line(nextread, broker, kafka):
+    topic = kafka.topic("recommendations")
+    broker.create(topic)
+    listed = {"reader": "r1", "ts": 1_798_797_600_000, "items": list("abcdefg"), "scores": [0.123456]}
+    values = [listed, {"title": "a\n\x1b[2Jb"}, b"\xff\x00", None, b"[" * 5_000, b""]
+    broker.produce(topic, values, key="daily/a1", compression_type="zstd")
+
+    lines = [line.split("  ", 2)[2] for line in nextread("tail", "recommendations").stdout.splitlines()]
+
+    assert lines == [
+        "reader=r1 ts=2027-01-01T10:00:00Z items=[a, b, c, d, e, +2 more] scores=[0.1235]",
+        r"title='a\n\x1b[2Jb'",
+        r"'\\xff\x00'",
+        "tombstone of daily/a1",
+        "[" * 200 + "...",
+        "''",
+    ]
+
+
+def test_following_prints_new_records_as_they_come(broker, kafka):
+    topic = kafka.topic("metrics")
+    broker.create(topic)
+    broker.produce(topic, [{"cases": 1}])
+    with subprocess.Popen([sys.executable, "-m", "nextread", "tail", topic, "-f", "--json"], stdout=-1) as tail:
+        try:
+            assert json.loads(tail.stdout.readline()) == {"cases": 1}
+            broker.produce(topic, [{"cases": 2}])
+            assert json.loads(tail.stdout.readline()) == {"cases": 2}
+        finally:
+            tail.kill()
+
+
+def test_a_misspelled_topic_is_not_created(nextread, broker, kafka):
+    broker.create(kafka.topic("metrics"))
+
+    assert f"Did you mean `{kafka.prefix}metrics`" in nextread("tail", kafka.prefix + "metric", code=2).stderr
+    assert broker.topics(kafka.prefix) == [kafka.topic("metrics")]
