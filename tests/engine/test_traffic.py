@@ -23,6 +23,7 @@ BATCHES = st.lists(st.tuples(st.sampled_from(MODELS), st.lists(ROWS, max_size=6)
 def batch_of(model, rows):
     outcomes = np.zeros(len(rows), OUTCOME)
     outcomes["verdict"] = [verdict for _, _, (verdict, _) in rows]
+    outcomes["credited"] = [rank == 5 or verdict == RELOAD for _, _, (verdict, rank) in rows]
     return SimpleNamespace(
         views=Views.of([{"site": site, "ts": (START + step) * STEP_MS} for site, step, _ in rows]),
         outcomes=outcomes,
@@ -41,6 +42,7 @@ def test_sums_equal_plain_counts_however_the_batches_wait(batches):
                 sums.settle()
         for site, step, (verdict, rank) in rows:
             plain[site, "views", step] += verdict != RELOAD
+            plain[site, "clicks", step] += rank == 5 or verdict == RELOAD
             for column, counted in enumerate((rank >= 0, 1 <= rank <= 5, 1 <= rank <= 20)):
                 plain[site, (model, column), step] += counted
     totals.settle()
@@ -49,6 +51,7 @@ def test_sums_equal_plain_counts_however_the_batches_wait(batches):
         last = max((step for (name, _, step), count in plain.items() if name == site and count), default=0)
         recent = history.recent(site, (START + last) * STEP_MS)
         found = {"views": (totals.verdicts[number, [VIEW, LATE]].sum(), recent.views)}
+        found["clicks"] = totals.clicks[number, 0], recent.clicks
         for model, scores in recent.scores.items():
             found |= {(model, at): (totals.scores[model][at, number], counts) for at, counts in enumerate(scores)}
         for what, (total, counts) in found.items():

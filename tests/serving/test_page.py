@@ -40,12 +40,14 @@ def test_the_page_shows_the_engines_figures(daily, page):
         expect(page.locator("#models b")).to_have_text([f"{rate:.1%}" for rate in rates])
     expect(page.locator("#accuracy path.line")).to_have_count(2)
     expect(page.locator("#figures")).to_contain_text(f"{len(daily.answers.records()[0]):,} in the last hour")
-    most_read = daily.call(daily.engine.most_read, "daily", 8)
+    most_read = daily.call(daily.engine.most_read, "daily", 10)
     expect(page.locator("#most-read small")).to_have_text([f"{count:,}" for _, count in most_read])
     [experiment] = daily.call(daily.engine.experiments.report)
     for row, variant in zip(page.locator(".variant").all(), experiment.variants, strict=True):
         expect(row).to_contain_text(f"{variant.name}Readers{variant.readers:,}Views{variant.views:,}")
-    expect(page.locator(".variant").last).to_contain_text(re.compile(r"% to .*%: "))
+    difference = experiment.variants[1].views_per_session_difference
+    interval = f"{difference.low:+.2f} to {difference.high:+.2f} views".replace("-", "\N{MINUS SIGN}")
+    expect(page.locator(".variant").last).to_contain_text(interval)
     page.locator("#traffic").hover()
     expect(page.locator("#traffic .reading")).to_have_count(2)
 
@@ -54,14 +56,14 @@ def test_choosing_a_story_shows_where_its_readers_go_and_a_list_with_reasons(dai
     def titles(articles):
         return [daily.engine.catalogue.entry("daily", article).title for article in articles]
 
-    article, _ = daily.call(daily.engine.most_read, "daily", 8)[2]
+    article, _ = daily.call(daily.engine.most_read, "daily", 10)[2]
     page.goto(daily.server.url)
     page.locator("#most-read button").nth(2).click()
     expect(page.locator("#origin b")).to_have_text(titles([article]))
     expect(page.locator("#successors .title")).to_have_text(
-        titles(dict(daily.call(daily.engine.successors, "daily", article, 8)))
+        titles(dict(daily.call(daily.engine.successors, "daily", article, 10)))
     )
-    expect(page.locator("#list .title")).to_have_text(titles(daily.listed(site="daily", article=article, n=6)))
+    expect(page.locator("#list .title")).to_have_text(titles(daily.listed(site="daily", article=article, n=5)))
     expect(page.locator("#list .reason").first).to_contain_text("went on to this")
 
     page.locator("summary").click()
@@ -107,7 +109,7 @@ def test_users_text_stays_text_and_fits_a_phone(served, daily, page):
     assert page.evaluate("document.documentElement.scrollWidth") == 340
 
     page.goto(daily.server.url)
-    expect(page.locator("#list .reason")).to_have_count(6)
+    expect(page.locator("#list .reason")).to_have_count(5)
     assert page.evaluate("document.documentElement.scrollWidth") == 340
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.streams.config.settings import Settings
-from nextread.streams.engine.outcomes import LATE, NOTICE, TOO_MANY_SITES, VIEW
+from nextread.streams.engine.outcomes import LATE, NOTICE, OUTCOME, TOO_MANY_SITES, VIEW
 from nextread.streams.events.views import Views
 
 N_VERDICTS = 8
@@ -40,6 +40,16 @@ class _Waiting(NamedTuple):
     ranks: NDArray[np.int8]
 
 
+class _Rows(NamedTuple):
+    """Waiting batches, end to end."""
+
+    sites: NDArray[np.intp]
+    times_ms: NDArray[np.int64]
+    outcomes: NDArray[np.void]
+    is_view: NDArray[np.bool_]
+    scored: dict[str, list[NDArray[np.bool_]]]  # by model: which rows are cases, and which hits at each of CUTOFFS
+
+
 class _Sums(ABC):
     """Numbers the sites. Those named in the config and the first `http.site_labels` others are told apart."""
 
@@ -62,9 +72,16 @@ class _Sums(ABC):
         """Sum what is waiting. Call it before reading."""
         waiting, self._waiting, self._waiting_rows = self._waiting, {}, 0
         for models, batches in waiting.items():
-            verdicts = np.concatenate([batch.outcomes["verdict"] for batch in batches])
-            ranks = np.concatenate([batch.ranks for batch in batches])
-            self._sum(batches, self._site_numbers(batches, verdicts), verdicts, dict(zip(models, ranks.T, strict=True)))
+            # Joining bytes is many times faster than concatenating structured arrays.
+            outcomes = np.frombuffer(b"".join(batch.outcomes.tobytes() for batch in batches), OUTCOME)
+            times_ms = np.concatenate([batch.views.rows["ts"] for batch in batches])
+            verdicts, ranks = outcomes["verdict"].copy(), np.concatenate([batch.ranks for batch in batches]).T.copy()
+            scored = {
+                model: [column >= 0, *((column > 0) & (column <= cutoff) for cutoff in CUTOFFS)]
+                for model, column in zip(models, ranks, strict=True)
+            }
+            is_view = (verdicts == VIEW) | (verdicts == LATE)
+            self._sum(_Rows(self._site_numbers(batches, verdicts), times_ms, outcomes, is_view, scored))
 
     @property
     def is_full(self) -> bool:
@@ -88,21 +105,10 @@ class _Sums(ABC):
         owners = starts.searchsorted(used, "right") - 1
         places = zip(owners.tolist(), (used - starts[owners]).tolist(), strict=True)
         numbers[used] = [self.number(batches[owner].views.texts[code]) for owner, code in places]
-        return numbers[codes]
+        return numbers.take(codes)
 
     @abstractmethod
-    def _sum(
-        self,
-        batches: list[_Waiting],
-        sites: NDArray[np.intp],
-        verdicts: NDArray[np.integer],
-        ranks: dict[str, NDArray[np.int8]],
-    ) -> None: ...
-
-
-def _scored(ranks: NDArray[np.int8]) -> list[NDArray[np.bool_]]:
-    """Which rows are cases, and which are hits at each of `CUTOFFS`."""
-    return [ranks >= 0, *((ranks > 0) & (ranks <= cutoff) for cutoff in CUTOFFS)]
+    def _sum(self, rows: _Rows) -> None: ...
 
 
 class Totals(_Sums):
@@ -120,22 +126,15 @@ class Totals(_Sums):
             self.scores[model] = np.zeros((1 + len(CUTOFFS), self._max_sites), np.int64)
         return self.scores[model]
 
-    def _sum(
-        self,
-        batches: list[_Waiting],
-        sites: NDArray[np.intp],
-        verdicts: NDArray[np.integer],
-        ranks: dict[str, NDArray[np.int8]],
-    ) -> None:
-        np.add.at(self.verdicts.reshape(-1), sites * N_VERDICTS + verdicts, 1)
-        for model, column in ranks.items():
-            for counts, chosen in zip(self.scores_of(model), _scored(column), strict=True):
-                counts += np.bincount(sites[chosen], minlength=self._max_sites)
-        variants = np.concatenate([batch.outcomes["variant"] for batch in batches]).astype(np.intp)
-        credited = np.concatenate([batch.outcomes["credited"] for batch in batches]).astype(np.bool_)
-        arms = (variants + 1) * self._max_sites + sites
-        for counter, chosen in (self.lists, (verdicts == VIEW) | (verdicts == LATE)), (self.clicks, credited):
-            sums = np.bincount(arms[chosen])
+    def _sum(self, rows: _Rows) -> None:
+        sites, _, outcomes, is_view, scored = rows
+        np.add.at(self.verdicts.reshape(-1), sites * N_VERDICTS + outcomes["verdict"], 1)
+        for model, choices in scored.items():
+            for counts, chosen in zip(self.scores_of(model), choices, strict=True):
+                counts += np.bincount(sites.compress(chosen), minlength=self._max_sites)
+        arms = (outcomes["variant"].astype(np.intp) + 1) * self._max_sites + sites
+        for counter, chosen in (self.lists, is_view), (self.clicks, outcomes["credited"]):
+            sums = np.bincount(arms.compress(chosen))
             for arm in sums.nonzero()[0].tolist():
                 counter[arm % self._max_sites, arm // self._max_sites - 1] += int(sums[arm])
 
@@ -145,6 +144,7 @@ class Recent(NamedTuple):
 
     from_ms: int
     views: NDArray[np.int32]  # [STEPS]
+    clicks: NDArray[np.int32]  # [STEPS]
     scores: dict[str, NDArray[np.int32]]  # by model: [cases, then hits at each of CUTOFFS; STEPS]
 
 
@@ -154,7 +154,7 @@ class History(_Sums):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._steps = np.zeros(self._max_sites * STEPS, np.int64)  # the step that each slot holds
-        self._views = np.zeros(len(self._steps), np.int32)
+        self._views, self._clicks = np.zeros((2, len(self._steps)), np.int32)
         self._scores: dict[str, NDArray[np.int32]] = {}
 
     def recent(self, site: str, until_ms: int) -> Recent | None:
@@ -166,27 +166,22 @@ class History(_Sums):
         slots = number * STEPS + steps % STEPS
         held = self._steps[slots] == steps
         scores = {model: counts[:, slots] * held for model, counts in self._scores.items()}
-        return Recent(int(steps[0]) * STEP_MS, self._views[slots] * held, scores)
+        return Recent(int(steps[0]) * STEP_MS, self._views[slots] * held, self._clicks[slots] * held, scores)
 
-    def _sum(
-        self,
-        batches: list[_Waiting],
-        sites: NDArray[np.intp],
-        verdicts: NDArray[np.integer],
-        ranks: dict[str, NDArray[np.int8]],
-    ) -> None:
-        is_view = (verdicts == VIEW) | (verdicts == LATE)
-        steps = np.concatenate([batch.views.rows["ts"] for batch in batches]) // STEP_MS
+    def _sum(self, rows: _Rows) -> None:
+        sites, times_ms, outcomes, is_view, scored = rows
+        steps = times_ms // STEP_MS
         slots = sites * STEPS + steps % STEPS
-        if (newer := is_view & (steps > self._steps[slots])).any():
+        if (newer := (is_view | outcomes["credited"]) & (steps > self._steps[slots])).any():
             np.maximum.at(self._steps, slots[newer], steps[newer])
-            for counts in self._views, *self._scores.values():
-                counts[..., slots[newer]] = 0
-        held = is_view & (steps == self._steps[slots])
-        one = np.int32(1)  # of the counts' own type, or `add.at` is twenty times slower
-        np.add.at(self._views, slots[held], one)
-        for model, column in ranks.items():
+            reused = np.unique(slots[newer])
+            for counts in self._views, self._clicks, *self._scores.values():
+                counts[..., reused] = 0
+        held = steps == self._steps[slots]
+        sums = [(self._views, is_view), (self._clicks, outcomes["credited"])]
+        for model, choices in scored.items():
             if model not in self._scores:
-                self._scores[model] = np.zeros((1 + len(CUTOFFS), len(self._steps)), np.int32)
-            for counts, chosen in zip(self._scores[model], _scored(column), strict=True):
-                np.add.at(counts, slots[held & chosen], one)
+                self._scores[model] = np.zeros((len(choices), len(self._steps)), np.int32)
+            sums += zip(self._scores[model], choices, strict=True)
+        for counts, chosen in sums:
+            np.add.at(counts, slots.compress(held & chosen), np.int32(1))  # a plain 1 would be cast row by row

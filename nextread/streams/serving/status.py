@@ -16,7 +16,7 @@ from nextread.streams.events.urls import article_id
 from nextread.streams.serving.lists import PARAMETERS, first_model, implied_site
 from nextread.streams.serving.parameters import text
 
-STORIES = 8
+STORIES = 10
 MAX_POINTS = 90
 POINT_STEPS = (1, 2, 3, 6, STEPS // MAX_POINTS)  # how many steps of the history a point may sum
 MINUTE_STEPS = 60_000 // STEP_MS
@@ -54,6 +54,7 @@ class Timeline(msgspec.Struct):
     from_ms: int
     step_ms: int
     views: list[int]
+    clicks: list[int]
     views_a_minute: int
     models: list[Scores]
 
@@ -160,5 +161,10 @@ def _timeline(recent: Recent, leading: str) -> Timeline:
     scores = [Scores(model, *points(recent.scores[model])) for model in models]
     last_minute = int(recent.views[-1 - MINUTE_STEPS : -1].sum())
     return Timeline(
-        recent.from_ms + int(starts[0]) * STEP_MS, width * STEP_MS, points(recent.views), last_minute, scores
+        recent.from_ms + int(starts[0]) * STEP_MS,
+        width * STEP_MS,
+        points(recent.views),
+        points(recent.clicks),
+        last_minute,
+        scores,
     )

@@ -7,6 +7,14 @@ const STEADY_CASES = 400; // a hit rate over this many is within five points of 
 const RECENT_MS = 3_600_000, SILENT_MS = 300_000, REJECTS = 6;
 const $ = (id) => document.getElementById(id);
 const plotTraffic = plot($("traffic")), plotAccuracy = plot($("accuracy"));
+const signed = (value, digits) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(digits)}`;
+// An interval stays in the figure's own unit. As a share of the baseline it would leave out the baseline's own noise.
+const MEASURES = [
+  { label: "Clicks a view", field: "clicks_per_view", format: (value) => percent(value, 2),
+    change: (low, high) => `${signed(100 * low, 2)} to ${signed(100 * high, 2)} points` },
+  { label: "Views a session", field: "views_per_session", format: (value) => value.toFixed(2),
+    change: (low, high) => `${signed(low, 2)} to ${signed(high, 2)} views` },
+];
 const words = (name) => name.replaceAll("_", " ");
 
 // The hit rate at each point, taking in as many earlier points as it needs to be steady.
@@ -21,8 +29,8 @@ function steadyRates(cases, hits) {
   });
 }
 
-export function overview({ timeline, last_view_ms, now_ms, sizes, worker }, cutoff) {
-  const { from_ms: fromMs = 0, step_ms: stepMs = 1, views = [], models = [] } = timeline ?? {};
+export function overview({ timeline, last_view_ms, now_ms, worker }, cutoff) {
+  const { from_ms: fromMs = 0, step_ms: stepMs = 1, views = [], clicks = [], models = [] } = timeline ?? {};
   const empty = timeline || last_view_ms === null ? "Waiting for views." : "This site is past http.site_labels. Name it under [sites].";
   const perMinute = views.slice(0, -1).map((value) => (value * 60_000) / stepMs); // the last point is still filling
   plotTraffic({
@@ -51,43 +59,40 @@ export function overview({ timeline, last_view_ms, now_ms, sizes, worker }, cuto
       silence > SILENT_MS ? `up to the last view, at ${clock(last_view_ms)}` : `${count(recent(views))} in the last hour`),
     figure(`Next read in top ${cutoff}`, first ? percent(first.rate) : "–",
       baseline?.rate ? `${(first.rate / baseline.rate).toFixed(1)} times most-read` : first ? `by ${first.model}` : "nothing scored yet"),
-    figure("Reading now", count(sizes.sessions), "open sessions on all sites"),
+    figure("Clicks a view", recent(clicks) && recent(views) ? percent(recent(clicks) / recent(views)) : "–",
+      `${recent(clicks) ? count(recent(clicks)) : "none"} in the last hour`),
     figure("Latest view", silence === null ? "None" : silence < 5_000 ? "Just now" : `${span(silence)} ago`,
       waiting ? `lag: ${count(waiting)} records` : "no lag", silence > SILENT_MS ? "warn" : ""));
 }
 
 // A figure, with its difference from the first variant drawn as an interval around a line for no change.
-function compared(name, value, base, difference, reach, isFirst) {
-  const cell = (...rest) => h("div", {}, h("small", {}, name), h("b", {}, value), rest);
-  if (!difference || !base) return cell(h("small", {}, isFirst ? "the baseline" : difference ? "the baseline has none" : "too few readers to compare"));
-  const { estimate, low, high, significant } = difference;
-  const tone = !significant ? "c5" : estimate > 0 ? "good" : "bad";
-  const signed = (change) => `${change < 0 ? "−" : "+"}${percent(Math.abs(change) / base)}`;
-  const x = (change) => `${50 + (48 * change) / (reach || 1)}%`;
-  return cell(" ", h("b", { class: tone }, signed(estimate)),
+function compared({ label, field, format, change }, variant, variants) {
+  const cell = (...rest) => h("div", {}, h("small", {}, label), h("b", {}, format(variant[field])), rest);
+  const difference = variant[`${field}_difference`];
+  if (!difference) return cell(h("small", {}, variant === variants[0] ? "the baseline" : "too few readers to compare"));
+  const { estimate, low, high, lift, significant } = difference;
+  const [tone, verdict] = !significant ? ["c5", "could be chance"] : estimate > 0 ? ["good", "better"] : ["bad", "worse"];
+  const reach = Math.max(...variants.flatMap((other) => other[`${field}_difference`] ?? []).flatMap(({ low, high }) => [-low, high]));
+  const x = (value) => `${50 + (48 * value) / (reach || 1)}%`;
+  return cell(" ", h("b", { class: tone }, lift === null ? "" : `${signed(100 * lift, lift < 1 ? 1 : 0)}%, `, verdict),
     h("svg", { class: tone, width: "100%", height: 12, "aria-hidden": true },
       h("line", { class: "grid", x1: 0, x2: "100%", y1: 6, y2: 6 }),
       h("line", { class: "cursor", x1: "50%", x2: "50%", y1: 0, y2: 12 }),
       h("line", { class: "line", x1: x(low), x2: x(high), y1: 6, y2: 6 }),
       h("circle", { class: "dot", cx: x(estimate), cy: 6, r: 4 })),
-    h("small", {}, `${signed(low)} to ${signed(high)}: ${!significant ? "could be chance" : estimate > 0 ? "better" : "worse"}`));
+    h("small", {}, change(low, high)));
 }
 
 export function experiments(reports) {
   const plain = (name, value) => h("div", {}, h("small", {}, name), count(value));
   const blocks = reports.map(({ name, from_ms, to_ms, variants, split_is_off }) => {
-    const measure = (variant, label, field, format) => {
-      const ends = variants.map((other) => other[`${field}_difference`]).filter(Boolean).flatMap(({ low, high }) => [-low, high]);
-      return compared(label, format(variant[field]), variants[0][field], variant[`${field}_difference`], Math.max(...ends), variant === variants[0]);
-    };
     return h("section", {},
-      h("p", { class: "note" }, h("b", {}, name), ` has run for ${span(to_ms - from_ms)}. Ranges are 95% confidence intervals.`),
+      h("p", { class: "note" }, h("b", {}, name), ` has run for ${span(to_ms - from_ms)}. Each range is the 95% confidence interval of the difference.`),
       split_is_off && h("p", { class: "bad" }, "The readers are not split as configured, so these figures cannot be trusted."),
       variants.map((variant) => h("div", { class: "variant" },
         h("div", {}, h("small", {}, `${percent(variant.share, 0)} of readers`), h("b", {}, variant.name)),
         plain("Readers", variant.readers), plain("Views", variant.views), plain("Clicks", variant.clicks),
-        measure(variant, "Clicks a view", "clicks_per_view", (value) => percent(value, 2)),
-        measure(variant, "Views a session", "views_per_session", (value) => value.toFixed(2)))));
+        MEASURES.map((measure) => compared(measure, variant, variants)))));
   });
   show($("experiments"), blocks.length ? blocks : h("p", { class: "note" }, "None runs on this site. An experiment in the config splits readers between variants and shows which earns more clicks."));
 }

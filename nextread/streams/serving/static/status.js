@@ -3,7 +3,7 @@
 import { clock, count, h, show } from "./dom.js";
 import * as panels from "./panels.js";
 
-const EVERY_MS = 2_000, PATIENCE_MS = 10_000, LIST_LENGTH = 6;
+const EVERY_MS = 2_000, PATIENCE_MS = 10_000, LIST_LENGTH = 5;
 const $ = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 
