@@ -60,7 +60,7 @@ services:
 
   traffic:
     <<: *nextread
-    command: [demo, --broker, "kafka:19092"]
+    command: [demo, --broker, "kafka:19092", --rate, "20"]
     depends_on:
       worker-1: {condition: service_healthy}
 

@@ -1,0 +1,8 @@
+"""Compile the kernels of a worker and of every model into numba's cache, for the image."""
+
+from nextread.models.registry import model_classes
+from nextread.streams.config.settings import Settings
+from nextread.streams.engine.engine import Engine
+from nextread.streams.kafka.worker import load_kernels
+
+load_kernels(Engine(Settings(models=tuple(model_classes()))))
