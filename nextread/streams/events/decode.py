@@ -2,7 +2,7 @@
 
 import gc
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -95,6 +95,11 @@ class Decoder:
             if collecting:
                 gc.enable()
         return Decoded.join(parts)
+
+    def with_header(self, value: bytes, headers: Iterable[tuple[str, bytes]]) -> bytes:
+        """A record's value, framed with the schema id that newer producers send in a header instead."""
+        frame = dict(headers).get("__value_schema_id") if self._registry else None
+        return frame + value if frame and value else value
 
     def decode_article(self, key: bytes | None, value: bytes | None) -> ArticleRecord:
         """`articles.decode_article`, and Avro too where there is a registry."""

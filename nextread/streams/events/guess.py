@@ -22,7 +22,7 @@ _TITLES = {
 
 
 def format_advice(settings: Settings, decode: Callable[[Decoder], Decoded | None]) -> str:
-    """A sentence that names the format under which `decode` finds the most page views, unless the one set finds any."""
+    """A clause that names the format under which `decode` finds the most page views, unless the one set finds any."""
     offline = replace(settings, kafka=Kafka())  # no trial asks the schema registry
 
     def page_views(name: str) -> int:
@@ -33,4 +33,4 @@ def format_advice(settings: Settings, decode: Callable[[Decoder], Decoded | None
         return ""
     found = {name: page_views(name) for name in {**settings.formats, **PRESETS}}
     best = max(found, key=found.__getitem__)
-    return f"These look like {_TITLES.get(best, best)} events: try --format {best}" if found[best] else ""
+    return f"these look like {_TITLES.get(best, best)} events: try --format {best}" if found[best] else ""

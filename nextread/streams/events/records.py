@@ -30,12 +30,12 @@ class Rejection(NamedTuple):
     detail: str
 
 
-def shown(value: object) -> str:
+def shown(value: object, length: int = 60) -> str:
     """A user's value, short enough for a message."""
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "an object"
     text = repr(value)
-    return text if len(text) <= 60 else text[:57] + "..."
+    return text if len(text) <= length else text[: length - 3] + "..."
 
 
 def is_framed(value: bytes) -> bool:

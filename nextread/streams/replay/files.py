@@ -90,6 +90,7 @@ class Log:
         self.read = self.views = 0
         self.ignored: Counter[str] = Counter()
         self.rejected: Counter[str] = Counter()
+        self.first_part = Part()
         self.examples: dict[str, str] = {}  # for each reason in `rejected`, its first record and what is wrong with it
 
     def _decode(self) -> Iterator[tuple[Part, Decoded, int]]:
@@ -117,6 +118,8 @@ class Log:
                     self.rejected[reason] += 1
                     if reason not in self.examples:
                         self.examples[reason] = f"{path}, record {self.read - before + index + 1:,}: {detail}"
+                if not self.read:
+                    self.first_part = part
                 first = self.read + 1
                 decoded.views.rows["position"] = decoded.sources + first
                 self.read += part.size()

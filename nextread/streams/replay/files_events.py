@@ -10,6 +10,7 @@ from nextread.streams.events.decode import Decoded, Decoder
 from nextread.streams.events.format import Format
 from nextread.streams.events.guess import GUESS_RECORDS, format_advice
 from nextread.streams.events.paths import parse_path
+from nextread.streams.events.records import shown
 from nextread.streams.replay.files_csv import column_key
 from nextread.streams.replay.files_open import NotEvents, opened
 from nextread.streams.replay.files_read import Part, read_contents
@@ -22,11 +23,9 @@ def read_parts(path: Path, raw: BinaryIO, format: Format) -> Iterator[Part]:
     if columns is not None:
         for paths in (format.paths["article"] + format.paths["url"], format.paths["ts"]):
             if not _has_any(columns, paths):
-                has = ", ".join(name[:40] for name in columns[:12] if name.isprintable()) + ", ..." * (
-                    len(columns) > 12
-                )
+                has = shown(", ".join(columns), 200)
                 wanted = " or ".join(dict.fromkeys(parse_path(each)[0].key for each in paths)) or "for the time"
-                raise NotEvents(f"{path} has no column {wanted}; its first line has: {has}")
+                raise NotEvents(f"{path} has no column {wanted}; its first line has {has}")
     return parts
 
 
@@ -35,7 +34,7 @@ def decode_file(path: Path, raw: BinaryIO, decoder: Decoder, settings: Settings)
     try:
         parts = read_parts(path, raw, decoder.format)
     except NotEvents as error:
-        raise NotEvents(f"{error}. {file_advice(path, settings) or _OWN_FORMAT}") from None
+        raise NotEvents(f"{error}; {file_advice(path, settings) or _OWN_FORMAT}") from None
     doubtful: list[tuple[Part, Decoded]] | None = []  # the file's start, for as long as all of it is faulty
     for part in parts:
         decoded = part.decode(decoder)
@@ -45,7 +44,7 @@ def decode_file(path: Path, raw: BinaryIO, decoder: Decoder, settings: Settings)
         doubtful.append((part, decoded))
         if len(decoded.rejected) < part.size():
             if not len(decoded.views) and (advice := file_advice(path, settings)):
-                raise NotEvents(f"{path} holds no views in the format {decoder.format.name}. {advice}")
+                raise NotEvents(f"{path} holds no views in the format {decoder.format.name}; {advice}")
             yield from doubtful
             doubtful = None
         elif sum(each.size() for each, _ in doubtful) > _DOUBTFUL_RECORDS:
@@ -53,11 +52,11 @@ def decode_file(path: Path, raw: BinaryIO, decoder: Decoder, settings: Settings)
     faults = [fault for _, decoded in doubtful or () for fault in decoded.rejected]
     if faults:
         problem = f"{path}: none of its first {len(faults):,} records is an event in the format {decoder.format.name}"
-        raise NotEvents(f"{problem}. In the first, {faults[0].detail}. {file_advice(path, settings)}".strip())
+        raise NotEvents(f"{problem} (in the first, {faults[0].detail}); {file_advice(path, settings) or _SEE_FORMATS}")
 
 
 def file_advice(path: Path, settings: Settings) -> str:
-    """A sentence that names the format which the file seems to have, if that is not the one set."""
+    """A clause that names the format which the file seems to have, if that is not the one set."""
 
     def sample(decoder: Decoder) -> Decoded | None:
         try:
@@ -76,4 +75,5 @@ def _has_any(columns: Sequence[str], paths: Sequence[str]) -> bool:
 
 
 _DOUBTFUL_RECORDS = 50_000
-_OWN_FORMAT = "Rename the columns, or describe them under [formats.NAME] in the config and pass --format NAME."
+_OWN_FORMAT = "rename the columns, or map them under [formats.NAME] in the config and pass --format NAME"
+_SEE_FORMATS = "mend the file, or map its fields under [formats.NAME] in the config and pass --format NAME"

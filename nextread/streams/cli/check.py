@@ -1,0 +1,72 @@
+"""`nextread check`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from nextread.errors import UserError
+from nextread.streams.cli.options import BrokerOption, ConfigOption, FormatOption, JsonOption
+
+if TYPE_CHECKING:
+    from nextread.streams.config.kafka import Kafka
+
+
+def command(
+    files: Annotated[
+        list[Path] | None,
+        Argument(metavar="[FILE...]", help="Logs or folders of logs. With none, the input topics are sampled."),
+    ] = None,
+    broker: BrokerOption = None,
+    config: ConfigOption = None,
+    format: FormatOption = None,
+    last: Annotated[
+        int, Option("--last", "-n", metavar="N", min=1, help="How many of each topic's latest records to sample.")
+    ] = 10_000,
+    json: JsonOption = False,
+) -> None:
+    """Say how a sample of events is understood, and what is wrong with it. Writes nothing."""
+    import msgspec
+
+    from nextread.streams.config.load import load_settings
+    from nextread.streams.events.format import Format
+
+    settings = load_settings(config, {"format": format, "kafka.broker": broker})
+    Format(settings)  # a faulty format is named before anything is read
+    if files and broker:
+        raise UserError("Give files or --broker, not both.")
+    records = None if files else _latest(settings.kafka, last)
+
+    from nextread.streams.replay.check_sources import check_files, check_records
+    from nextread.streams.replay.check_text import as_text
+
+    if records is None:
+        report = check_files(files or [], settings)
+    else:
+        report = check_records(records["impressions"], records.get("clicks", []), records.get("articles"), settings)
+    print(msgspec.json.encode(report).decode() if json else as_text(report))
+
+
+def _latest(kafka: "Kafka", count: int) -> dict[str, list[Any]]:
+    """The latest records of each input topic. One that a worker would create need not exist."""
+    import asyncio
+
+    from nextread.streams.config.kafka import INPUTS
+    from nextread.streams.kafka.clients import admin
+    from nextread.streams.kafka.tail import tail
+    from nextread.streams.kafka.topics import near_topic, open_topics
+
+    name = kafka.topic("impressions")
+    with admin(kafka) as client:
+        existing = client.list_topics()
+        if name not in existing and not kafka.topics.impressions:
+            advice = "Name yours in `kafka.topics.impressions`, or give files."
+            raise UserError(f"There is no topic `{name}` at {kafka.broker}.{near_topic(client, name)} {advice}")
+    roles = [role for role in INPUTS if kafka.topic(role) in existing or getattr(kafka.topics, role)]
+    roles = [role for role in roles if role == "impressions" or kafka.topic(role) != name]
+
+    async def read(topic: str, partitions: int) -> list[Any]:
+        return [record async for some in tail(kafka, topic, partitions, last=count, follow=False) for record in some]
+
+    partitions = open_topics(kafka, dict.fromkeys(roles, ("READ",)))
+    return {role: asyncio.run(read(kafka.topic(role), partitions[role])) for role in roles}
