@@ -54,14 +54,12 @@ def _latest(kafka: "Kafka", count: int) -> dict[str, list[Any]]:
     from nextread.streams.config.kafka import INPUTS
     from nextread.streams.kafka.clients import admin
     from nextread.streams.kafka.tail import tail
-    from nextread.streams.kafka.topics import near_topic, open_topics
+    from nextread.streams.kafka.topics import open_by_name, open_topics
 
     name = kafka.topic("impressions")
+    open_by_name(kafka, name)
     with admin(kafka) as client:
         existing = client.list_topics()
-        if name not in existing and not kafka.topics.impressions:
-            advice = "Name yours in `kafka.topics.impressions`, or give files."
-            raise UserError(f"There is no topic `{name}` at {kafka.broker}.{near_topic(client, name)} {advice}")
     roles = [role for role in INPUTS if kafka.topic(role) in existing or getattr(kafka.topics, role)]
     roles = [role for role in roles if role == "impressions" or kafka.topic(role) != name]
 

@@ -11,8 +11,8 @@ from nextread.streams.events.columns import WRONG, as_text
 from nextread.streams.events.records import (
     MAX_ID_LENGTH,
     MAX_SITE_LENGTH,
-    MAX_TITLE_LENGTH,
     BadRecord,
+    clean_title,
     parse_object,
     shown,
     unframe,
@@ -75,7 +75,7 @@ def _text(name: str, value: object, limit: int = MAX_ID_LENGTH) -> str | None:
     if text == WRONG:
         raise BadRecord("bad_field", f"{name} must be text or a whole number, not {shown(value)}")
     if name == "title":
-        return text[:MAX_TITLE_LENGTH] or None
+        return clean_title(text) or None
     if len(text) > limit:
         raise BadRecord("too_long", f"{name} has {len(text):,} characters; the limit is {limit:,}")
     return text or None

@@ -26,7 +26,7 @@ def as_text(value: object) -> str:
     if isinstance(value, float | Decimal):
         if value != value:  # data frames write null as NaN
             return ""
-        if abs(value) < 2**53 and value == int(value):
+        if -(2**53) < value < 2**53 and value == int(value):
             return str(int(value))
     return WRONG
 

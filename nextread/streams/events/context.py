@@ -1,7 +1,6 @@
 """A view's context in few values, and whether its user agent is a bot's."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import TypeVar
 
 from nextread.streams.events.columns import WRONG
@@ -52,11 +51,6 @@ def agent_os(agent: str) -> str:
 
 
 def is_bot(agent: str) -> bool:
-    return bool(agent) and agent != WRONG and _detector()(agent[:_MAX_KEY_LENGTH])
+    from crawleruseragents import is_crawler  # type: ignore[import-untyped]  # slow to load, and seldom needed
 
-
-@cache
-def _detector() -> Callable[[str], bool]:
-    from crawleruseragents import is_crawler  # compiles its patterns, so only when a format has user agents
-
-    return is_crawler
+    return agent not in ("", WRONG) and bool(is_crawler(agent[:_MAX_KEY_LENGTH]))

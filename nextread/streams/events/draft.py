@@ -1,5 +1,6 @@
 """A batch of events on its way to being views: what the rules read and change."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from nextread.streams.events.columns import WRONG, Column, Mask
 from nextread.streams.events.fates import Fates
 from nextread.streams.events.format import Format
-from nextread.streams.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH, MAX_TITLE_LENGTH, shown
+from nextread.streams.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH, clean_title, wrong_value
 from nextread.streams.events.table import Table
 from nextread.streams.events.views import CONTEXT_FIELDS, TEXT_FIELDS, VIEW, Views, text_key
 
@@ -54,7 +55,7 @@ class Draft:
                 self.rows[name] = column.numbers(text_key, np.uint64)
         # A view is worth having even if these two are faulty.
         if column := fields["title"]:
-            fields["title"] = column.map(lambda text: "" if text == WRONG else text[:MAX_TITLE_LENGTH])
+            fields["title"] = column.map(lambda text: "" if text == WRONG else clean_title(text))
         if column := fields["category"]:
             fields["category"] = column.map(lambda text: "" if text == WRONG or len(text) > MAX_ID_LENGTH else text)
         for name in TEXT_FIELDS:
@@ -63,13 +64,8 @@ class Draft:
         return views
 
     def _reject_wrong(self, name: str, column: Column) -> None:
-        def detail(row: int) -> str:
-            value = self.table.value(self.format.paths[name], row)
-            if isinstance(value, str):
-                return f"the {name} {shown(value)} is not UTF-8; save the file as UTF-8"
-            return f"the {name} must be text or a whole number, not {shown(value)}"
-
-        self.fates.reject(column.where(WRONG.__eq__), "bad_field", detail)
+        value = partial(self.table.value, self.format.paths[name])
+        self.fates.reject(column.where(WRONG.__eq__), "bad_field", lambda row: wrong_value(name, value(row)))
 
 
 def _store(views: Views, name: str, column: Column) -> None:

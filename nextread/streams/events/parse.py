@@ -46,7 +46,7 @@ class Parser:
         self._json = msgspec.json.Decoder(self._event).decode
         self._is_plista = format.preset == "plista"
         self._columns, self._delimiter = format.mapping.columns or (), format.mapping.delimiter or "\t"
-        # A name that is no column takes the None that `_delimited` appends.
+        # A name that is no column takes the empty cell that `_delimited` appends.
         self._pick = itemgetter(*(self._columns.index(n) if n in self._columns else -1 for n in format.names), -1)
 
     def parse(self, values: Sequence[bytes | None]) -> Parsed:
@@ -113,7 +113,6 @@ class Parser:
         return self._event(*map(event.get, self._format.names))
 
     def _delimited(self, value: bytes) -> Any:
-        cells: list[Any]
         try:
             line = value.decode("utf-8").rstrip("\r\n")
             cells = line.split("\t") if self._delimiter == "\t" else next(csv.reader([line], delimiter=self._delimiter))
@@ -124,5 +123,5 @@ class Parser:
         if len(cells) < len(self._columns) or any(cells[len(self._columns) :]):
             expected = f"the format {self._format.name} has {len(self._columns)}"
             raise BadRecord("bad_row", f"the record has {len(cells)} columns; {expected}")
-        cells.append(None)
-        return self._event(*self._pick(cells)[:-1])
+        cells.append("")
+        return self._event(*[cell or None for cell in self._pick(cells)[:-1]])

@@ -1,10 +1,10 @@
 """The trackers that nextread knows, each as a mapping that a user could have written."""
 
-from typing import Any
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from nextread.streams.config.formats import Condition, Mapping
+from nextread.streams.config.formats import Conditions, Mapping, Value
 
 NATIVE = Mapping(
     site="site",
@@ -69,7 +69,7 @@ def _entity(column: str, vendor: str, name: str, field: str, snake_case: str) ->
     return nested, f"{flat}.{field}", f"{flat}.{snake_case}", f"{flat}_0_0.{snake_case}"
 
 
-def _consent_preferences(choice: Any, scopes: tuple[str, ...] = ()) -> tuple[Condition, ...]:
+def _consent_preferences(choice: str | tuple[str, ...], scopes: tuple[str, ...] = ()) -> Conditions:
     flat = "unstruct_event_com_snowplowanalytics_snowplow_consent_preferences_1"
     places = [
         ("unstruct_event.data.data.eventType", "unstruct_event.data.data.consentScopes"),
@@ -80,6 +80,10 @@ def _consent_preferences(choice: Any, scopes: tuple[str, ...] = ()) -> tuple[Con
         {"event_name": "consent_preferences", kind: choice, **({scope: scopes} if scopes else {})}
         for kind, scope in places
     )
+
+
+def _any_of(paths: Iterable[str], value: Value) -> Conditions:
+    return tuple({path: value} for path in paths)
 
 
 _DEVICE_CLASS = _entity("derived_contexts", "nl.basjes", "yauaa_context", "deviceClass", "device_class")
@@ -105,7 +109,7 @@ SNOWPLOW = Mapping(
     region=("geo_region", "geo_country"),
     referrer="page_referrer",
     user_agent="useragent",
-    bots=(*({path: True} for path in _SPIDER), *({path: "Robot*"} for path in _DEVICE_CLASS)),
+    bots=_any_of(_SPIDER, True) + _any_of(_DEVICE_CLASS, "Robot*"),
     consent_events=({"event_name": ("consent_preferences", "consent_granted", "consent_withdrawn")},),
     refused=(
         {"event_name": "consent_withdrawn"},
@@ -115,7 +119,7 @@ SNOWPLOW = Mapping(
     allowed=(
         {"event_name": "consent_granted"},
         *_consent_preferences(("allow_all", "allow_selected")),
-        *({path: "consent"} for path in _BASIS),
+        *_any_of(_BASIS, "consent"),
     ),
 )
 
@@ -140,8 +144,8 @@ SEGMENT = Mapping(
     referrer=("properties.referrer", "context.page.referrer"),
     user_agent="context.userAgent",
     consent_events=({"event": "Segment Consent Preference*"},),
-    refused=({f"{_CATEGORIES}.*": "!true"}, *({path: False} for path in _CHOSEN)),
-    allowed=tuple({path: True} for path in _CHOSEN),
+    refused=({f"{_CATEGORIES}.*": "!true"}, *_any_of(_CHOSEN, False)),
+    allowed=_any_of(_CHOSEN, True),
 )
 
 _ALLOWED_IDS, _DENIED_IDS = (f"context.consentManagement.{name}ConsentIds" for name in ("allowed", "denied"))

@@ -1,5 +1,6 @@
 """One record's bytes: the limits on them, and the ways in which they are faulty."""
 
+import re
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ MAX_TITLE_LENGTH = 500
 
 # Besides msgspec's own error, bad bytes in a string and deep nesting each raise one of Python's.
 JSON_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
 
 
 class BadRecord(Exception):
@@ -36,6 +38,21 @@ def shown(value: object, length: int = 60) -> str:
         return "a list" if isinstance(value, list) else "an object"
     text = repr(value)
     return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def wrong_value(name: str, value: object) -> str:
+    """Why `value` is no id. Only a cell of a table can be text and still be wrong."""
+    if not isinstance(value, str):
+        return f"the {name} must be text or a whole number, not {shown(value)}"
+    if "\ufffd" in value:
+        return f"the {name} {shown(value)} is not UTF-8; save the file as UTF-8"
+    return f"the {name} {shown(value)} may have lost digits in a spreadsheet; save its column as text"
+
+
+def clean_title(text: str) -> str:
+    """One line with no control characters, cut at the limit."""
+    text = text[:MAX_TITLE_LENGTH]
+    return text if text.isprintable() else " ".join(_CONTROLS.sub(" ", text).split())
 
 
 def is_framed(value: bytes) -> bool:

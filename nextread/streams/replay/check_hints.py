@@ -31,7 +31,7 @@ def _of_events(report: Report, where: dict[str, str]) -> Iterator[str]:
     causes = {
         "bot": f"are bots': is {where['user_agent']} the reader's user agent, and not a server's?",
         "duplicate": f"repeat an event id: is {where['id']} unique to each event?",
-        "reload": f"repeat the reader's last article: do heartbeats count as views, or is {where['article']} too coarse?",
+        "reload": "repeat the reader's last article: do heartbeats count as views?",
         "not_article": "are not of articles: do the site's `hosts` and `article_pattern` fit its URLs?",
     }
     for reason, cause in causes.items():
@@ -39,7 +39,7 @@ def _of_events(report: Report, where: dict[str, str]) -> Iterator[str]:
         if count > pages / 2 and (pages >= _ENOUGH or not events.views):
             yield f"{count / pages:.0%} of the page views {cause}"
     if events.ignored.get("front_page") and not events.views:
-        yield "no article is viewed, but the front page is: if a parameter tells articles apart, add it to `id_parameters`"
+        yield "only the front page is viewed: if a parameter tells articles apart, add it to `id_parameters`"
     if events.views >= _ENOUGH and report.first == report.last:
         yield f"all views are within one second: is {where['ts']} the time of the event?"
 
@@ -51,7 +51,7 @@ def _of_readers(report: Report, settings: Settings, where: dict[str, str]) -> It
         if any(settings.of_site(site).require_consent for site in report.sites):
             yield f"{some} a reader, and `require_consent` is on: does the format's `allowed` fit your consent signal?"
         else:
-            yield f"{some} a reader: is the reader id set in {where['reader']}, and does `refused` fit your consent signal?"
+            yield f"{some} a reader: is the reader id set in {where['reader']}, or does `refused` fit too many?"
     if report.readers >= 3 and report.busiest_reader_views == 1:
         yield f"every reader has one view: is the reader id set? It is read from {where['reader']}, and must last"
     elif report.sessions >= _ENOUGH and report.session_lengths["1"] == report.sessions:

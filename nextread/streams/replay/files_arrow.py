@@ -1,5 +1,6 @@
 """The columns of a CSV or Parquet file as a table of events, with no Python for a row."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, tzinfo
 from functools import reduce
@@ -18,7 +19,7 @@ from nextread.streams.events.times import ABSENT, LATEST_MS, UNREADABLE, column_
 from nextread.streams.replay.files_csv import match_columns
 
 _PARQUET_ROWS = 32_768
-NOT_UTF8 = "\ufffd"
+_WITH_POINT, _WITH_EXPONENT = re.compile(r"-?\d+\.0"), re.compile(r"-?\d(?:[.,]\d+)?[eE]\+\d+")
 
 
 class ArrowTable(Table):
@@ -50,8 +51,9 @@ class ArrowTable(Table):
         encoded = array.dictionary_encode(null_encoding="encode")
         distinct = encoded.dictionary.cast(pa.string()).fill_null("")
         texts = pc.utf8_trim_whitespace(distinct).to_numpy(zero_copy_only=False).tolist()
-        if NOT_UTF8 in "".join(texts):
-            texts = [WRONG if NOT_UTF8 in text else text for text in texts]
+        joined = "\n".join(texts) + "\n"
+        if any(mark in joined for mark in ("\ufffd", ".0\n", "E+", "e+")):
+            texts = list(map(_mended, texts))
         return Column(encoded.indices.to_numpy(), texts)
 
     def words(self, path: str) -> Column | None:
@@ -71,6 +73,13 @@ class ArrowTable(Table):
         spread = np.full(self.size, ABSENT, np.int64)
         spread[array.is_valid().to_numpy(zero_copy_only=False)] = ms
         return spread
+
+
+def _mended(text: str) -> str:
+    """A data frame writes the id 7 as `7.0` if its column has gaps; a spreadsheet rounds a long one to `1.2E+15`."""
+    if "\ufffd" in text or _WITH_EXPONENT.fullmatch(text):
+        return WRONG
+    return text[:-2] if _WITH_POINT.fullmatch(text) else text
 
 
 def _quick_times(array: Any, unit: str | None, zone: tzinfo) -> NDArray[np.int64] | None:

@@ -1,8 +1,7 @@
 """A catalogue from a file."""
 
 import logging
-from collections.abc import Iterator
-from itertools import repeat
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from msgspec import UNSET
 from nextread.errors import UserError
 from nextread.streams.events.articles import ArticleRecord, article_record, decode_article, read_field
 from nextread.streams.events.columns import WRONG
-from nextread.streams.events.records import MAX_ID_LENGTH, BadRecord, shown
+from nextread.streams.events.records import MAX_ID_LENGTH, BadRecord, shown, wrong_value
 from nextread.streams.events.table import Table
 from nextread.streams.replay.files_open import find_files, opened
 from nextread.streams.replay.files_read import Part, read_contents
@@ -42,51 +41,48 @@ def read_catalogue(path: Path | str) -> Iterator[ArticleRecord]:
 
 
 def _records(part: Part, faults: list[str]) -> list[ArticleRecord]:
+    rows: Iterable[Any] = part.lines
     if part.table is not None:
+        cells = {name: _cells(part.table, name) for name in _COLUMNS}
         try:
-            return _by_column(part.table)
+            return list(map(ArticleRecord, *(_read_column(name, *each) for name, each in cells.items())))
         except BadRecord:
-            pass
+            columns = (map(values.__getitem__, codes) for values, codes in cells.values())
+            rows = zip(*columns, strict=True)
     records = []
-    for row in _rows(part.table) if part.table is not None else part.lines:
+    for row in rows:
         try:
-            records.append(article_record(row) if isinstance(row, dict) else decode_article(None, row))
+            records.append(article_record(_given(row)) if isinstance(row, tuple) else decode_article(None, row))
         except BadRecord as fault:
             faults.append(fault.detail)
     return records
 
 
-def _by_column(table: Table) -> list[ArticleRecord]:
-    """The records of a sound table, with each distinct value read once. An empty cell leaves its field as it was."""
-    columns: list[Any] = []
-    for name, paths in _COLUMNS.items():
-        column = table.first(paths)
-        if column is None:
-            columns.append(repeat(read_field(name, None) if name in ("site", "article") else UNSET, len(table)))
-        elif WRONG in column.texts:  # not text: times, lists and booleans of a Parquet file, or a fault
-            columns.append([_cell(name, value) for value in _cells(table, paths)])
-        elif name == "article" and all(column.texts) and max(map(len, column.texts)) <= MAX_ID_LENGTH:
-            columns.append(map(column.texts.__getitem__, column.codes.tolist()))
-        else:
-            values = [_cell(name, text) for text in column.texts]
-            columns.append(map(values.__getitem__, column.codes.tolist()))
-    return list(map(ArticleRecord, *columns))
+def _cells(table: Table, name: str) -> tuple[Sequence[Any], Sequence[int]]:
+    """A column's distinct values, and each row's index among them."""
+    column = table.first(_COLUMNS[name])
+    if column is None:
+        return [None], bytes(len(table))
+    if WRONG not in column.texts:
+        return column.texts, column.codes.tolist()
+    # Parquet's times, lists and booleans are no text; text that is wrong was damaged in saving.
+    pairs = zip(column.values(), next(filter(None, map(table.values, _COLUMNS[name]))), strict=True)
+    values = []
+    for text, value in pairs:
+        if text == WRONG and isinstance(value, str):
+            raise UserError(f"In the articles file, {wrong_value(name, value)}.")
+        values.append(value if text == WRONG else text)
+    return values, range(len(table))
 
 
-def _cell(name: str, value: Any) -> Any:
-    return read_field(name, _utf8(name, value)) if name in ("site", "article") or value not in (None, "") else UNSET
+def _read_column(name: str, values: Sequence[Any], codes: Sequence[int]) -> Iterator[Any]:
+    """Each distinct value is read once. An empty cell leaves its field as it was."""
+    if name == "article" and set(map(type, values)) == {str} and all(values) and max(map(len, values)) <= MAX_ID_LENGTH:
+        return map(values.__getitem__, codes)  # all are distinct, and need no more than this check
+    is_key = name in ("site", "article")
+    read = [read_field(name, value) if is_key or value not in (None, "") else UNSET for value in values]
+    return map(read.__getitem__, codes)
 
 
-def _utf8(name: str, value: Any) -> Any:
-    if isinstance(value, str) and "\ufffd" in value:
-        raise UserError(f"The {name} {shown(value)} in the articles file is not UTF-8; save the file as UTF-8.")
-    return value
-
-
-def _cells(table: Table, paths: tuple[str, ...]) -> Any:
-    return next(filter(None, map(table.values, paths)), [None] * len(table))
-
-
-def _rows(table: Table) -> Iterator[dict[str, Any]]:
-    for cells in zip(*(_cells(table, paths) for paths in _COLUMNS.values()), strict=True):
-        yield {name: _utf8(name, cell) for name, cell in zip(_COLUMNS, cells, strict=True) if cell not in (None, "")}
+def _given(row: tuple[Any, ...]) -> dict[str, Any]:
+    return {name: cell for name, cell in zip(_COLUMNS, row, strict=True) if cell not in (None, "")}

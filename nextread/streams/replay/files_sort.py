@@ -56,14 +56,15 @@ class Sorter:
                 held.append(Views.unpack(os.pread(self._file.fileno(), piece.length, piece.offset)))
                 rows += len(held[-1])
             views, held = Views.join(held), []
-            order, due = _order(views), len(views)
+            order = _order(views)
+            due: int | np.integer = len(views)
             if pieces:
                 ts, position = views.rows["ts"], views.rows["position"]
                 due = np.count_nonzero(
                     (ts < pieces[-1].ts) | ((ts == pieces[-1].ts) & (position < pieces[-1].position))
                 )
                 held = [compact(views.take(order[due:]))]
-            for rows_due in np.array_split(order[:due], -(-due // BATCH_ROWS)):
+            for rows_due in np.array_split(order[:due], -(-int(due) // BATCH_ROWS)):
                 yield compact(views.take(rows_due))
 
     def _write_run(self) -> None:
