@@ -1,0 +1,117 @@
+"""Which models compete, and how each one's settings are chosen: one setting at a time, by precision@1."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Self
+
+import msgspec
+
+from nextread.durations import DAY_MS, SECOND_MS, Duration
+from nextread.errors import UserError
+from nextread.models.offline import COMPARATORS, Training
+from nextread.models.registry import model_classes, parse_model
+from nextread.streams.replay.report.periods import Scores
+
+Choice = dict[str, str]
+Sweeps = dict[str, dict[str, Scores]]  # setting, value: the validation cases
+
+WINDOWS = tuple(2.0**power for power in range(-3, 8))  # in periods
+# Each matrix alone, and item-based collaborative filtering: the paper's own baselines.
+_BASELINES = ("intra-inter:alpha=1", "intra-inter:alpha=0", "covisit:scope=reader")
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A model as typed. The settings typed with it stay; the others are swept."""
+
+    typed: str
+    name: str
+    pinned: Choice
+
+    @classmethod
+    def parse(cls, typed: str) -> Self:
+        name, _, rest = typed.partition(":")
+        pairs = (pair.partition("=") for pair in rest.split(",") if pair)
+        contender = cls(typed, name.strip(), {key.strip(): value.strip() for key, _, value in pairs})
+        if contender.offline:
+            contender.training({})
+            if not find_spec("torch"):
+                raise UserError(f"{contender.name} needs PyTorch. Install it with: pip install 'nextread[neural]'")
+        elif contender.name in model_classes():
+            parse_model(typed)
+        else:
+            names = ", ".join([*sorted(model_classes()), *COMPARATORS])
+            raise UserError(f"There is no model {name!r}. The models are {names}.")
+        return contender
+
+    @property
+    def offline(self) -> bool:
+        return self.name in COMPARATORS
+
+    def spelled(self, choice: Choice) -> str:
+        settings = ",".join(f"{key}={value}" for key, value in (self.pinned | choice).items())
+        return f"{self.name}:{settings}" if settings else self.name
+
+    def training(self, choice: Choice) -> Training:
+        try:
+            return msgspec.convert(self.pinned | choice, Training, strict=False)
+        except msgspec.ValidationError as error:
+            keys = ", ".join(Training.__struct_fields__)
+            raise UserError(f"The model {self.typed!r} is wrong: {error}. {self.name} takes {keys}.") from None
+
+    def axes(self, period_ms: int) -> dict[str, list[str]]:
+        """The values to try of each setting, in the order of the search. Of equal values the first wins."""
+        windows = list(dict.fromkeys(window_text(periods * period_ms) for periods in WINDOWS))
+        if self.offline:
+            axes = {"rate": ["0.003", "0.01", "0.03"], "epochs": ["1", "3"]}
+        elif self.name == "intra-inter":
+            alpha = float(self.pinned.get("alpha", "nan"))
+            matrices = ["window"] if alpha == 1 else ["inter_window", "window"] if alpha == 0 else ["window", "inter_window"]
+            axes = dict.fromkeys(matrices, windows) | {"recent": ["session", "reader"]}
+            axes["alpha"] = [f"{tenths / 10:g}" for tenths in range(10, -1, -1)]
+        elif self.name == "session-knn":  # the slowest by far, so it gets every other window
+            axes = {"window": windows[1::2] or windows, "k": ["100", "300", "1000"]}
+        else:
+            axes = {"window": windows} if "window" in model_classes()[self.name].options.__struct_fields__ else {}
+        return {key: values for key, values in axes.items() if key not in self.pinned}
+
+
+def window_text(length_ms: float) -> str:
+    return str(Duration(min(max(round(length_ms / SECOND_MS) * SECOND_MS, SECOND_MS), 3650 * DAY_MS)))
+
+
+def contenders(typed: Sequence[str], *, neural: bool) -> list[Contender]:
+    names = [*(typed or (*sorted(model_classes()), *_BASELINES))]
+    if neural:
+        names += [name for name in COMPARATORS if all(Contender.parse(each).name != name for each in typed)]
+    return [Contender.parse(name) for name in dict.fromkeys(names)]
+
+
+def merit(scores: Scores) -> tuple[float, float]:
+    tally = scores.tally()
+    return tally.precision(1), tally.precision(5)
+
+
+def search(axes: dict[str, list[str]], validate: Callable[[list[Choice]], list[Scores]]) -> tuple[Choice, Sweeps]:
+    choice: Choice = {}
+    sweeps: Sweeps = {}
+    for key, values in axes.items():
+        tried = dict(zip(values, validate([choice | {key: value} for value in values]), strict=True))
+        choice[key], sweeps[key] = max(values, key=lambda value: merit(tried[value])), tried  # noqa: B023
+    return choice, sweeps
+
+
+@dataclass
+class Outcome:
+    """All that was measured of one contender. A comparator learns only between periods, so it has no `live`."""
+
+    choice: Choice
+    sweeps: Sweeps
+    validation: Scores
+    cpu_us: float
+    """For each view: to learn from it and to make its list."""
+    frozen: Scores
+    frozen_variety: dict[str, float]
+    live: Scores | None = None
+    live_variety: dict[str, float] = field(default_factory=dict)

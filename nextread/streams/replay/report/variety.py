@@ -1,0 +1,44 @@
+"""How widely a model's lists spread over the articles."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_BLOCK = 5_000  # views in a row, among which "the top ten" are found
+_PLACES = 5
+
+
+class Variety:
+    def __init__(self) -> None:
+        self._viewed: set[Hashable] = set()
+        self._listed: set[Hashable] = set()
+        self._waiting = np.zeros((0, 2 + _PLACES), np.int32)  # site, article viewed, the head of its list
+        self._places = np.zeros(2, np.int64)  # those of the top ten, and all
+
+    def add(self, sites: NDArray[Any], viewed: NDArray[Any], lists: NDArray[Any], names: Sequence[Hashable]) -> None:
+        """Take views in order, each with its list. Articles are indexes into `names`, and 0 is an empty place."""
+        for seen, articles in ((self._viewed, viewed[:, None]), (self._listed, lists)):
+            site_of = np.full(len(names), -1)
+            site_of[articles] = sites[:, None]
+            numbers = np.flatnonzero(site_of[1:] >= 0) + 1
+            seen.update(zip(site_of[numbers].tolist(), map(names.__getitem__, numbers.tolist()), strict=True))
+        heads = np.pad(lists[:, :_PLACES], ((0, 0), (0, max(_PLACES - lists.shape[1], 0))))
+        self._waiting = np.concatenate([self._waiting, np.column_stack([sites, viewed, heads])])
+        while len(self._waiting) >= _BLOCK:
+            self._places += _top_ten_places(self._waiting[:_BLOCK])
+            self._waiting = self._waiting[_BLOCK:]
+
+    def figures(self) -> dict[str, float]:
+        """`top_ten` is the share of the first five places that went to the site's ten most viewed of the moment."""
+        top_ten, places = (self._places + _top_ten_places(self._waiting)).tolist()
+        return {"coverage": len(self._listed) / max(len(self._viewed), 1), "top_ten": top_ten / max(places, 1)}
+
+
+def _top_ten_places(block: NDArray[np.int32]) -> tuple[int, int]:
+    articles, first_rows, views = np.unique(block[:, 1], return_index=True, return_counts=True)
+    order = np.lexsort((first_rows, -views, block[first_rows, 0]))
+    sites = block[first_rows[order], 0]
+    top_ten = articles[order][np.arange(len(order)) - np.searchsorted(sites, sites) < 10]
+    return int(np.isin(block[:, 2:], top_ten).sum()), int(np.count_nonzero(block[:, 2:]))
