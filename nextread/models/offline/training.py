@@ -12,8 +12,8 @@ from nextread.models.offline import Training
 from nextread.models.offline.networks import HISTORY_LENGTH, NETWORKS, SESSION_LENGTH, Context
 from nextread.models.offline.sequences import Indexes, Sequences
 
-_BATCH = 256
-_FEWEST_VIEWS = 1024  # a quieter period is topped up with the views before it
+_STEPS = 16  # in a pass; a quiet period needs as many as a busy one, so its batches are smaller
+_BATCH_SIZES = 8, 256
 _RANDOM_NEGATIVES = 128
 _LONGEST_SESSION = 1000  # articles that a list leaves out, as in the engine
 _SCORES_AT_ONCE = 1 << 19
@@ -45,7 +45,7 @@ class Trainer:
         """Fine-tune on the rows that are new before `end`. They go in time order, so the freshest count most."""
         if end <= self._learned:
             return
-        views, rows = self.views, np.arange(max(min(self._learned, end - _FEWEST_VIEWS), 0), end)
+        views, rows = self.views, np.arange(self._learned, end)
         oldest = min(int(np.searchsorted(views.ts, views.ts[end - 1] - self._live_ms)), rows[0])
         self._learned, self.live = end, np.unique(views.article[oldest:end])
         if self.network.sequential:
@@ -56,8 +56,9 @@ class Trainer:
         for optimizer, share in zip(self._optimizers, (1, 0.2), strict=False):
             optimizer.param_groups[0]["lr"] = share * self.settings.rate
         shares = np.bincount(np.searchsorted(self.live, views.article[rows]), minlength=len(self.live)) / len(rows)
-        chances = np.minimum(_BATCH * shares + _RANDOM_NEGATIVES / len(self.live), 1).astype(np.float32)
-        for batch in np.array_split(rows, -(-len(rows) // _BATCH)) * self.settings.epochs:
+        size = int(np.clip(len(rows) // _STEPS, *_BATCH_SIZES))
+        chances = np.minimum(size * shares + _RANDOM_NEGATIVES / len(self.live), 1).astype(np.float32)
+        for batch in np.array_split(rows, -(-len(rows) // size)) * self.settings.epochs:
             self._step(batch, chances)
 
     def _step(self, rows: Indexes, chances: np.ndarray) -> None:

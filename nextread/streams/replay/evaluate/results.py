@@ -15,7 +15,7 @@ from nextread.streams.replay.report.periods import Scores, grouped, paired_p
 _FINER = (0.25, 0.5, 1, 2, 4)
 
 
-def summarise(study: Study, contenders: list[Contender], outcomes: dict[str, Outcome]) -> dict[str, Any]:
+def summarise(study: Study, contenders: list[Contender], outcomes: dict[str, Outcome], site: str | None) -> dict[str, Any]:
     chosen = {each.typed: each.spelled(outcomes[each.typed].choice) for each in contenders}
     live = {name: outcome.live for name, outcome in outcomes.items() if outcome.live is not None}
     frozen = {name: outcome.frozen for name, outcome in outcomes.items()}
@@ -42,13 +42,18 @@ def summarise(study: Study, contenders: list[Contender], outcomes: dict[str, Out
             **{name: _describe(study, getattr(study, name)) for name in ("warm_up", "validation", "test")},
         },
         "winner": winner,
-        "config": f"models = [{json.dumps(chosen[winner])}]" if winner else None,
+        "config": _config(chosen[winner], site) if winner else None,
         **tables,
         "period_starts": period_starts(study.periods, listed_ms),
         "sweeps": {name: _sweeps(study, outcome) for name, outcome in outcomes.items() if outcome.sweeps},
         "breakdowns": study.traits.breakdowns(study.described[study.test.read], shown),
         "lives": study.traits.lives(),
     }
+
+
+def _config(model: str, site: str | None) -> str:
+    table = f"[sites.{json.dumps(site, ensure_ascii=False)}]\n" if site else ""
+    return f"{table}models = [{json.dumps(model)}]"
 
 
 def _describe(study: Study, part: Part) -> dict[str, int]:

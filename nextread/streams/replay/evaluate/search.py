@@ -64,7 +64,7 @@ class Contender:
         """The values to try of each setting, in the order of the search. Of equal values the first wins."""
         windows = list(dict.fromkeys(window_text(periods * period_ms) for periods in WINDOWS))
         if self.offline:
-            axes = {"rate": ["0.003", "0.01", "0.03"], "epochs": ["1", "3"]}
+            axes = {"rate": ["0.003", "0.01", "0.03", "0.1"], "epochs": ["1", "3"]}
         elif self.name == "intra-inter":
             alpha = float(self.pinned.get("alpha", "nan"))
             matrices = ["window"] if alpha == 1 else ["inter_window", "window"] if alpha == 0 else ["window", "inter_window"]

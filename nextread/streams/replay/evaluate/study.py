@@ -17,6 +17,7 @@ from nextread.streams.engine.engine import Engine
 from nextread.streams.engine.outcomes import DUPLICATE, LATE, NOTICE, RELOAD, TOO_MANY_SITES, VIEW
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.views import Views
+from nextread.streams.replay.replay import Events
 from nextread.streams.replay.report.periods import Periods
 from nextread.streams.replay.report.traits import TRAIT, Traits
 
@@ -70,9 +71,9 @@ class Study:
             )
         self.periods = Periods.over(self.times_ms[views], periods or USUAL_PERIODS, exactly=periods is not None)
         links = predecessors(self.sessions[views])
-        self._following = np.full(len(rows), -1)
+        self._following = np.full(len(self.is_view), -1)
         self._following[views[links[links >= 0]]] = views[links >= 0]
-        edges = [0, int(views[len(views) * 8 // 10]), int(views[len(views) * 9 // 10]), len(rows)]
+        edges = [0, int(views[len(views) * 8 // 10]), int(views[len(views) * 9 // 10]), len(self.is_view)]
         self.warm_up, self.validation, self.test = (self._part(start, end) for start, end in pairwise(edges))
         if (cases := min(len(self.validation.read), len(self.test.read))) < _FEWEST_CASES:
             raise UserError(
@@ -109,10 +110,12 @@ class Study:
         """Whether each of these views ends its session."""
         return self._following[rows] < 0
 
-    def repeats(self) -> tuple[Counter[str], Counter[str]]:
-        """What the engine ignored and rejected of the whole log."""
-        ignored = Counter(reload=self.verdicts[RELOAD], duplicate=self.verdicts[DUPLICATE], notice=self.verdicts[NOTICE])
-        return +ignored, +Counter(too_many_sites=self.verdicts[TOO_MANY_SITES])
+    def events(self, ignored: Counter[str], rejected: Counter[str]) -> Events:
+        """Account for the whole log, given what never reached the engine."""
+        count = self.verdicts
+        ignored = ignored + Counter(reload=count[RELOAD], duplicate=count[DUPLICATE], not_view=count[NOTICE])
+        rejected, views = rejected + Counter(too_many_sites=count[TOO_MANY_SITES]), count[VIEW] + count[LATE]
+        return Events(views + ignored.total() + rejected.total(), views, dict(ignored), dict(rejected))
 
     def _survey(self, traits: Traits | None = None) -> tuple[dict[str, NDArray[Any]], NDArray[np.void]]:
         size = sum(len(batch) for batch in self._batches if isinstance(batch, Views))

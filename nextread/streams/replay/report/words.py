@@ -1,0 +1,36 @@
+"""Results as text, for the terminal and the page alike."""
+
+from typing import Any
+
+from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS
+from nextread.streams.replay.report.periods import SIGNIFICANCE
+
+
+def p_text(p: float | None) -> str:
+    return "-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def age_text(age_ms: float) -> str:
+    if age_ms < HOUR_MS:
+        return f"{age_ms / MINUTE_MS:.0f} min"
+    return f"{age_ms / HOUR_MS:.2g} h" if age_ms < 2 * DAY_MS else f"{float(f'{age_ms / DAY_MS:.2g}'):g} days"
+
+
+def verdict(results: dict[str, Any]) -> str:
+    """How the winner, or a replay's best model, stands against the best of the others."""
+    models = results["models"] or results["frozen"]
+    name = results.get("winner") or next(iter(models))
+    row, rival = models[name], next((other for other in models if other != name), None)
+    opening = f"{name} puts the next article in its first five in {row['hr@5']:.1%} of the cases."
+    if rival is None:
+        return opening
+    p, ours, theirs = row["p"][rival], row["mean"], models[rival]["mean"]
+    means = f"mean precision@5 {ours:.4f} against {theirs:.4f}"
+    if p is None:
+        return f"{opening} One period is too few to test it against {rival} ({means})."
+    evidence = f"({means}, {'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})"
+    if p >= SIGNIFICANCE:
+        return f"{opening} Its difference from {rival} could be chance {evidence}."
+    if ours > theirs:
+        return f"{opening} Its lead over {rival}, the next best, is significant {evidence}."
+    return f"{opening} It won on the validation part, but {rival} did better on the test part {evidence}."
