@@ -1,0 +1,168 @@
+"""The report's plots, each as inline SVG. Legends are left to the page."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from textwrap import shorten
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator, PercentFormatter
+
+from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, Duration
+from nextread.streams.replay.report.words import age_text
+
+Colours = Mapping[str, str]
+Rows = Mapping[str, Mapping[str, Any]]
+
+INK, FAINT, RULE, CARD = "#1f1d1a", "#6b655b", "#e8e3d8", "#fffefb"
+_WIDE, _HALF = 10.0, 4.9  # inches
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "nextread",  # the same results give the same file
+    "text.parse_math": False,  # a category may hold a dollar sign
+    "font.size": 9,
+    "axes.edgecolor": FAINT,
+    "axes.labelcolor": FAINT,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.spines.left": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": RULE,
+    "xtick.color": FAINT,
+    "ytick.color": FAINT,
+    "ytick.major.size": 0,
+    "lines.markersize": 3.5,
+    "timezone": "UTC",
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Plots are drawn within this, whatever the user's own matplotlibrc says."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(_STYLE)
+        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its own fonts
+        yield
+
+
+def _axes(width: float, height: float, x: str = "", y: str = "") -> Axes:
+    return Figure((width, height), layout="constrained").add_subplot(xlabel=x, ylabel=y)
+
+
+def _svg(axes: Axes) -> str:
+    figure, text = axes.get_figure(root=True), io.StringIO()
+    assert figure is not None
+    figure.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return "<svg" + text.getvalue().partition("<svg")[2]
+
+
+def _rows(axes: Axes, labels: Sequence[str]) -> None:
+    short = [label if len(label) <= 28 else label[:27] + "…" for label in (shorten(each, 999) for each in labels)]
+    axes.set_yticks(range(len(labels)), ["".join(filter(str.isprintable, label)) for label in short], color=INK)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+
+
+def by_period(starts_ms: Sequence[int], models: Rows, colours: Colours) -> str:
+    axes = _axes(_WIDE, 3.4, y="precision@5")
+    for name, colour in reversed(list(colours.items())):
+        axes.plot(np.array(starts_ms, "datetime64[ms]"), models[name]["by_period"], "o-", color=colour, markersize=2.5)
+    axes.xaxis.set_major_locator(locator := AutoDateLocator())  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    return _svg(axes)
+
+
+def spread(models: Rows, colours: Colours) -> str:
+    """A dot for each period, and a bar at their mean."""
+    axes = _axes(_WIDE, 0.7 + 0.26 * len(models), "precision@5")
+    for place, (name, row) in enumerate(models.items()):
+        axes.plot(row["by_period"], [place] * len(row["by_period"]), "o", color=colours[name], alpha=0.35, mew=0, ms=6)
+        axes.plot(row["mean"], place, "|", color=INK, markersize=13, mew=2)
+    _rows(axes, list(models))
+    return _svg(axes)
+
+
+def sweep(key: str, points: Mapping[str, Sequence[Mapping[str, Any]]], colours: Colours) -> str:
+    """Precision over one setting, with a ring round each model's choice."""
+    number: Callable[[str], float] = Duration.parse if key.endswith("window") else float
+    axes = _axes(_HALF, 3.1, key, "precision@1")
+    for name, tried in points.items():
+        line = sorted((number(point["value"]), point["precision@1"], point["chosen"]) for point in tried)
+        axes.plot(*list(zip(*line, strict=True))[:2], "o-", color=colours[name])
+        for x, y, _ in filter(lambda point: point[2], line):
+            axes.plot(x, y, "o", color=colours[name], markersize=9, fillstyle="none")
+    if key != "alpha":
+        values = sorted({point["value"] for tried in points.values() for point in tried}, key=number)
+        values = values[1::2] if len(values) > 7 else values
+        axes.set_xscale("log")
+        axes.set_xticks(list(map(number, values)), [age_text(number(each)) if "window" in key else each for each in values])
+        axes.xaxis.set_minor_locator(NullLocator())
+    return _svg(axes)
+
+
+def by_length(models: Rows, colours: Colours) -> str:
+    axes = _axes(_HALF, 3.1, "articles in the list", "precision")
+    for name, colour in reversed(list(colours.items())):
+        axes.plot(range(1, 6), models[name]["by_length"], "o-", color=colour)
+    axes.set_xticks(range(1, 6))
+    return _svg(axes)
+
+
+def breakdown(groups: Sequence[Mapping[str, Any]], colours: Colours) -> str:
+    axes, cases = _axes(_HALF, 0.8 + 0.27 * len(groups), "hit rate@5"), sum(group["cases"] for group in groups)
+    for name, colour in reversed(list(colours.items())):
+        rates = [group["hr@5"][name] for group in groups]
+        axes.plot(rates, range(len(groups)), "o", color=colour, markersize=7, mec=CARD, mew=0.7, clip_on=False)
+    _rows(axes, [group["group"] for group in groups])
+    axes.secondary_yaxis("right").set_yticks(range(len(groups)), [f"{each['cases'] / cases:.0%}" for each in groups])
+    axes.child_axes[0].spines["right"].set_visible(False)
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    return _svg(axes)
+
+
+def lives(categories: Sequence[Mapping[str, Any]]) -> str:
+    axes, places = _axes(_WIDE, 0.7 + 0.22 * len(categories), "age of the article"), range(len(categories))
+    half, most = ([category[key] for category in categories] for key in ("half_ms", "most_ms"))
+    axes.hlines(places, half, most, color=FAINT)
+    axes.plot(most, places, "o", color=INK, markerfacecolor=CARD, markersize=6)
+    axes.plot(half, places, "o", color=INK, markersize=6)
+    axes.set_xscale("log")
+    ticks = [*(n * MINUTE_MS for n in (1, 10, 30)), *(n * HOUR_MS for n in (1, 3, 6, 12, 24))]
+    ticks += [n * DAY_MS for n in (2, 7, 30, 100, 365, 3650)]
+    ticks = [tick for tick in ticks if min(half) / 3 <= tick <= max(most) * 3]
+    axes.set_xticks(ticks, list(map(age_text, ticks)))
+    axes.xaxis.set_minor_locator(NullLocator())
+    _rows(axes, [category["category"] for category in categories])
+    return _svg(axes)
+
+
+def cost(models: Rows, colours: Colours) -> str:
+    """Models in rows by accuracy would hide the trade, so this is a scatter, with labels moved apart."""
+    axes = _axes(_WIDE, 4.2, "CPU µs a view", "mean precision@5")
+    axes.set_xscale("log")
+    for name, row in models.items():
+        face = CARD if row["offline"] else colours[name]
+        axes.plot(row["cpu_us"], row["mean"], "o", color=colours[name], markerfacecolor=face, markersize=8, mew=1.5)
+    axes.margins(0.2, 0.12)
+    axes.xaxis.set_major_locator(matplotlib.ticker.LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.autoscale_view()
+    placed: list[tuple[float, float, float]] = []
+    for name, row in sorted(models.items(), key=lambda item: -item[1]["mean"]):
+        x, y = axes.transAxes.inverted().transform(axes.transData.transform((row["cpu_us"], row["mean"])))
+        left, right = x + 0.015, x + 0.02 + 0.008 * len(name)
+        y = min([y, *(other - 0.042 for start, end, other in placed if start < right and left < end)])
+        placed.append((left, right, y))
+        line = {"arrowstyle": "-", "color": colours[name], "lw": 0.5, "shrinkB": 5, "relpos": (0, 0.5)}
+        point = row["cpu_us"], row["mean"]
+        axes.annotate(name, point, (left, y), textcoords="axes fraction", va="center", color=INK, arrowprops=line)
+    return _svg(axes)
