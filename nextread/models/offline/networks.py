@@ -79,7 +79,7 @@ class DeepMF(Network):
         self.sharpness = nn.Parameter(torch.tensor(8.0))
 
     def query(self, context: Context) -> Tensor:
-        viewed, places = context.trail.unique(return_inverse=True)
+        viewed, places = torch.unique(context.trail, return_inverse=True)
         total = functional.embedding_bag(places, self.viewed(viewed), mode="sum")
         row = total / context.trail.count_nonzero(1).clamp(min=1).sqrt()[:, None]
         return self.sharpness * functional.normalize(self.reader_tower(row))

@@ -37,10 +37,13 @@ def run_all(study: Study, contenders: list[Contender], jobs: int) -> dict[str, O
                     running.pop(typed).result()
                     console.print(f"{len(futures) - len(running)} of {len(futures)} done: {typed}")
     except (BrokenProcessPool, EOFError):
-        raise UserError("A process was killed, probably for lack of memory. Lower --jobs, or take a --sample.") from None
+        raise UserError(
+            "A process was killed, probably for lack of memory. Lower --jobs, or take a --sample."
+        ) from None
     finally:
-        for worker in multiprocessing.active_children() if not all(map(lambda f: f.done(), futures.values())) else ():
-            worker.terminate()
+        if not all(future.done() for future in futures.values()):
+            for worker in multiprocessing.active_children():
+                worker.terminate()
         pool.shutdown(cancel_futures=True)
     return {contender.typed: futures[contender.typed].result() for contender in contenders}
 

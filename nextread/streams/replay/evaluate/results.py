@@ -15,7 +15,9 @@ from nextread.streams.replay.report.periods import Scores, grouped, paired_p
 _FINER = (0.25, 0.5, 1, 2, 4)
 
 
-def summarise(study: Study, contenders: list[Contender], outcomes: dict[str, Outcome], site: str | None) -> dict[str, Any]:
+def summarise(
+    study: Study, contenders: list[Contender], outcomes: dict[str, Outcome], site: str | None
+) -> dict[str, Any]:
     chosen = {each.typed: each.spelled(outcomes[each.typed].choice) for each in contenders}
     live = {name: outcome.live for name, outcome in outcomes.items() if outcome.live is not None}
     frozen = {name: outcome.frozen for name, outcome in outcomes.items()}

@@ -67,7 +67,9 @@ class Contender:
             axes = {"rate": ["0.003", "0.01", "0.03", "0.1"], "epochs": ["1", "3"]}
         elif self.name == "intra-inter":
             alpha = float(self.pinned.get("alpha", "nan"))
-            matrices = ["window"] if alpha == 1 else ["inter_window", "window"] if alpha == 0 else ["window", "inter_window"]
+            matrices = (
+                ["window"] if alpha == 1 else ["inter_window", "window"] if alpha == 0 else ["window", "inter_window"]
+            )
             axes = dict.fromkeys(matrices, windows) | {"recent": ["session", "reader"]}
             axes["alpha"] = [f"{tenths / 10:g}" for tenths in range(10, -1, -1)]
         elif self.name == "session-knn":  # the slowest by far, so it gets every other window
@@ -98,7 +100,7 @@ def search(axes: dict[str, list[str]], validate: Callable[[list[Choice]], list[S
     sweeps: Sweeps = {}
     for key, values in axes.items():
         tried = dict(zip(values, validate([choice | {key: value} for value in values]), strict=True))
-        choice[key], sweeps[key] = max(values, key=lambda value: merit(tried[value])), tried  # noqa: B023
+        choice[key], sweeps[key] = max(values, key=lambda value: merit(tried[value])), tried
     return choice, sweeps
 
 

@@ -18,7 +18,10 @@ def print_results(results: dict[str, Any]) -> None:
         f"{iso(test['from_ms'])}, has {test['cases']:,} cases in {len(results['period_starts'])} periods of "
         f"{Duration(protocol['period_ms'])}."
     )
-    for title, models in (("Frozen during each period", results["frozen"]), ("Learning at every view", results["models"])):
+    for title, models in (
+        ("Frozen during each period", results["frozen"]),
+        ("Learning at every view", results["models"]),
+    ):
         if models:
             console.print(f"\n{title}\n")
             best = next(iter(models))

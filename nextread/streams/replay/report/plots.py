@@ -4,7 +4,6 @@ import io
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from textwrap import shorten
 from typing import Any
 
 import matplotlib
@@ -12,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, Duration
 from nextread.streams.replay.report.words import age_text
@@ -38,6 +37,7 @@ _STYLE: dict[Any, Any] = {
     "xtick.color": FAINT,
     "ytick.color": FAINT,
     "ytick.major.size": 0,
+    "ytick.major.pad": 7,
     "lines.markersize": 3.5,
     "timezone": "UTC",
 }
@@ -65,8 +65,8 @@ def _svg(axes: Axes) -> str:
 
 
 def _rows(axes: Axes, labels: Sequence[str]) -> None:
-    short = [label if len(label) <= 28 else label[:27] + "…" for label in (shorten(each, 999) for each in labels)]
-    axes.set_yticks(range(len(labels)), ["".join(filter(str.isprintable, label)) for label in short], color=INK)
+    printable = ("".join(filter(str.isprintable, label)) for label in labels)
+    axes.set_yticks(range(len(labels)), [each if len(each) <= 28 else each[:27] + "…" for each in printable], color=INK)
     axes.set_ylim(len(labels) - 0.5, -0.5)
 
 
@@ -102,7 +102,9 @@ def sweep(key: str, points: Mapping[str, Sequence[Mapping[str, Any]]], colours: 
         values = sorted({point["value"] for tried in points.values() for point in tried}, key=number)
         values = values[1::2] if len(values) > 7 else values
         axes.set_xscale("log")
-        axes.set_xticks(list(map(number, values)), [age_text(number(each)) if "window" in key else each for each in values])
+        axes.set_xticks(
+            list(map(number, values)), [age_text(number(each)) if "window" in key else each for each in values]
+        )
         axes.xaxis.set_minor_locator(NullLocator())
     return _svg(axes)
 
@@ -116,7 +118,8 @@ def by_length(models: Rows, colours: Colours) -> str:
 
 
 def breakdown(groups: Sequence[Mapping[str, Any]], colours: Colours) -> str:
-    axes, cases = _axes(_HALF, 0.8 + 0.27 * len(groups), "hit rate@5"), sum(group["cases"] for group in groups)
+    height = 0.8 + len(groups) * (0.38 if len(groups) > 8 else 0.27)  # a long one stands beside two others
+    axes, cases = _axes(_HALF, height, "hit rate@5"), sum(group["cases"] for group in groups)
     for name, colour in reversed(list(colours.items())):
         rates = [group["hr@5"][name] for group in groups]
         axes.plot(rates, range(len(groups)), "o", color=colour, markersize=7, mec=CARD, mew=0.7, clip_on=False)
@@ -145,14 +148,14 @@ def lives(categories: Sequence[Mapping[str, Any]]) -> str:
 
 
 def cost(models: Rows, colours: Colours) -> str:
-    """Models in rows by accuracy would hide the trade, so this is a scatter, with labels moved apart."""
+    """A scatter, with each label moved down until it is clear of those above it."""
     axes = _axes(_WIDE, 4.2, "CPU µs a view", "mean precision@5")
     axes.set_xscale("log")
     for name, row in models.items():
         face = CARD if row["offline"] else colours[name]
         axes.plot(row["cpu_us"], row["mean"], "o", color=colours[name], markerfacecolor=face, markersize=8, mew=1.5)
     axes.margins(0.2, 0.12)
-    axes.xaxis.set_major_locator(matplotlib.ticker.LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_locator(NullLocator())
     axes.autoscale_view()

@@ -30,7 +30,9 @@ class ReplayReport:
         outcomes, traits = answers.outcomes, self._traits.observe(answers, self._engine.catalogue)
         cases = scored & (answers.ranks >= 0).any(1)
         if cases.any():
-            self._cases.append((outcomes["listed_ms"][cases], traits[cases], answers.ranks[cases], answers.shown[cases]))
+            self._cases.append(
+                (outcomes["listed_ms"][cases], traits[cases], answers.ranks[cases], answers.shown[cases])
+            )
         if self._cases:
             listed = (outcomes["verdict"] <= LATE) & (answers.views.rows["ts"] >= self._cases[0][0].min())
             for items, variety in zip(answers.items, self._varieties.values(), strict=True):

@@ -14,7 +14,9 @@ from nextread.streams.engine.catalogue import Catalogue
 from nextread.streams.engine.outcomes import LATE
 from nextread.streams.replay.report.periods import Scores, grouped
 
-TRAIT = np.dtype([("article", "i4"), ("category", "i4"), ("site", "i2"), ("depth", "u1"), ("age", "u1"), ("returning", "?")])
+TRAIT = np.dtype(
+    [("article", "i4"), ("category", "i4"), ("site", "i2"), ("depth", "u1"), ("age", "u1"), ("returning", "?")]
+)
 _DEPTHS = {1: "2nd view", 2: "3rd", 3: "4th", 4: "5th", 5: "6th to 10th", 10: "later"}
 _AGES_MS = {
     0: "under 1 h",
@@ -55,8 +57,8 @@ class Traits:
 
         viewed = outcomes["verdict"] <= LATE
         steps = np.searchsorted(_LIFE_STEPS_MS[:-1], outcomes["age_ms"][viewed])
-        for category, rows in grouped(traits["category"][viewed]).items():
-            self._ages[category] += np.bincount(steps[rows], minlength=len(_LIFE_STEPS_MS))
+        for code, rows in grouped(traits["category"][viewed]).items():
+            self._ages[code] += np.bincount(steps[rows], minlength=len(_LIFE_STEPS_MS))
         return traits
 
     def breakdowns(self, cases: NDArray[np.void], models: Mapping[str, Scores]) -> dict[str, list[dict[str, Any]]]:

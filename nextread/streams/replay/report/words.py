@@ -13,7 +13,11 @@ def p_text(p: float | None) -> str:
 def age_text(age_ms: float) -> str:
     if age_ms < HOUR_MS:
         return f"{age_ms / MINUTE_MS:.0f} min"
-    return f"{age_ms / HOUR_MS:.2g} h" if age_ms < 2 * DAY_MS else f"{float(f'{age_ms / DAY_MS:.2g}'):g} days"
+    return (
+        f"{age_ms / HOUR_MS:.2g} h"
+        if age_ms < 2 * DAY_MS
+        else f"{round(age_ms / DAY_MS, 1 if age_ms < 10 * DAY_MS else 0):g} days"
+    )
 
 
 def verdict(results: dict[str, Any]) -> str:
