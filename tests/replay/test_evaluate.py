@@ -24,11 +24,11 @@ from nextread.streams.replay.simulation import START_MS
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
 
-def log(articles_of, sessions=2_000, readers=10**9, site="default", seed=0):
+def log(articles_of, sessions=2_000, reader_of=lambda minute: minute, site="default"):
     """A session starts each minute. `articles_of(random, reader, minute)` is what it reads, five minutes apart."""
-    random, events = Random(seed), []
+    random, events = Random(0), []
     for minute in range(sessions):
-        reader = minute % readers
+        reader = reader_of(minute)
         for place, article in enumerate(articles_of(random, reader, minute)):
             at_ms = START_MS + (minute + 5 * place) * MINUTE_MS + place
             events.append({"site": site, "reader": f"r{reader}", "article": f"a{article}", "ts": at_ms})
@@ -154,11 +154,12 @@ def test_alpha_is_one_where_readers_have_one_session_each(study):
 
 def test_the_matrices_are_combined_where_earlier_sessions_tell():
     def sequel(random, reader, minute):
-        """Any opening article, then the sequel to what the reader read last time."""
-        return [random.randrange(20, 60), (reader + minute // 100) % 20]
+        """Any opening article, then the reader's story; at their second visit, its sequel."""
+        return [random.randrange(20), 20 + reader % 20 + 20 * (minute // 100 % 2)]
 
+    events = log(sequel, reader_of=lambda minute: minute % 100 + minute // 200 * 100)
     combined = "intra-inter:window=1d,inter_window=1d"
-    models = results_of(study_of(log(sequel, 1_400, readers=100)), combined + ",recent=reader", combined + ",alpha=1")
+    models = results_of(study_of(events), combined + ",recent=reader", combined + ",alpha=1")
     best, alone = models["models"].values()
     assert float(best["chosen"].rpartition("alpha=")[2]) < 1
     assert best["hr@5"] > alone["hr@5"] + 0.3

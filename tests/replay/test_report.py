@@ -117,7 +117,7 @@ def test_each_site_has_its_own_top_ten(batch):
     viewed = 100 * sites + np.where(
         np.arange(12_000) % 7, np.arange(12_000) // 10 % 10 + 1, 20 + np.arange(12_000) % 11
     )
-    lists = 100 * sites[:, None] + np.array([1, 10, 20, 2, 0, 50])
+    lists = np.array([[1, 10, 20, 2, 0, 50], [101, 110, 120, 102, 0, 150]])[sites]
     variety = Variety()
     for start in range(0, len(sites), batch):
         variety.add(*(column[start : start + batch] for column in (sites, viewed, lists)), range(200))
