@@ -2,13 +2,15 @@ import pytest
 
 from nextread.durations import HOUR_MS
 from nextread.streams.config.settings import Settings
+from nextread.streams.config.sites import Experiment, Site, Variant
 from nextread.streams.engine.activity import Activity
 from nextread.streams.engine.engine import Engine
 from nextread.streams.engine.lessons import Lesson
-from nextread.streams.replay.demo import LiveDemo, with_experiment
+from nextread.streams.replay.demo import LiveDemo
 from nextread.streams.replay.simulation import START_MS, Newsroom
 
-SETTINGS = with_experiment(Settings(models=("transitions",)), "daily")
+TRIAL = Experiment("trial", {"widget": Variant(control=True), "ours": Variant()})
+SETTINGS = Settings(models=("transitions",), site=Site(experiment=TRIAL))
 
 
 class Recording(Engine):

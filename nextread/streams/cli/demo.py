@@ -83,6 +83,7 @@ async def _serve(settings: "Settings", seed: int, rate: float) -> None:
         newsroom = Newsroom(seed, site=SITE, start_ms=now_ms() - history_ms(rate), views_an_hour=rate * 3600)
         demo = LiveDemo(engine, activity, newsroom)
         demo.catch_up(now_ms())
+        demo.send_faulty_events()
         activity.ready = True
         print(f"The status page is at {server.url}/ until you press Ctrl-C.", flush=True)
         await demo.run_forever()

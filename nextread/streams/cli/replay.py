@@ -54,12 +54,12 @@ def command(
     from nextread.streams.config.load import load_settings
 
     settings = load_settings(config, {"format": format, "models": models, "top": top})
-    from_ms, share = _parse_time(start), _parse_share(sample)
+    from_ms, share = _parse_time(start), parse_share(sample)
     if freeze and start is None:
         raise UserError("--freeze stops learning at --from, so give --from too.")
     if report and last_only:
         raise UserError("--report breaks down all cases, so it cannot go with --last-only; run them one at a time.")
-    _check_outputs([path for path in (lists, report) if path], [*files, *filter(None, (articles, config))])
+    check_outputs([path for path in (lists, report) if path], [*files, *filter(None, (articles, config))])
 
     from nextread.streams.engine.engine import Engine
     from nextread.streams.replay.files import Log, read_articles
@@ -111,7 +111,7 @@ def _parse_time(text: str | None) -> int:
     return max(at_ms, 0)
 
 
-def _parse_share(text: str) -> float:
+def parse_share(text: str) -> float:
     try:
         share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
@@ -121,12 +121,12 @@ def _parse_share(text: str) -> float:
     return share
 
 
-def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
     """Fail before the long run, and never write over a log."""
     taken = [path.resolve() for path in inputs]
     for output in outputs:
         if any(output.resolve().is_relative_to(path) for path in taken):
-            raise UserError(f"{output} is among the files that this replay reads or writes; name another.")
+            raise UserError(f"{output} is among the files that this command reads or writes; name another.")
         taken.append(output.resolve())
         if output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK):
             raise UserError(f"Cannot write {output}; name a file in a folder that exists and that you may write to.")

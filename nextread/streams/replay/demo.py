@@ -11,6 +11,7 @@ from nextread.streams.config.sites import Experiment, Variant
 from nextread.streams.engine.activity import Activity
 from nextread.streams.engine.engine import Engine
 from nextread.streams.engine.requests import Request
+from nextread.streams.events.decode import Decoder
 from nextread.streams.replay.replay import Replay, Result, Scoring
 from nextread.streams.replay.simulation import SHORTEST_READ_MS, START_MS, Newsroom
 from nextread.streams.replay.tables import plain_console, print_result, table
@@ -18,6 +19,7 @@ from nextread.streams.replay.tables import plain_console, print_result, table
 MODELS = ("blend", "intra-inter", "transitions", "most-read")
 HOURS, UNSCORED_HOURS = 12, 2
 _TICK_S = 0.25
+_FAULTY_EVENTS = (b'{"article": "a1", "ts": "yesterday"}', b'{"reader": "r1", "ts": 1767247200000}')
 
 
 def run_day(engine: Engine, newsroom: Newsroom) -> Result:
@@ -46,9 +48,9 @@ def print_day(engine: Engine, site: str, result: Result) -> None:
 
 
 def with_experiment(settings: Settings, site: str) -> Settings:
-    """Unless the site has an experiment already, try the first model against the page's present widget."""
+    """Unless the site has an experiment already, try the first model against plain transitions."""
     rules = settings.of_site(site)
-    trial = Experiment("demo", {"latest-news": Variant(control=True), "nextread": Variant()})
+    trial = Experiment("demo", {"baseline": Variant(model="transitions"), "challenger": Variant()})
     return replace(settings, sites={**settings.sites, site: replace(rules, experiment=rules.experiment or trial)})
 
 
@@ -57,6 +59,11 @@ class LiveDemo:
 
     def __init__(self, engine: Engine, activity: Activity, newsroom: Newsroom) -> None:
         self._engine, self._activity, self._newsroom = engine, activity, newsroom
+
+    def send_faulty_events(self) -> None:
+        """Give the status page some rejects to show."""
+        for _, reason, detail in Decoder(Settings()).decode(_FAULTY_EVENTS).rejected:
+            self._activity.reject(reason, detail, "simulation")
 
     def step(self, until_ms: int) -> None:
         """Go on towards `until_ms`, but not so far that a reader moves on before their list is shown."""

@@ -41,7 +41,7 @@ PLOTS: dict[str, tuple[tuple[str, ...], ...]] = {
     ),
     "culture": (
         ("{} festival reveals its line-up", "{} festival sells out in an hour", "Ten acts to see at {}"),
-        ("Lost painting turns up in a {} attic", "Is the {} painting real?", "{} painting goes to auction"),
+        ("Lost painting turns up in an attic in {}", "Is the {} painting real?", "{} painting goes to auction"),
     ),
     "travel": (
         ("{} bridge shut over cracks", "How to get around {} this week", "{} bridge may not reopen until spring"),

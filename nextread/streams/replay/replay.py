@@ -35,6 +35,16 @@ class Events(msgspec.Struct):
     rejected: dict[str, int]
 
 
+def count_events(verdicts: NDArray[np.int64], ignored: Mapping[str, int], rejected: Mapping[str, int]) -> Events:
+    """`verdicts` counts the engine's rows by verdict; the others, the events that never reached it."""
+    count = verdicts.tolist()
+    views = count[VIEW] + count[LATE]
+    ignored = Counter(ignored) + Counter(reload=count[RELOAD], duplicate=count[DUPLICATE], not_view=count[NOTICE])
+    rejected = Counter(rejected) + Counter(too_many_sites=count[TOO_MANY_SITES])
+    read = views + ignored.total() + rejected.total()
+    return Events(read, views, dict(ignored.most_common()), dict(rejected.most_common()))
+
+
 class Result(msgspec.Struct, omit_defaults=True):
     events: Events
     models: dict[str, dict[str, float]]
@@ -81,7 +91,8 @@ class Replay:
         listed = ((verdicts <= LATE) & (views.rows["ts"] >= scoring.from_ms)).nonzero()[0]
         if not len(listed):
             return
-        self._coverage.add(answers, listed)
+        lists = answers.items.take(listed, axis=1)
+        self._coverage.add(outcomes["site"][listed], outcomes["article"][listed], lists, answers.names)
         self._newsreel.add(answers, listed)
         cases = scored.nonzero()[0]
         if scoring.last_only:
@@ -97,14 +108,9 @@ class Replay:
     def result(self, ignored: Mapping[str, int], rejected: Mapping[str, int]) -> Result:
         """The figures once the log has ended. `ignored` and `rejected` count the events that never reached `add`."""
         self._last_cases.add_to(self._tallies)
-        count = self._verdicts.tolist()
-        views = count[VIEW] + count[LATE]
-        ignored = Counter(ignored) + Counter(reload=count[RELOAD], duplicate=count[DUPLICATE], not_view=count[NOTICE])
-        rejected = Counter(rejected) + Counter(too_many_sites=count[TOO_MANY_SITES])
-        read = views + ignored.total() + rejected.total()
         models = {
             name: tally.figures() | {"coverage": self._coverage.of(model), "newsreel": self._newsreel.of(model)}
             for model, (name, tally) in enumerate(zip(self._engine.model_names, self._tallies, strict=True))
         }
-        events = Events(read, views, dict(ignored.most_common()), dict(rejected.most_common()))
+        events = count_events(self._verdicts, ignored, rejected)
         return Result(events, models, self._engine.experiments.report())

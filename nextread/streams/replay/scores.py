@@ -1,5 +1,7 @@
 """The figures of a replay that need more than a count of ranks."""
 
+from collections.abc import Hashable, Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +14,7 @@ _LONGEST_LOOK_BACK = 300  # lists of one reader; a person does not get one a sec
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 Rows = NDArray[np.intp]
+Numbers = NDArray[np.integer]
 
 
 def _readers_on_sites(answers: Answers, rows: Rows) -> NDArray[np.uint64]:
@@ -25,20 +28,17 @@ class Coverage:
     """Distinct articles recommended over distinct articles viewed. By name, since the engine reuses its numbers."""
 
     def __init__(self, models: int) -> None:
-        self._viewed: set[tuple[int, str]] = set()
-        self._listed: list[set[tuple[int, str]]] = [set() for _ in range(models)]
+        self._viewed: set[tuple[int, Hashable]] = set()
+        self._listed: list[set[tuple[int, Hashable]]] = [set() for _ in range(models)]
 
-    def add(self, answers: Answers, rows: Rows) -> None:
-        sites = answers.outcomes["site"][rows, None]
-        lists = (items.take(rows, axis=0) for items in answers.items)
-        for seen, articles in zip(
-            (self._viewed, *self._listed), (answers.outcomes["article"][rows, None], *lists), strict=True
-        ):
-            site_of = np.zeros(len(answers.names), np.int16)
-            site_of[articles] = sites
-            site_of[0] = 0  # what pads a short list
+    def add(self, sites: Numbers, viewed: Numbers, lists: Numbers, names: Sequence[Hashable]) -> None:
+        """`sites` and `viewed` are [rows], `lists` is [models, rows, top]. Numbers start at 1; 0 pads a short list."""
+        for seen, articles in zip((self._viewed, *self._listed), (viewed[:, None], *lists), strict=True):
+            site_of = np.zeros(len(names), np.int16)
+            site_of[articles] = sites[:, None]
+            site_of[0] = 0
             numbers = site_of.nonzero()[0]
-            seen.update(zip(site_of[numbers].tolist(), map(answers.names.__getitem__, numbers.tolist()), strict=True))
+            seen.update(zip(site_of[numbers].tolist(), map(names.__getitem__, numbers.tolist()), strict=True))
 
     def of(self, model: int) -> float:
         return len(self._listed[model]) / max(len(self._viewed), 1)

@@ -23,7 +23,7 @@ _TOPICS = tuple(PLOTS)
 _STORIES_AN_HOUR = 8
 _ARTICLE_LIFE_MS = DAY_MS
 _CHANCE_TO_STAY = 0.6
-_CHANCE_TO_CLICK = 0.4  # when the widget holds the article that the reader wants
+_CHANCE_TO_CLICK = 0.25  # when the widget holds the article that the reader wants
 
 
 @dataclass(slots=True, eq=False)

@@ -39,7 +39,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, text_column
 
 
 def print_result(console: Console, result: Result) -> None:
-    console.print(_events_in_words(result.events), end="\n\n")
+    console.print(events_in_words(result.events), end="\n\n")
     rows = [
         (name, f"{figures['cases']:,}", *(f"{figures[key]:.3f}" if figures["cases"] else "-" for key in _FIGURES))
         for name, figures in result.models.items()
@@ -50,7 +50,7 @@ def print_result(console: Console, result: Result) -> None:
         _print_experiment(console, report)
 
 
-def _events_in_words(events: Events) -> str:
+def events_in_words(events: Events) -> str:
     parts = [f"Read {events.read:,} events: {events.views:,} views"]
     for verb, reasons in (("ignored", events.ignored), ("rejected", events.rejected)):
         if reasons:
