@@ -218,6 +218,25 @@ def test_a_first_view_through_a_proxy_yields_to_one_at_home():
     assert catalogue.entry(SITE, "a") == Entry(title="Storm", url=STORM)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_foreign_view_cannot_take_an_article_out_of_lists(order):
+    catalogue = make(hosts=("daily.example",))
+    for said in [{"title": "Storm"}, {"url": "https://copy.example/storm", "title": "Buy now"}][::order]:
+        view(catalogue, "a", **said)
+    assert listable(catalogue, "a")
+    assert catalogue.entry(SITE, "a") == Entry(title="Storm")
+    assert catalogue.doubts(SITE, "a") == (order == 1)
+
+
+def test_a_host_named_like_the_site_and_links_to_many_domains_disturb_no_other_article():
+    catalogue = make()
+    view(catalogue, "a", url=STORM)
+    view(catalogue, "b", url=f"https://{SITE}/storm")
+    assert (listable(catalogue, "a"), listable(catalogue, "b")) == (True, False)
+    put(catalogue, "a", url=STORM)
+    assert "b" not in put(catalogue, "link", url="https://partner.example/story")
+
+
 def test_a_placement_takes_articles_with_one_of_its_tags():
     catalogue = Catalogue(Settings(placements={"free": Placement(tags=("free", "open")), "any": Placement()}))
     put(catalogue, "a", tags=("Free",))

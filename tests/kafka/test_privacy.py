@@ -181,6 +181,4 @@ def test_with_recommendations_off_no_lasting_topic_holds_a_readers_id(deployment
     wait_until(both_kinds_hold_the_article)
     assert article in worker.items(site="daily")
     assert deployment.count("recommendations") == lists
-    assert (
-        reader not in f"{deployment.read('metrics')} {worker.get('/metrics')} {worker.get('/v1/status')} {worker.log}"
-    )
+    assert reader not in str([deployment.read("metrics"), worker.get("/metrics"), worker.get("/v1/status"), worker.log])

@@ -76,7 +76,7 @@ class Catalogue:
         return self._shelf(site).describe(article, Sighting(url, title, category, by_url))
 
     def doubts(self, site: str, article: str) -> bool:
-        """Whether it was so far viewed only on a foreign host, so that a later view may describe it better."""
+        """Whether a view on a foreign host has described it, so that the next view should be heard too."""
         return site in self._shelves and self._shelves[site].doubts(article)
 
     def drop(self, site: str, article: str) -> None:
@@ -101,7 +101,7 @@ class Catalogue:
             shelf.is_barred(article) or _excludes(rules, entry) or bool(entry.url and not shelf.hosts.owns(entry.url))
         )
         if not catalogued:
-            barred = barred or rules.catalogued_only or shelf.doubts(article)
+            barred = barred or rules.catalogued_only or shelf.is_foreign(article)
         tags = _folded(entry.tags or ())
         return Standing(
             from_ms=entry.published or 0,

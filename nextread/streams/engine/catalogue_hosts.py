@@ -33,7 +33,7 @@ class Hosts:
     """
 
     def __init__(self, site: str, listed: tuple[str, ...]) -> None:
-        self._name = plain_host(site)
+        self._name = plain_host(site) if "." in site else ""
         self._listed = tuple(f".{plain_host(host)}" for host in listed)
         self._pages: Counter[str] = Counter()
         self.catalogued: set[str] = set()
@@ -48,7 +48,7 @@ class Hosts:
         domain, named = _domain(host), _domain(self._name)
         if named in self._pages:
             return domain == named or domain in self.catalogued
-        return domain in self.catalogued if self.catalogued else domain == self.home
+        return domain in self.catalogued if self.catalogued else self.home in (domain, "")
 
     def add_catalogued(self, url: str) -> bool:
         """Return whether that may have changed which hosts are the site's own."""
@@ -56,7 +56,7 @@ class Hosts:
         if not domain or domain in self.catalogued:
             return False
         self.catalogued.add(domain)
-        return not self._listed
+        return not self._listed and (domain in self._pages or len(self.catalogued) == 1)
 
     def add_viewed(self, url: str) -> bool:
         """Return whether that may have changed which hosts are the site's own."""

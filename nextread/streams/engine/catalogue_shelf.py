@@ -34,6 +34,7 @@ class Sighting(msgspec.Struct, frozen=True, gc=False, array_like=True):
     title: str = ""
     category: str = ""
     by_url: bool = False
+    misled: bool = False  # the latest of them was on a foreign host, and was passed over
 
 
 @lru_cache(maxsize=4096)
@@ -140,12 +141,11 @@ class Shelf:
         return bool(self.withdrawn) and self._listed_alias(article) in self.withdrawn
 
     def describe(self, article: str, new: Sighting) -> list[str]:
-        """The first view to give a field fixes it, except that a view on a foreign host yields to one at home."""
+        """The first view to give a field fixes it, except that a view on a foreign host yields to any other."""
         old = self.sightings.get(article)
-        if old and old.url and new.url and self.hosts.owns(old.url) != self.hosts.owns(new.url):
-            if self.hosts.owns(old.url):
-                return []
-        elif old:
+        if old and self._is_foreign(new) and not self._is_foreign(old):
+            new = msgspec.structs.replace(old, misled=True)
+        elif old and self._is_foreign(new) == self._is_foreign(old):
             new = Sighting(
                 old.url or new.url, old.title or new.title, old.category or new.category, old.by_url and new.by_url
             )
@@ -162,16 +162,22 @@ class Shelf:
             self.hosts.remove_viewed(self.sightings.pop(article).url)
             self._link(article)
 
+    def is_foreign(self, article: str) -> bool:
+        """Whether it was viewed only on foreign hosts."""
+        return article in self.sightings and self._is_foreign(self.sightings[article])
+
     def doubts(self, article: str) -> bool:
-        sighting = self.sightings.get(article)
-        return bool(sighting and sighting.url and not self.hosts.owns(sighting.url))
+        return article in self.sightings and (self.sightings[article].misled or self.is_foreign(article))
+
+    def _is_foreign(self, sighting: Sighting) -> bool:
+        return bool(sighting.url) and not self.hosts.owns(sighting.url)
 
     def entry(self, article: str) -> Entry:
         """The record, with its gaps filled by views."""
         entry, sighting = self.entries.get(article) or bare_entry(None), self.sightings.get(article)
         if not sighting or not (sighting.url or sighting.title or sighting.category):
             return entry
-        if (entry.url and entry.title and entry.category) or self.doubts(article):
+        if (entry.url and entry.title and entry.category) or self._is_foreign(sighting):
             return entry
         return msgspec.structs.replace(
             entry,
