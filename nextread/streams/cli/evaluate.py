@@ -14,7 +14,7 @@ from nextread.streams.cli.options import (
     ReportOption,
     TopOption,
 )
-from nextread.streams.cli.replay import _check_outputs, _parse_share
+from nextread.streams.cli.replay import check_outputs, parse_share
 
 
 def command(
@@ -52,8 +52,8 @@ def command(
 
     from nextread.streams.config.load import load_settings
 
-    settings, share = load_settings(config, {"format": format, "top": top}), _parse_share(sample)
-    _check_outputs([report] if report else [], [*files, *filter(None, (articles, config))])
+    settings, share = load_settings(config, {"format": format, "top": top}), parse_share(sample)
+    check_outputs([report] if report else [], [*files, *filter(None, (articles, config))])
 
     from nextread.streams.replay.evaluate.jobs import run_all
     from nextread.streams.replay.evaluate.results import summarise
