@@ -83,15 +83,17 @@ def correct(
             suspect, slot = stamp["state"] == SUSPECT, stamp["slot"]
             so_far, so_far_record_ms = clocks[lane, slot, 0], clocks[lane, slot, 1]
             state = AHEAD_OF_RECORD if suspect else KEPT
-            jump = times[row] - so_far
-            if jump > FAR_MS:
-                lag = stamp["record_ms"] - times[row]
-                in_doubt = so_far_record_ms - so_far - lag > FAR_MS if so_far else suspect or lag > FAR_MS
-                may_wait = behind[lane] or now_ms < stamp["arrived_ms"] + HOLD_MS
-                if in_doubt and end - row <= WITNESSES and may_wait:
+            lag = stamp["record_ms"] - times[row]
+            if so_far:
+                in_doubt = times[row] - so_far > FAR_MS and so_far_record_ms - so_far - lag > FAR_MS
+            else:
+                in_doubt = suspect or lag > FAR_MS
+            if in_doubt or not so_far:
+                too_few = end - row <= WITNESSES
+                if in_doubt and too_few and (behind[lane] or now_ms < stamp["arrived_ms"] + HOLD_MS):
                     break
                 witnessed = _witnessed_time(times, stamps, row, end, so_far)
-                if witnessed or (suspect and in_doubt and so_far and end == row + 1):
+                if witnessed or (suspect and too_few and so_far > 0):
                     times[row], state = so_far or witnessed, AHEAD_OF_PARTITION
             stamp["state"] = state
             if times[row] > so_far:

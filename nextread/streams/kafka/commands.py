@@ -1,4 +1,4 @@
-"""`forget` and `withdraw`: sent on a topic, and confirmed by the report that the ingesting worker puts in the changelog."""
+"""`forget` and `withdraw`: sent on a topic, and confirmed by the ingesting worker's report in the changelog."""
 
 import time
 from contextlib import closing

@@ -58,7 +58,7 @@ class Merge:
         self._views, self._stamps = views, stamps
 
     def take(self, behind: NDArray[np.bool_], now_ms: int) -> tuple[Views, NDArray[np.void]]:
-        """Release what can go, with its times corrected. `behind[lane]` says that the lane has records not yet added."""
+        """Release what can go, with its times corrected. `behind[lane]` says that more of the lane is to come."""
         if missing := len(behind) - len(self._clocks):
             self._clocks = np.pad(self._clocks, ((0, missing), (0, 0), (0, 0)))
         views, stamps = self._views, self._stamps

@@ -24,7 +24,7 @@ _GAINS = np.stack(
 
 
 def score(lesson: Lesson, settings: Settings) -> list[Score]:
-    """Sum up the cases of `lesson`: cases, hits@5, hits@20, reciprocal ranks, gains, and articles shown in the top 5."""
+    """Sum up by minute: cases, hits@5, hits@20, reciprocal ranks, gains, and articles shown in the top 5."""
     rows, texts = lesson.views.rows, lesson.views.texts
     # One number for each (minute, site's text, variant). Several texts may name one site; `Minutes` adds them up.
     groups = (rows["ts"] // MINUTE_MS * len(texts) + rows["site"]) * 256 + (lesson.outcomes["variant"].astype(int) + 1)

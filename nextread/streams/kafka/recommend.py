@@ -47,7 +47,7 @@ class Recommender:
 
     @classmethod
     async def claim(cls, context: Context, replica: Replica, partitions: list[int]) -> Self:
-        """Once the claim is read back, the ledger says where the counted segments end, and nobody else can add to them."""
+        """Once the claim is read back, the ledger says where the counted segments end, and only we can add more."""
         views, ledger, token = context.kafka.topic("views"), replica.ledger, secrets.randbits(63)
         await context.append(Claim(token, partitions))
         await replica.reach((await context.cluster.bounds(context.changelog))[1])

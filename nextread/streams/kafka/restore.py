@@ -17,6 +17,7 @@ from nextread.streams.kafka.ledger import Ledger
 from nextread.streams.kafka.records import Chunk, Manifest, Origin
 from nextread.streams.kafka.replica import Outrun, Replica, read_changelog
 
+MAX_OPEN_SNAPSHOTS = 3
 log = logging.getLogger("nextread")
 
 
@@ -64,22 +65,22 @@ async def _from_origin(context: Context) -> Replica:
 async def _from_snapshot(context: Context, first: int, end: int, wanted: Manifest | None) -> Replica:
     """Take the first whole snapshot whose position is still in the log. Older ones go as soon as there is a newer."""
     chunks: defaultdict[int, dict[int, bytes]] = defaultdict(dict)
-    if first < end:
-        async with aclosing(read_changelog(context, wanted.position if wanted else first)) as changelog:
-            async for entries in changelog:
-                for _, _, entry in entries:
-                    if isinstance(entry, Chunk):
-                        if not entry.index and len(chunks) > 2 and entry.snapshot not in chunks:
-                            del chunks[next(iter(chunks))]  # left by a worker that crashed
-                        chunks[entry.snapshot][entry.index] = entry.data
-                    elif isinstance(entry, Manifest) and entry.position >= first and wanted in (None, entry):
-                        if len(chunks[entry.snapshot]) == entry.chunks:
-                            return await asyncio.to_thread(_load, context, entry, chunks[entry.snapshot])
-                if entries[-1][0] + 1 >= end:
-                    break
+    async with aclosing(read_changelog(context, wanted.position if wanted else first)) as changelog:
+        position = first
+        while position < end:
+            for offset, _, entry in await anext(changelog):
+                position = offset + 1
+                if isinstance(entry, Chunk):
+                    chunks[entry.snapshot][entry.index] = entry.data
+                    if len(chunks) > MAX_OPEN_SNAPSHOTS:
+                        del chunks[next(iter(chunks))]  # left by a worker that crashed
+                elif isinstance(entry, Manifest):
+                    own = chunks.pop(entry.snapshot, {})
+                    if entry.position >= first and wanted in (None, entry) and len(own) == entry.chunks:
+                        return await asyncio.to_thread(_load, context, entry, own)
     raise UserError(
-        f"The changelog `{context.changelog}` has lost its records below offset {first}, and holds no whole snapshot, so "
-        "the state cannot be restored. Delete the topic to start anew from what the input topics hold."
+        f"The changelog `{context.changelog}` has lost its records below offset {first} and holds no whole snapshot, "
+        "so the state cannot be restored. Delete the topic to start anew from what the input topics hold."
     )
 
 
