@@ -74,9 +74,9 @@ def test_ingest_resumes_from_the_mark_of_the_slowest_partition():
 def test_a_repeated_change_cannot_undo_a_withdrawal():
     ledger = Ledger(ORIGIN, 1)
     listed, withdrawn = (ArticleRecord("daily", "a", recommendable=truth) for truth in (True, False))
-    assert ledger.change(Changes([("s", 0, listed), ("s", 1, withdrawn)], {"s": 2})) == [listed, withdrawn]
-    assert ledger.change(Changes([("s", 0, listed)], {"s": 1})) == []
-    assert ledger.change(Changes([("s", 1, withdrawn), ("s", 2, listed)], {"s": 3})) == [listed]
+    assert ledger.change(Changes("s", [(0, listed), (1, withdrawn)], 2)) == [listed, withdrawn]
+    assert ledger.change(Changes("s", [(0, listed)], 1)) == []
+    assert ledger.change(Changes("s", [(1, withdrawn), (2, listed)], 3)) == [listed]
 
 
 @pytest.mark.parametrize(

@@ -101,8 +101,8 @@ def test_the_first_view_after_a_night_on_a_live_site_does_not_wait():
 
 @pytest.mark.parametrize("late_ms", [20 * MINUTE_MS, 3 * DAY_MS])
 def test_late_views_do_not_drag_back_a_view_that_is_on_time(late_ms):
-    times = [NOW - 8 * HOUR_MS, NOW, *[NOW - late_ms] * 12]
-    assert corrected(times, record_ms=np.array([NOW - 8 * HOUR_MS, *[NOW] * 13]))[0] == times
+    times = [*[NOW - 8 * HOUR_MS] * 9, NOW, *[NOW - late_ms] * 12]
+    assert corrected(times, record_ms=np.array([*times[:9], *[NOW] * 13]))[0] == times
 
 
 def test_a_live_site_keeps_its_times_amid_another_sites_old_log():

@@ -9,10 +9,13 @@ import sys
 import urllib.parse
 import urllib.request
 from collections import defaultdict
+from contextlib import contextmanager
 from pathlib import Path
 
+import kafka
 import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from kafka.admin import ConfigResource
 
 from nextread.streams.config.kafka import Kafka
 from nextread.streams.config.settings import Settings
@@ -63,7 +66,7 @@ class Worker:
     def items(self, **query):
         return [item["article"] for item in self.get("/v1/recommendations", **query)["items"]]
 
-    def metric(self, name, **labels):
+    def metric(self, name, /, **labels):
         """The sum of the Prometheus samples that have this name and these labels."""
         lines = [line for line in self.get("/metrics").splitlines() if line.startswith((f"{name} ", f"{name}{{"))]
         wanted = [f'{label}="{value}"' for label, value in labels.items()]
@@ -103,6 +106,11 @@ class Deployment:
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("NEXTREAD_")}
         self.environment |= {"NEXTREAD_KAFKA_BROKER": broker.address, "NEXTREAD_KAFKA_PREFIX": prefix}
 
+    @property
+    def settings(self):
+        """Its broker, prefix and models, without `config`."""
+        return Settings(models=tuple(self.models), kafka=Kafka(broker=self.broker.address, prefix=self.prefix))
+
     def __enter__(self):
         return self
 
@@ -120,6 +128,20 @@ class Deployment:
         arguments = ["--config", name.with_suffix(".toml"), *chosen, *arguments]
         self.workers.append(worker := Worker(arguments, self.environment, name.with_suffix(".log"), **options))
         return worker.joined() if wait else worker
+
+    @contextmanager
+    def refusing(self, role):
+        """The broker refuses every write to the topic meanwhile."""
+        with self.broker.admin() as admin:
+            admin.alter_configs([ConfigResource("TOPIC", self.prefix + role, {"max.message.bytes": "1"})])
+            yield
+            admin.reset_configs([ConfigResource("TOPIC", self.prefix + role, ["max.message.bytes"])])
+
+    def expire(self, role, keep=0):
+        """Delete all but the last `keep` records of each partition, as retention would."""
+        ends = {(self.prefix + role, partition): max(end - keep, 0) for partition, end in self.ends(role).items()}
+        with self.broker.admin() as admin:
+            admin.delete_records({kafka.TopicPartition(*partition): end for partition, end in ends.items()})
 
     def create(self, role, partitions=1):
         self.broker.create(self.prefix + role, partitions)
@@ -166,8 +188,7 @@ class Deployment:
     def settle(self, timeout=120):
         """Wait until all input is counted and `metrics` is complete. Return the counted state: `.engine`, `.ledger`."""
         wanted = {role: self.ends(role) for role in ("impressions", "clicks", "articles")}
-        kafka = Kafka(broker=self.broker.address, prefix=self.prefix)
-        settings = Settings(models=tuple(self.models), kafka=kafka)
+        settings = self.settings
         return asyncio.run(asyncio.wait_for(_settle(Context(settings, Activity(settings)), wanted), timeout))
 
 

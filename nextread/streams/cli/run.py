@@ -53,6 +53,7 @@ def command(
 async def _work(settings: "Settings", logs: Iterable[Any] | None) -> None:
     import asyncio
     import logging
+    import os
     import signal
     from contextlib import suppress
 
@@ -72,3 +73,5 @@ async def _work(settings: "Settings", logs: Iterable[Any] | None) -> None:
             await working
     finally:
         await server.close()
+    if not activity.ready:  # a thread may be compiling or reading files, and nothing of that need be kept
+        os._exit(0)

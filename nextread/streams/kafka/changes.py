@@ -5,12 +5,14 @@ from contextlib import closing
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.records import BadRecord
 from nextread.streams.kafka.context import Context, Fault
-from nextread.streams.kafka.inputs import Gaps, PatientDecoder
+from nextread.streams.kafka.inputs import Gaps, PatientDecoder, record_times
 from nextread.streams.kafka.ledger import Ledger
 from nextread.streams.kafka.reader import Reader
-from nextread.streams.kafka.records import MAX_RECORD_BYTES, Changes, encode
+from nextread.streams.kafka.records import MAX_RECORD_BYTES, Changes, Marks, encode
 
 RECORDS_AT_A_TIME = 500
+SCANNED_AT_A_TIME = 10_000
+MAX_UNMARKED = 100_000  # events that a restart scans again
 
 
 async def follow_articles(context: Context, ledger: Ledger, decoder: PatientDecoder) -> None:
@@ -25,19 +27,37 @@ async def follow_articles(context: Context, ledger: Ledger, decoder: PatientDeco
                 changes, faults = [], []
                 for record in records:
                     try:
-                        changes.append((partition.source, record.offset, await decoder.article(record)))
+                        changes.append((record.offset, await decoder.article(record)))
                     except BadRecord as bad:
                         faults.append(Fault(bad.reason, bad.detail, partition.source, record.offset, record.value))
                 if faults:
                     await context.reject(faults)
-                await write_changes(context, changes, {partition.source: partition.position})
+                await _write(context, partition.source, changes, partition.position)
 
 
-async def write_changes(context: Context, changes: list[tuple[str, int, ArticleRecord]], marks: dict[str, int]) -> None:
-    """`changes` are in their sources' order. The marks go past them, and at least to `marks`."""
-    entry = Changes(changes, {source: offset + 1 for source, offset, _ in changes} | marks)
-    if len(changes) > 1 and len(encode(entry)) > MAX_RECORD_BYTES:
-        await write_changes(context, changes[: len(changes) // 2], {})
-        await write_changes(context, changes[len(changes) // 2 :], marks)
+async def follow_item_updates(context: Context, ledger: Ledger, decoder: PatientDecoder) -> None:
+    """Plista sends its changes among the events. This runs ahead of ingest, which reports the rejects and the gaps."""
+    marks: Marks = dict(ledger.catalogue_marks)
+    topics = list({context.kafka.topic("impressions"), context.kafka.topic("clicks")})
+    with closing(Reader(context.cluster, topics, lambda source: marks.get(source, 0), Gaps.skip_quietly)) as reader:
+        while True:
+            await reader.poll()
+            for partition in reader.partitions:
+                records = [each for each in partition.take(SCANNED_AT_A_TIME) if b'"domainid"' in (each.value or b"")]
+                changes = []
+                if records:
+                    decoded = await decoder.events(decoder.values(records), False, record_times(records))
+                    offsets = (records[index].offset for index, _ in decoded.article_sources)
+                    changes = list(zip(offsets, decoded.articles, strict=True))
+                if changes or partition.position > marks.get(partition.source, 0) + MAX_UNMARKED:
+                    await _write(context, partition.source, changes, partition.position)
+                    marks[partition.source] = partition.position
+
+
+async def _write(context: Context, source: str, changes: list[tuple[int, ArticleRecord]], mark: int) -> None:
+    entry, half = Changes(source, changes, mark), len(changes) // 2
+    if half and len(encode(entry)) > MAX_RECORD_BYTES:
+        await _write(context, source, changes[:half], changes[half][0])
+        await _write(context, source, changes[half:], mark)
     else:
         await context.append(entry, "changes")

@@ -14,15 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.streams.events.decode import Decoder
-from nextread.streams.events.times import EARLIEST_MS
+from nextread.streams.events.records import JSON_ERRORS
 from nextread.streams.events.views import FORGET, Views
 from nextread.streams.kafka import batches, warm
 from nextread.streams.kafka.agent import FAUST_LOG
-from nextread.streams.kafka.changes import follow_articles, write_changes
+from nextread.streams.kafka.changes import follow_articles, follow_item_updates
 from nextread.streams.kafka.clocks import HOLD_MS, KEPT, REASONS, STAMP
 from nextread.streams.kafka.commands import Forget
 from nextread.streams.kafka.context import Context, Fault, now_ms
-from nextread.streams.kafka.inputs import Gaps, PatientDecoder
+from nextread.streams.kafka.inputs import Gaps, PatientDecoder, record_times
 from nextread.streams.kafka.merge import Merge
 from nextread.streams.kafka.reader import Partition, Reader
 from nextread.streams.kafka.replica import Replica
@@ -34,7 +34,6 @@ MIN_QUOTA = 64
 MAX_UNCOUNTED = 40_000
 STALL_S = 20.0
 log = logging.getLogger("nextread")
-_VALUE, _OFFSET, _TIMESTAMP = attrgetter("value"), attrgetter("offset"), attrgetter("timestamp")
 
 
 class Ingest(faust.Service):  # type: ignore[misc]
@@ -47,7 +46,7 @@ class Ingest(faust.Service):  # type: ignore[misc]
     ) -> None:
         super().__init__()
         self._context, self._replica, self._fail = context, replica, fail
-        self._decoder = PatientDecoder(context, decoder)
+        self._decoder, self._has_item_updates = PatientDecoder(context, decoder), decoder.format.preset == "plista"
 
     @faust.Service.task  # type: ignore[untyped-decorator]
     async def _ingest_views(self) -> None:
@@ -59,6 +58,11 @@ class Ingest(faust.Service):  # type: ignore[misc]
     @faust.Service.task  # type: ignore[untyped-decorator]
     async def _ingest_articles(self) -> None:
         await follow_articles(self._context, self._replica.ledger, self._decoder)
+
+    @faust.Service.task  # type: ignore[untyped-decorator]
+    async def _ingest_item_updates(self) -> None:
+        if self._has_item_updates:
+            await follow_item_updates(self._context, self._replica.ledger, self._decoder)
 
     async def crash(self, reason: BaseException) -> None:
         self._fail(reason)
@@ -136,7 +140,7 @@ class Pass:
             await self._decode(records, np.arange(len(counts)).repeat(counts))
 
     async def _decode(self, records: list[Any], lanes: NDArray[np.int64]) -> None:
-        stamps, values, sources = _stamp(records, lanes), list(map(_VALUE, records)), self._dealer.sources
+        stamps, values, sources = _stamp(records, lanes), self._decoder.values(records), self._dealer.sources
         clicks = np.array([lane.topic == self._clicks for lane in self._lanes])[lanes]
         decoded = await self._decoder.events(values, clicks if clicks.any() else False, stamps["record_ms"])
         if decoded.rejected:
@@ -146,10 +150,6 @@ class Pass:
                     for at, why, detail in decoded.rejected
                 ]
             )
-        if decoded.articles:
-            items = zip(decoded.article_sources, decoded.articles, strict=True)
-            changes = [(sources[lanes[at]], records[at].offset, article) for (at, _), article in items]
-            await write_changes(self._context, changes, {})
         self._context.activity.ignored.update(decoded.ignored)
         views = decoded.views
         stamps = stamps if len(views) == len(stamps) else stamps.take(decoded.sources)
@@ -172,7 +172,7 @@ class Pass:
                 command = msgspec.json.decode(record.value or b"", type=Forget)
                 rows.append({"kind": FORGET, "site": command.site, "reader": command.forget})
                 records.append(record)
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            except JSON_ERRORS as error:
                 faults.append(Fault("bad_command", str(error), lane.source, record.offset, record.value))
         if faults:
             await self._context.reject(faults)
@@ -201,9 +201,7 @@ class Pass:
 
 
 def _stamp(records: list[Any], lanes: NDArray[np.int64] | int) -> NDArray[np.void]:
-    stamps, now = np.zeros(len(records), STAMP), now_ms()
-    stamps["lane"], stamps["arrived_ms"] = lanes, now
-    stamps["offset"] = np.fromiter(map(_OFFSET, records), np.int64, len(records))
-    times = np.array(list(map(_TIMESTAMP, records)), np.float64)  # a record without a time gives None, so NaN
-    stamps["record_ms"] = np.where((times >= EARLIEST_MS) & (times < now), times, now)
+    stamps = np.zeros(len(records), STAMP)
+    stamps["lane"], stamps["arrived_ms"], stamps["record_ms"] = lanes, now_ms(), record_times(records)
+    stamps["offset"] = np.fromiter(map(attrgetter("offset"), records), np.int64, len(records))
     return stamps

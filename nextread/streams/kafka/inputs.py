@@ -1,7 +1,8 @@
-"""What can go wrong in reading an input topic, apart from its records: a gap, or a schema registry that is away."""
+"""What the readers of input topics share: records' times, gaps, and a decoder that waits for the schema registry."""
 
 import asyncio
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,10 +11,17 @@ from numpy.typing import NDArray
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.decode import Decoded, Decoder
 from nextread.streams.events.registry import RegistryUnavailable
-from nextread.streams.kafka.context import Context
+from nextread.streams.events.times import EARLIEST_MS
+from nextread.streams.kafka.context import Context, now_ms
 from nextread.streams.kafka.reader import Partition
 
 Result = TypeVar("Result")
+
+
+def record_times(records: list[Any]) -> NDArray[np.int64]:
+    """The wall clock stands in for a time that is missing, senseless or in the future."""
+    times, now = np.fromiter(map(attrgetter("timestamp"), records), np.float64, len(records)), now_ms()  # None is NaN
+    return np.where((times >= EARLIEST_MS) & (times < now), times, now).astype(np.int64)
 
 
 class Gaps:
@@ -28,12 +36,16 @@ class Gaps:
         if wanted < first:
             if wanted or self._known:
                 self._alarms.gap(f"{first - wanted:,} records of {name} (from offset {wanted}) expired unread.")
-            partition.position = partition.fetched = first
+            self.skip_quietly(partition, first, end)
         elif partition.source not in self._truncated:
             self._truncated.add(partition.source)
             self._alarms.gap(
                 f"The broker cut {name} back from offset {wanted} to {end}. Records below the former are skipped."
             )
+
+    @staticmethod
+    def skip_quietly(partition: Partition, first: int, end: int) -> None:
+        partition.position = partition.fetched = max(first, partition.fetched)
 
 
 class PatientDecoder:
@@ -41,6 +53,13 @@ class PatientDecoder:
 
     def __init__(self, context: Context, decoder: Decoder) -> None:
         self._alarms, self._decoder = context.alarms, decoder
+        self._has_registry = bool(context.kafka.schema_registry)
+
+    def values(self, records: list[Any]) -> list[bytes | None]:
+        if not self._has_registry:
+            return list(map(attrgetter("value"), records))
+        # Newer serializers put the schema's id in a header, and not before the value.
+        return [each.value and (dict(each.headers).get("__value_schema_id") or b"") + each.value for each in records]
 
     async def events(
         self, values: Sequence[bytes | None], clicks: NDArray[np.bool_] | bool, record_ms: NDArray[np.int64]
@@ -48,7 +67,7 @@ class PatientDecoder:
         return await self._patiently(lambda: self._decoder.decode(values, clicks=clicks, record_ms=record_ms))
 
     async def article(self, record: Any) -> ArticleRecord:
-        return await self._patiently(lambda: self._decoder.decode_article(record.key, record.value))
+        return await self._patiently(lambda: self._decoder.decode_article(record.key, self.values([record])[0]))
 
     async def _patiently(self, decode: Callable[[], Result]) -> Result:
         waited = False

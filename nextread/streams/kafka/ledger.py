@@ -73,10 +73,9 @@ class Ledger(msgspec.Struct):
 
     def change(self, changes: Changes) -> list[ArticleRecord]:
         """Return the changes that are new. A repeat of an old one could undo a withdrawal."""
-        marks = self.catalogue_marks
-        new = [record for source, offset, record in changes.changes if offset >= marks.get(source, 0)]
-        marks.update({source: mark for source, mark in changes.marks.items() if mark > marks.get(source, 0)})
-        return new
+        mark = self.catalogue_marks.get(changes.source, 0)
+        self.catalogue_marks[changes.source] = max(mark, changes.mark)
+        return [record for offset, record in changes.changes if offset >= mark]
 
     def note_snapshot(self, manifest: Manifest) -> None:
         if self.snapshot is None or manifest.position >= self.snapshot.position:

@@ -78,10 +78,11 @@ class Segment(Record):
 
 
 class Changes(Record):
-    """Changes to the catalogue, each with its source and offset."""
+    """The changes to the catalogue that a source holds below `mark`, each with its offset."""
 
-    changes: list[tuple[str, int, ArticleRecord]]
-    marks: Marks
+    source: str
+    changes: list[tuple[int, ArticleRecord]]
+    mark: int
 
 
 class Report(Record):
