@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def command(
-    files: Annotated[list[Path] | None, Argument(metavar="[FILE...]", help="More logs for --warm.")] = None,
+    files: Annotated[list[Path] | None, Argument(metavar="FILE", help="More logs for --warm.")] = None,
     warm: Annotated[
         list[Path] | None,
         Option("--warm", metavar="FILE...", help="Logs that a new deployment learns from before it joins the topics."),

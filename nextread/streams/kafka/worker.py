@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from nextread.errors import UserError
+from nextread.models.registry import parse_model
 from nextread.streams.config.settings import Settings
 from nextread.streams.engine.activity import Activity
 from nextread.streams.engine.engine import Engine
@@ -32,9 +33,12 @@ log = logging.getLogger("nextread")
 
 
 class Worker:
+    engine: Engine  # there once `activity.ready`, and replaced at each restore
+
     def __init__(self, settings: Settings, activity: Activity) -> None:
         self._context, self._decoder = Context(settings, activity), Decoder(settings)
-        self.engine = Engine(settings)  # refuses a wrong model before anything is written; replaced once restored
+        for model in settings.models:
+            parse_model(model)  # refuses a wrong one before any topic is made
 
     async def run(self, logs: Logs | None = None) -> None:
         """Work until cancelled. A new deployment first learns from `logs`."""
@@ -119,7 +123,7 @@ class Worker:
         return edges
 
     def _load_kernels(self) -> None:
-        self.engine.warm_up()
+        Engine(self._context.settings).warm_up()
         merge = Merge()
         merge.add(Views.of([{"ts": 1}]), np.zeros(1, STAMP))
         merge.take(np.zeros(1, np.bool_), 0)
