@@ -29,7 +29,7 @@ def command(
     from nextread.streams.kafka.tail import recent_sites
 
     settings = load_settings(config, {"kafka.broker": broker})
-    ids = list(dict.fromkeys(filter(None, [*(readers or ()), *(_read_ids(file) if file else ())])))
+    ids = list(dict.fromkeys(filter(None, [*(readers or ()), *(read_ids(file) if file else ())])))
     if not ids:
         raise UserError("Name at least one reader, as an argument or in --file.")
     if max(map(len, ids)) > MAX_ID_LENGTH or len(site) > MAX_SITE_LENGTH:
@@ -47,7 +47,7 @@ def command(
     print(f"Erased {len(ids):,} reader{'s' * (len(ids) > 1)} on {f'the site {site!r}' if site else 'every site'}.")
 
 
-def _read_ids(path: Path) -> list[str]:
+def read_ids(path: Path) -> list[str]:
     """A line that is misread would be confirmed as erased, so whatever is not one plain id is refused."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as lines:

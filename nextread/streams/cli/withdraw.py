@@ -63,7 +63,7 @@ def choose_site(article: str, settings: "Settings", active: set[str]) -> str:
     known = active or set(settings.sites)
     if is_url(article) and (by_host := PageReader(settings).sites(None, Column.of([article]))):
         site = by_host.at(0)
-        if site in known or (not active and Format(settings).mapping.site_from_host):
+        if site in active or site in settings.sites or (not active and Format(settings).mapping.site_from_host):
             return site
     if len(known) == 1:
         return min(known)

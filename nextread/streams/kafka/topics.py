@@ -58,7 +58,7 @@ def open_by_name(kafka: Kafka, name: str) -> int:
     """The number of partitions of any topic that exists."""
     with admin(kafka) as client:
         [topic] = client.describe_topics([name])
-        if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
+        if _absent(topic, ("READ",)):
             raise UserError(f"This needs READ on the topic `{name}` at {kafka.broker}.")
         if not topic["partitions"]:
             raise UserError(f"The topic `{name}` does not exist at {kafka.broker}.{_near_topic(client, name)}")
@@ -121,17 +121,15 @@ def _describe(client: Any, names: dict[Role, str]) -> dict[Role, dict[str, Any]]
 
 
 def _lacking(kafka: Kafka, rights: Rights, found: dict[Role, dict[str, Any]]) -> list[str]:
-    lacking = []
-    for role, needed in rights.items():
-        topic = found[role]
-        held = topic.get("authorized_operations")  # some brokers do not tell
-        if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
-            held = []
-        elif topic["error_code"] or not held:
-            continue
-        if absent := [right for right in needed if right not in held]:
-            lacking.append(f"{', '.join(absent)} on the topic `{kafka.topic(role)}`")
-    return list(dict.fromkeys(lacking))
+    absent = {kafka.topic(role): _absent(found[role], needed) for role, needed in rights.items()}
+    return [f"{', '.join(own)} on the topic `{name}`" for name, own in absent.items() if own]
+
+
+def _absent(topic: dict[str, Any], needed: tuple[str, ...]) -> list[str]:
+    if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
+        return list(needed)
+    held = topic.get("authorized_operations")  # some brokers do not tell
+    return [right for right in needed if held and not topic["error_code"] and right not in held]
 
 
 def _may_join(client: Any, group: str) -> bool:

@@ -1,0 +1,96 @@
+import json
+
+import pytest
+
+from nextread.errors import UserError
+from nextread.streams.cli.forget import read_ids
+from nextread.streams.cli.withdraw import choose_site
+from nextread.streams.config.settings import Settings
+from nextread.streams.config.sites import Site
+from nextread.streams.kafka.topics import prepare_topics
+from tests.support.waiting import wait_until
+from tests.support.workers import Deployment
+
+NOON = 1_700_000_000_000
+URL = "https://www.daily.example/news/storm"
+
+
+def test_what_is_confirmed_has_happened(nextread, broker, kafka, tmp_path):
+    with Deployment(broker, kafka.prefix, tmp_path) as deployment:
+        worker = deployment.start()
+        deployment.send([{"site": "daily", "article": "storm", "url": URL}], "articles")
+        path = [(reader, article) for reader in ("ann", "bob", "cy") for article in ("storm", "derby", "vote")]
+        deployment.send([{"site": "daily", "reader": r, "article": a, "ts": NOON + n} for n, (r, a) in enumerate(path)])
+        wait_until(lambda: deployment.total("cases") == 6)
+        assert worker.items(site="daily", reader="ann") == []  # she has read everything
+
+        (tmp_path / "ids.txt").write_text("bob\n")
+        assert "Erased 2 readers on every site" in nextread("forget", "ann", "--file", tmp_path / "ids.txt").stdout
+        assert [len(worker.items(site="daily", reader=reader)) for reader in ("ann", "bob", "cy")] == [3, 3, 0]
+
+        assert "site 'daily'" in nextread("withdraw", "http://daily.example/news/storm/?utm_source=mail").stdout
+        assert sorted(worker.items(site="daily")) == ["derby", "vote"]
+
+        assert "These have: 'daily'" in nextread("withdraw", "vote", "--site", "dialy").stderr
+        changelog = nextread("tail", "changelog", "--all").stdout
+        assert "record=segment" in changelog
+        assert "key=" not in changelog
+
+
+def test_with_no_worker_a_request_is_kept_but_not_confirmed(nextread, broker, kafka):
+    prepare_topics(kafka)
+
+    done = nextread("forget", "ann", "--site", "daily", "--wait", 1, code=1)
+
+    assert done.stdout == ""
+    assert "no worker confirmed" in done.stderr
+    assert [json.loads(each.value) for each in broker.read(kafka.topic("commands"))] == [
+        {"forget": "ann", "site": "daily"}
+    ]
+
+
+@pytest.mark.parametrize("arguments", [["forget"], ["forget", ""], ["forget", "r" * 2_000], ["withdraw", " "]])
+def test_a_senseless_request_is_refused_before_any_connection(nextread, arguments):
+    assert "broker" not in nextread(*arguments, "--broker", "127.0.0.1:1", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"ann\n007", b"\xef\xbb\xbfann\r\n007\r\n", b"ann\r007\r", b'"ann"\n"007"\n', b" ann \n\n007,\n"],
+)
+def test_a_file_of_ids_is_read_however_it_was_saved(tmp_path, content):
+    (tmp_path / "ids").write_bytes(content)
+    assert read_ids(tmp_path / "ids") == ["ann", "007"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"ann,bob", b"ann;daily", b"ann\tdaily", b'{"reader": "ann"}', b'"ann', b"caf\xe9", "ann".encode("utf-16-le")],
+)
+def test_a_file_that_could_be_misread_is_refused(tmp_path, content):
+    (tmp_path / "ids").write_bytes(content)
+    with pytest.raises(UserError, match="one id a line"):
+        read_ids(tmp_path / "ids")
+
+
+@pytest.mark.parametrize(
+    ("article", "settings", "active", "expected"),
+    [
+        ("a1", Settings(), set(), "default"),
+        ("a1", Settings(), {"daily"}, "daily"),
+        ("a1", Settings(sites={"daily": Site()}), set(), "daily"),
+        ("a1", Settings(), {"daily", "default"}, "default"),
+        (URL, Settings(), set(), "default"),
+        (URL, Settings(format="snowplow"), set(), "daily.example"),
+        (URL, Settings(), {"daily.example", "weekly.example"}, "daily.example"),
+        (URL, Settings(sites={"daily": Site(hosts=("daily.example",))}), {"weekly"}, "daily"),
+    ],
+)
+def test_the_site_of_a_withdrawal_is_found(article, settings, active, expected):
+    assert choose_site(article, settings, active) == expected
+
+
+@pytest.mark.parametrize("article", ["a1", URL])
+def test_the_site_of_a_withdrawal_is_never_guessed(article):
+    with pytest.raises(UserError, match="Add --site with one of: 'daily', 'weekly'"):
+        choose_site(article, Settings(), {"daily", "weekly"})
