@@ -33,5 +33,5 @@ def test_an_unreachable_broker_gets_one_message(nextread, command):
     done = nextread(*command, "--broker", address, code=2)
 
     assert done.stdout == ""
-    assert done.stderr.startswith(f"Error: Cannot use the broker at {address}: connection refused.")
-    assert done.stderr.count("\n") == 1
+    [message] = [line for line in done.stderr.splitlines() if " INFO " not in line]
+    assert message.startswith(f"Error: Cannot use the broker at {address}: connection refused.")

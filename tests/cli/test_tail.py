@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 from kafka import KafkaProducer
@@ -9,12 +10,13 @@ from kafka import KafkaProducer
 def test_the_latest_committed_records_of_all_partitions_come_in_time_order(nextread, broker, kafka):
     topic = kafka.topic("impressions")
     broker.create(topic, 3)
+    now_ms = time.time_ns() // 1_000_000
     with closing(KafkaProducer(bootstrap_servers=broker.address, transactional_id=kafka.prefix)) as producer:
         producer.init_transactions()
         for numbers, end in ((range(6), producer.commit_transaction), (range(6, 30), producer.abort_transaction)):
             producer.begin_transaction()
             for n in numbers:
-                producer.send(topic, b"%d" % n, partition=n % 2, timestamp_ms=4_000_000_000 * 400 + n).get()
+                producer.send(topic, b"%d" % n, partition=n % 2, timestamp_ms=now_ms + n).get()
             end()
     broker.read(topic, at_least=34)  # with the markers
 

@@ -17,7 +17,12 @@ from tests.support.waiting import wait_until
 from tests.support.workers import Deployment
 
 NOON = 1_700_000_000_000
-TALKATIVE = ("-c", "import logging; logging.basicConfig(level=1); from nextread.streams.cli.app import main; main()")
+# The program, with every library logging all that it can; only numba's compiler is spared.
+TALKATIVE = (
+    "-c",
+    "import logging as log, runpy; log.basicConfig(level=1); log.getLogger('numba').setLevel('INFO'); "
+    "runpy.run_module('nextread', run_name='__main__')",
+)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +52,13 @@ def worker_rights(kafka, *more):
 
 
 def views(first, second):
-    return [{"reader": "r1", "article": first, "ts": NOON}, {"reader": "r1", "article": second, "ts": NOON + 1}]
+    path = [("r1", first), ("r1", second), ("r2", first)]
+    return [{"reader": reader, "article": article, "ts": NOON + n} for n, (reader, article) in enumerate(path)]
+
+
+def items(deployment):
+    """What was listed for the second reader."""
+    return [each["items"] for each in deployment.read("recommendations", at_least=3) if each["reader"] == "r2"]
 
 
 @pytest.mark.parametrize(("listener", "mechanism"), [("SASLTLS", "PLAIN"), ("SASL", "SCRAM-SHA-256"), ("MUTUAL", None)])
@@ -61,7 +72,7 @@ def test_a_worker_needs_only_the_listed_rights_and_shows_no_secret(secured, tmp_
         worker = deployment.start(program=TALKATIVE)
         deployment.send(views("storm", "derby"))
 
-        assert deployment.read("recommendations", at_least=2)[1]["items"] == ["storm"]
+        assert items(deployment) == [["derby"]]
         wait_until(lambda: deployment.total("cases") == 1)
         wait_until(lambda: deployment.records("changelog")[0].offset > 0, what="deleting what a snapshot covers")
         pages = [str(worker.get(path)) for path in ("/", "/v1/status", "/metrics", "/readyz")]
@@ -82,7 +93,7 @@ def test_the_other_commands_sign_in_too(secured, tmp_path, nextread, monkeypatch
     (tmp_path / "log.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(views("storm", "derby")))
 
     nextread("feed", tmp_path / "log.jsonl")
-    assert json.loads(nextread("check", "--json").stdout)["events"]["views"] == 2
+    assert json.loads(nextread("check", "--json").stdout)["events"]["views"] == 3
     nextread("withdraw", "storm", "--wait", 0, code=1)  # with no right to read `metrics`, and no worker
     assert "article=storm recommendable=false" in nextread("tail", "articles").stdout
     assert f"needs READ on the topic `{kafka.prefix}metrics`" in nextread("tail", "metrics", code=2).stderr
@@ -159,6 +170,6 @@ def test_two_prefixes_on_one_cluster_share_nothing(broker, prefix, tmp_path):
         other.send(views("vote", "budget"))
 
         for deployment, first, second in ((one, "storm", "derby"), (other, "vote", "budget")):
-            assert [each["items"] for each in deployment.read("recommendations", at_least=2)] == [[], [first]]
+            assert items(deployment) == [[second]]
             assert sorted(deployment.workers[0].items()) == sorted([first, second])
             assert deployment.workers[0].metric("nextread_partitions") == 4

@@ -55,16 +55,17 @@ def command(
 
 def choose_site(article: str, settings: "Settings", active: set[str]) -> str:
     """Never a guess between sites: a withdrawal on the wrong one would be confirmed, and do nothing."""
-    from nextread.streams.events.columns import Column
     from nextread.streams.events.format import Format
-    from nextread.streams.events.pages import PageReader
-    from nextread.streams.events.urls import is_url
+    from nextread.streams.events.urls import is_url, plain_host
 
+    if is_url(article):
+        host = plain_host(article)
+        owners = {f".{plain_host(own)}": name for name, site in settings.sites.items() for own in site.hosts}
+        if endings := [ending for ending in owners if f".{host}".endswith(ending)]:
+            return owners[max(endings, key=len)]
+        if host in active or (not active and Format(settings).mapping.site_from_host):
+            return host
     known = active or set(settings.sites)
-    if is_url(article) and (by_host := PageReader(settings).sites(None, Column.of([article]))):
-        site = by_host.at(0)
-        if site in active or site in settings.sites or (not active and Format(settings).mapping.site_from_host):
-            return site
     if len(known) == 1:
         return min(known)
     if not known or "default" in known:
