@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := requirements.lock
 NEED := tests/support/programs.sh
+# Without cached bytecode, each of the hundreds of processes that the tests start takes seconds longer.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help install demo test lint format chaos bench fresh-install settings lock
 
@@ -55,10 +57,12 @@ $(BIN)/uv: | $(BIN)/pip
 
 .venv/.core: pyproject.toml $(LOCK) | $(BIN)/pip
 	$(BIN)/pip install -q -c $(LOCK) -e .
+	@$(BIN)/python -m compileall -q nextread
 	@touch $@
 
 .venv/.dev: pyproject.toml $(LOCK) | $(BIN)/uv
-	$(BIN)/uv pip install -q -p .venv -c $(LOCK) -e '.[dev]'
+	$(BIN)/uv pip install -q -p .venv -c $(LOCK) -e '.[dev]' --compile-bytecode
+	@$(BIN)/python -m compileall -q nextread
 	@touch $@ .venv/.core
 
 # On Linux, torch is a download of 3 GB. With UV_TORCH_BACKEND=cpu it is the small build from PyTorch's own index.

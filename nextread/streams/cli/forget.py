@@ -13,9 +13,7 @@ from nextread.streams.cli.withdraw import warn_of_unknown_site
 
 
 def command(
-    readers: Annotated[
-        list[str] | None, Argument(metavar="READER...", help="Readers' ids, as events have them.")
-    ] = None,
+    readers: Annotated[list[str] | None, Argument(metavar="READER", help="Readers' ids, as events have them.")] = None,
     file: Annotated[Path | None, Option("--file", metavar="F", help="A UTF-8 file of ids, one a line.")] = None,
     site: Annotated[str, Option("--site", metavar="S", help="Only on this site.", show_default=False)] = "",
     broker: BrokerOption = None,

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 FilesArgument = Annotated[
     list[Path],
-    Argument(metavar="FILE...", help="Logs or folders of logs: JSON Lines, CSV or Parquet, compressed or not."),
+    Argument(metavar="FILE", help="Logs or folders of logs: JSON Lines, CSV or Parquet, compressed or not."),
 ]
 ConfigOption = Annotated[
     Path | None,
