@@ -1,6 +1,6 @@
 """`make fresh-install`: what a user installs works away from the checkout, with the newest dependencies allowed.
 
-It downloads them all twice and takes minutes, so its name keeps it out of `make test`. Both ways install the last commit.
+It takes minutes, so its name keeps it out of `make test`. Both ways install the last commit.
 """
 
 import os
