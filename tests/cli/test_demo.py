@@ -11,7 +11,9 @@ from tests.support.waiting import wait_until
 
 @contextmanager
 def running_demo(*arguments):
-    command = [sys.executable, "-m", "nextread", "demo", *map(str, arguments)]
+    """As a script's background job, which starts with Ctrl-C ignored."""
+    command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", sys.executable, "-m", "nextread", "demo"]
+    command += map(str, arguments)
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as demo:
         try:
             yield demo
@@ -25,7 +27,8 @@ def test_the_demo_shows_accuracy_by_model_and_a_list_with_reasons(nextread):
     hit_rates = {row[0]: float(row[3]) for row in map(str.split, shown.splitlines()) if len(row) == 9 and "." in row[3]}
     assert list(hit_rates) == ["blend", "intra-inter", "transitions", "most-read"]
     assert hit_rates["blend"] > hit_rates["transitions"] > hit_rates["most-read"] > 0
-    assert re.search(r"\d+ readers went on to this from", shown)
+    rows = shown.partition("What blend lists under")[2].split("\n\n")[1].splitlines()[2:]
+    assert [len(re.split(r"  +", row.strip())) for row in rows] == [2] * 5  # a title and a reason
 
 
 def test_the_served_demo_answers_with_titles_and_goes_on_counting():

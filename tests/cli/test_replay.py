@@ -48,6 +48,11 @@ def test_the_catalogue_and_the_config_rule_the_lists_and_an_experiment_is_shown(
         assert words in shown
 
 
+def test_a_report_is_written(nextread, log, tmp_path):
+    nextread("replay", log[0], *MODELS, "--from", "2026-01-01T07:00Z", "--report", report := tmp_path / "report.html")
+    assert all(words in report.read_text() for words in ("<svg", "transitions:window=3h"))
+
+
 def test_an_empty_result_and_a_catalogue_of_another_site_are_explained(nextread, log, tmp_path):
     (articles := tmp_path / "articles.csv").write_text("article,category\na,sport\n")
     done = nextread("replay", log[0], *MODELS, "--articles", articles, "--from", "2030-01-01", "--sample", "10%")
