@@ -66,6 +66,8 @@ def test_an_empty_result_and_a_catalogue_of_another_site_are_explained(nextread,
     [
         (["--from", "yesterday"], "is not a time"),
         (["--from", "20260101"], "is not a time"),
+        (["--model", "newest"], "no model 'newest'"),
+        (["--articles", "missing.csv"], "missing.csv"),
         (["--freeze"], "give --from too"),
         (["--sample", "10"], "10% or 0.1"),
         (["--sample", "nan"], "10% or 0.1"),

@@ -71,6 +71,14 @@ def test_what_each_row_counts_as():
     assert (new.clicks_per_view, new.views_per_session, new.clicks_per_view_difference) == (0.5, 2, None)
 
 
+def test_a_handful_of_clicks_gets_no_interval():
+    variants = np.arange(2_000) % 2
+    batch = judged(keys(np.random.default_rng(0), 2_000), variants, credited=variants * (np.arange(2_000) < 10))
+    new = report_of(batch).variants[1]
+    assert (new.clicks, new.clicks_per_view_difference) == (5, None)
+    assert new.views_per_session_difference.estimate == 0
+
+
 def test_a_planted_lift_is_found():
     new = report_of(simulate(0, readers=40_000, lift=0.2)).variants[1]
     difference = new.clicks_per_view_difference
@@ -114,7 +122,7 @@ def test_order_and_a_restart_under_another_config_change_nothing():
     for batch in batches[:3]:
         restarted.observe(batch)
     assert other_config.report() == []
-    assert restarted.report() == [report_of(*batches)]
+    assert restarted.report("daily") == restarted.report() == [report_of(*batches)]
 
 
 def test_a_changed_experiment_starts_from_zero_and_the_old_one_is_dropped_in_time():

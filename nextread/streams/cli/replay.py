@@ -61,15 +61,21 @@ def command(
         raise UserError("--report breaks down all cases, so it cannot go with --last-only; run them one at a time.")
     check_outputs([path for path in (lists, report) if path], [*files, *filter(None, (articles, config))])
 
+    from nextread.models.registry import parse_model
     from nextread.streams.engine.engine import Engine
     from nextread.streams.replay.files import Log, read_articles
     from nextread.streams.replay.replay import Replay, Scoring
 
-    engine, log = Engine(settings), Log(files, settings, site=site, sample=share)
+    # Whatever can be wrong fails before the engine compiles, and before an earlier run's lists are written over.
+    for model in settings.models:
+        parse_model(model)
+    log = Log(files, settings, site=site, sample=share)
+    records = list(read_articles(articles, settings)) if articles else []
+    log.load()
+    engine = Engine(settings)
+    engine.update_articles(records)
+    del records
     scoring = Scoring(from_ms=from_ms, freeze=freeze, min_views=min_views, last_only=last_only)
-    log.load()  # a faulty log fails here, before an earlier run's lists are written over
-    if articles:
-        engine.update_articles(read_articles(articles, settings))
     if report:
         from nextread.streams.replay.report.replay import ReplayReport
 

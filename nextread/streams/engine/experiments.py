@@ -20,7 +20,8 @@ from nextread.streams.events.views import Views
 
 FALSE_ALARMS = 0.05  # over all of an experiment's comparisons of one figure
 FALSE_SPLIT_ALARMS = 0.001
-FEWEST_UNITS = 50  # with fewer readers, the normal approximation does not hold
+# The normal approximation needs this many readers in each of two variants, and this many who click in both together.
+FEWEST_READERS, FEWEST_CLICKERS = 50, 20
 _KEPT_AFTER_END_MS = 30 * DAY_MS
 _WAITING_BATCHES, _WAITING_ROWS = 256, 20_000
 
@@ -53,7 +54,7 @@ class VariantReport(msgspec.Struct, frozen=True):
     clicks: int
     clicks_per_view: float
     views_per_session: float
-    clicks_per_view_difference: Difference | None  # None for the first variant, and while readers are too few
+    clicks_per_view_difference: Difference | None  # None for the first variant, and while readers or clicks are too few
     views_per_session_difference: Difference | None
 
 
@@ -104,11 +105,12 @@ class Experiments:
         if len(self._waiting) >= _WAITING_BATCHES or self._waiting_rows >= _WAITING_ROWS:
             self._count_waiting()
 
-    def report(self) -> list[ExperimentReport]:
+    def report(self, site: str | None = None) -> list[ExperimentReport]:
+        """The experiment of `site`, or those of all sites."""
         self._count_waiting()
-        sites = sorted({*self._settings.sites, *self._sites.values()})
+        sites = sorted({*self._settings.sites, *self._sites.values()}) if site is None else [site]
         return [
-            self._report(site, experiment) for site in sites if (experiment := self._settings.of_site(site).experiment)
+            self._report(name, experiment) for name in sites if (experiment := self._settings.of_site(name).experiment)
         ]
 
     def save(self) -> Iterator[bytes]:
@@ -170,7 +172,7 @@ def _critical(false_alarms: float, comparisons: int) -> float:
 
 
 def _difference(ratio: Ratio, base: Ratio, z: float) -> Difference | None:
-    if min(ratio.units, base.units) < FEWEST_UNITS:
+    if min(ratio.units, base.units) < FEWEST_READERS or ratio.adding + base.adding < FEWEST_CLICKERS:
         return None
     estimate, margin = ratio.value - base.value, z * math.sqrt(ratio.variance + base.variance)
     lift = estimate / base.value if base.value else None

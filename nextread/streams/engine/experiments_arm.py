@@ -21,6 +21,7 @@ class Ratio(NamedTuple):
     value: float
     variance: float
     units: int  # the buckets that it rests on
+    adding: int  # those of them that add to its numerator
 
 
 @dataclass(slots=True)
@@ -57,6 +58,5 @@ class Arm:
         y, x = self.sums[above], self.sums[below]
         units, total = int(np.count_nonzero(x)), self.total(below)
         value = self.total(above) / total if total else 0.0
-        if units < 2:
-            return Ratio(value, math.inf, units)
-        return Ratio(value, units / (units - 1) * float(((y - value * x) ** 2).sum()) / total**2, units)
+        variance = units / (units - 1) * float(((y - value * x) ** 2).sum()) / total**2 if units > 1 else math.inf
+        return Ratio(value, variance, units, int(np.count_nonzero(y)))

@@ -82,6 +82,6 @@ def _print_experiment(console: Console, report: ExperimentReport) -> None:
 
 def _difference_in_words(difference: Difference | None) -> str:
     if difference is None:
-        return "too few readers to tell"
+        return "too few to tell"
     verdict = "significant" if difference.significant else "could be chance"
     return f"{difference.estimate:+.4f} (95%: {difference.low:+.4f} to {difference.high:+.4f}), {verdict}"

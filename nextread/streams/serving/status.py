@@ -112,7 +112,7 @@ class Status:
             last_view_ms=clocks.get(site),
             timeline=recent and _timeline(recent, first_model(self._settings, site)),
             most_read=_stories(engine, site, engine.most_read(site, STORIES)),
-            experiments=[report for report in engine.experiments.report() if report.site == site],
+            experiments=engine.experiments.report(site),
             models=engine.model_names,
             placements=list(self._settings.placements),
             sizes=engine.sizes(),
