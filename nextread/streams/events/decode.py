@@ -59,7 +59,7 @@ class Decoder:
     def __init__(self, settings: Settings, format: str | None = None) -> None:
         self.format = Format(settings, format)
         self._registry = None
-        if url := getattr(settings.kafka, "schema_registry", None):
+        if url := settings.kafka.schema_registry:
             from nextread.streams.events.registry import Registry
 
             self._registry = Registry(url)

@@ -115,13 +115,19 @@ class Parser:
     def _delimited(self, value: bytes) -> Any:
         try:
             line = value.decode("utf-8").rstrip("\r\n")
-            cells = line.split("\t") if self._delimiter == "\t" else next(csv.reader([line], delimiter=self._delimiter))
+            cells = (
+                line.split("\t")
+                if self._delimiter == "\t" and line[:1] != '"'
+                else next(csv.reader([line], delimiter=self._delimiter))
+            )
         except UnicodeDecodeError:
             raise BadRecord("bad_encoding", "the record is not UTF-8") from None
         except csv.Error as error:
             raise BadRecord("bad_row", f"the record is not one row: {error}") from None
         if len(cells) < len(self._columns) or any(cells[len(self._columns) :]):
-            expected = f"the format {self._format.name} has {len(self._columns)}"
+            expected = (
+                f"the format {self._format.name} has {len(self._columns)}, with {self._delimiter!r} as its `delimiter`"
+            )
             raise BadRecord("bad_row", f"the record has {len(cells)} columns; {expected}")
         cells.append("")
         return self._event(*[cell or None for cell in self._pick(cells)[:-1]])

@@ -9,6 +9,7 @@ MAX_RECORD_BYTES = 256 * 1024
 MAX_ID_LENGTH = 1024
 MAX_SITE_LENGTH = 255
 MAX_TITLE_LENGTH = 500
+NOT_UTF8 = "\ufdd0"  # stands for a faulty byte in a cell; Unicode keeps this code for a program's own use
 
 # Besides msgspec's own error, bad bytes in a string and deep nesting each raise one of Python's.
 JSON_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -44,7 +45,7 @@ def wrong_value(name: str, value: object) -> str:
     """Why `value` is no id. Only a cell of a table can be text and still be wrong."""
     if not isinstance(value, str):
         return f"the {name} must be text or a whole number, not {shown(value)}"
-    if "\ufffd" in value:
+    if NOT_UTF8 in value:
         return f"the {name} {shown(value)} is not UTF-8; save the file as UTF-8"
     return f"the {name} {shown(value)} may have lost digits in a spreadsheet; save its column as text"
 
@@ -66,7 +67,7 @@ def unframe(value: bytes) -> bytes:
 
 def parse_object(value: bytes) -> dict[str, Any]:
     try:
-        fields: dict[str, Any] = msgspec.json.decode(value.removeprefix(b"\xef\xbb\xbf"), type=dict)
+        fields: dict[str, Any] = msgspec.json.decode(value.decode().removeprefix("\ufeff"), type=dict)
     except UnicodeDecodeError:
         raise BadRecord("bad_encoding", "the record is not UTF-8") from None
     except RecursionError:

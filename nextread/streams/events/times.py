@@ -77,8 +77,10 @@ def _parse(text: str) -> object:
     try:
         return datetime.fromisoformat(text)
     except ValueError:
-        try:  # as warehouses write zones: `10:00:00 UTC`, `10:00:00 +0200`
-            return datetime.fromisoformat(_ZONE.sub(lambda zone: "Z" if zone[0].strip() else "", text.upper()))
+        try:  # as warehouses write them: `2024/05/01 10:00:00 UTC`, `2024-05-01 10:00:00 +0200`
+            return datetime.fromisoformat(
+                _ZONE.sub(lambda zone: "Z" if zone[0].strip() else "", text.upper().replace("/", "-", 2))
+            )
         except ValueError:
             return text
 

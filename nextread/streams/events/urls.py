@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 from typing import NamedTuple
+from unicodedata import normalize
 from urllib.parse import unquote
 
 from nextread.streams.config.identity import Identity
@@ -125,7 +126,7 @@ def _page(
     port = "" if port in ("", "80", "443") else f":{port}"
     listed = f"{scheme.lower()}://{bare if host.startswith('amp.') else host}{port}{path or '/'}{query}"
     listed = _UNSAFE.sub(lambda unsafe: f"%{ord(unsafe[0]):02X}", listed)
-    path = unquote(path, errors="backslashreplace").rstrip("/")
+    path = normalize("NFC", unquote(path, errors="backslashreplace")).rstrip("/")
     private = bool(_NEVER_PATH.search(path))
     if private or (hosts and not any(f".{bare}".endswith(f".{plain_host(own)}") for own in hosts)):
         return Page(bare, listed, "", "not_article", private, "")

@@ -15,13 +15,15 @@ from nextread.errors import UserError
 from nextread.streams.config.settings import Settings
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.decode import Decoded, Decoder
-from nextread.streams.events.views import VIEW, Views, reader_key
+from nextread.streams.events.times import iso
+from nextread.streams.events.views import CLICK, VIEW, Views, reader_key
 from nextread.streams.replay import files_feed
 from nextread.streams.replay.files_articles import read_catalogue
 from nextread.streams.replay.files_events import decode_file
 from nextread.streams.replay.files_open import NotEvents, find_files, opened
 from nextread.streams.replay.files_read import Part
 from nextread.streams.replay.files_sort import Sorter, compact
+from nextread.streams.replay.files_span import Span
 
 _ARTICLE = 255  # the kind of a row whose title holds a change to the catalogue, while it is sorted among the views
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -68,6 +70,23 @@ class Log:
             for views in self._sorted:
                 yield from _split_articles(views)
                 advance(len(views))
+
+    def without_strays(self) -> Iterator[Views | list[ArticleRecord]]:
+        """For a log that live views will follow: leaves out the last few views if a long silence precedes them."""
+        span = Span()
+        self.load()
+        assert self._sorted is not None
+        for views in self._sorted:
+            span.add(views.rows["ts"][views.rows["kind"] <= CLICK])
+        end_ms, strays = span.end_ms(), 0
+        for batch in self:
+            if isinstance(batch, Views):
+                is_stray = (batch.rows["ts"] >= end_ms) & (batch.rows["kind"] <= CLICK)
+                batch, strays = batch.take(~is_stray), strays + int(is_stray.sum())
+            if len(batch):
+                yield batch
+        if strays:
+            log.warning("The files end at %s. Left out %d views with stray times after that.", iso(end_ms), strays)
 
     def records(self) -> Iterator[files_feed.Records]:
         """Every event, view or not, in time order, as a worker with the same format expects it on its topics."""

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from nextread.errors import UserError
 from nextread.streams.events.columns import WRONG, Column
+from nextread.streams.events.records import NOT_UTF8
 from nextread.streams.events.table import Table
 from nextread.streams.events.times import ABSENT, LATEST_MS, UNREADABLE, column_to_ms
 from nextread.streams.replay.files_csv import match_columns
@@ -52,7 +53,7 @@ class ArrowTable(Table):
         distinct = encoded.dictionary.cast(pa.string()).fill_null("")
         texts = pc.utf8_trim_whitespace(distinct).to_numpy(zero_copy_only=False).tolist()
         joined = "\n".join(texts) + "\n"
-        if any(mark in joined for mark in ("\ufffd", ".0\n", "E+", "e+")):
+        if any(mark in joined for mark in (NOT_UTF8, ".0\n", "E+", "e+")):
             texts = list(map(_mended, texts))
         return Column(encoded.indices.to_numpy(), texts)
 
@@ -77,7 +78,7 @@ class ArrowTable(Table):
 
 def _mended(text: str) -> str:
     """A data frame writes the id 7 as `7.0` if its column has gaps; a spreadsheet rounds a long one to `1.2E+15`."""
-    if "\ufffd" in text or _WITH_EXPONENT.fullmatch(text):
+    if NOT_UTF8 in text or _WITH_EXPONENT.fullmatch(text):
         return WRONG
     return text[:-2] if _WITH_POINT.fullmatch(text) else text
 

@@ -1,6 +1,7 @@
 """Delimited files with a header, as spreadsheets and warehouses write them."""
 
 import csv
+import logging
 import re
 from collections.abc import Collection, Iterator
 from itertools import chain
@@ -8,12 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nextread.errors import UserError
+from nextread.streams.events.records import NOT_UTF8
 
 if TYPE_CHECKING:
     from nextread.streams.replay.files_arrow import ArrowTable
 
 _HEADER_LINES = 20  # a title or an export's notes may come first
 _LINES_IN_A_CELL = 200
+# A cell that starts with a quote, and has more after the closing one or no closing one at all.
+_LOOSE_QUOTE = re.compile(rb'(?:^|[\t\n])"(?:[^"]|"")*+(?:"[^\t\r\n]|\Z)')
+
+log = logging.getLogger(__name__)
 
 
 class Header(NamedTuple):
@@ -24,16 +30,20 @@ class Header(NamedTuple):
 
 
 def column_key(name: str) -> str:
-    """`Page URL`, `PAGE_URL` and `page_url` are one column."""
-    return re.sub(r"[\s_-]+", "_", name.strip().strip('"').strip().casefold())
+    """`Page URL`, `PAGE_URL` and `pageUrl` are one column."""
+    return re.sub(r'[\s_"-]+', "", name.casefold())
 
 
 def match_columns(path: Path, cells: list[str], wanted: Collection[str]) -> dict[str, int]:
-    keys = list(map(column_key, cells))
+    """The index of each wanted name that is there. An exact spelling goes before a loose one."""
+    keys, found = list(map(column_key, cells)), {}
     for name in wanted:
-        if keys.count(column_key(name)) > 1:
+        names, key = (cells, name) if name in cells else (keys, column_key(name))
+        if names.count(key) > 1:
             raise UserError(f"{path} has two columns named {name}; remove or rename one")
-    return {name: keys.index(column_key(name)) for name in wanted if column_key(name) in keys}
+        if key in names:
+            found[name] = names.index(key)
+    return found
 
 
 def find_header(path: Path, block: bytes, wanted: Collection[str]) -> Header:
@@ -51,10 +61,12 @@ def find_header(path: Path, block: bytes, wanted: Collection[str]) -> Header:
     return Header(best[1], best[2], match_columns(path, best[2], wanted), best[3])
 
 
-def read_rows(header: Header, first: bytes, blocks: Iterator[bytes]) -> Iterator[tuple["ArrowTable", list[str]]]:
+def read_rows(
+    path: Path, header: Header, first: bytes, blocks: Iterator[bytes]
+) -> Iterator[tuple["ArrowTable", list[str]]]:
     """The wanted columns of each block, and the lines that do not fit the header."""
     rest = b""
-    for block in chain([first[header.end :]], blocks):
+    for block in _in_utf8(path, chain([first[header.end :]], blocks)):
         block = rest + block if rest else block
         end = _end_of_rows(block)
         block, rest = block[:end], block[end:]
@@ -62,6 +74,20 @@ def read_rows(header: Header, first: bytes, blocks: Iterator[bytes]) -> Iterator
             yield _parse(header, block)
     if rest.strip():
         yield _parse(header, rest)
+
+
+def _in_utf8(path: Path, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Each faulty byte becomes `NOT_UTF8`, so that only its own cell is lost."""
+    warned = False
+    for block in blocks:
+        try:
+            block.isascii() or block.decode()
+        except UnicodeDecodeError:
+            block = re.sub("[\udc80-\udcff]", NOT_UTF8, block.decode(errors="surrogateescape")).encode()
+            if not warned:
+                log.warning("%s has cells that are not UTF-8, which cannot be used; save the file as UTF-8.", path)
+            warned = True
+        yield block
 
 
 def _end_of_rows(block: bytes) -> int:
@@ -88,8 +114,6 @@ def _parse(header: Header, block: bytes) -> tuple["ArrowTable", list[str]]:
         misfits.extend(line for line in row.text.splitlines() if line.strip(f" {header.delimiter}"))
         return "skip"
 
-    if not block.isascii():  # a faulty byte becomes U+FFFD, which `ArrowTable` refuses
-        block = block.decode(errors="replace").encode()
     # Tab-separated exports quote nothing, so a title may start with a quote; spreadsheets quote whole cells.
     quoted = b'"' in block and (header.delimiter != "\t" or not _LOOSE_QUOTE.search(block))
     names = [str(index) for index in range(len(header.cells))]
@@ -113,6 +137,3 @@ def _parse(header: Header, block: bytes) -> tuple["ArrowTable", list[str]]:
     )
     rows = ArrowTable({name: table[names[index]] for name, index in header.columns.items()}, len(table))
     return rows.without_blank_rows(), misfits
-
-
-_LOOSE_QUOTE = re.compile(rb'(?:^|[\t\n])"(?:[^"\t]|"")*+(?:"[^\t\r\n]|\t|\Z)')

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.streams.config.formats import PLACEHOLDERS
+from nextread.streams.events.columns import WRONG
 from nextread.streams.events.decode import Decoded
 from nextread.streams.events.format import Format
 from nextread.streams.events.paths import parse_path
@@ -49,7 +50,7 @@ def _encode(table: Table, decoded: Decoded, format: Format) -> list[bytes]:
     renamed = {}
     if format.preset == "g1":
         renamed = {format.paths[name][0]: name for name in ("reader", "article", "ts", *CONTEXT_FIELDS)}
-    columns = {renamed.get(name, name): list(table.field(name) or ()) for name in table.fields}
+    columns = {renamed.get(name, name): _cells(table, name) for name in table.fields}
     if format.preset in ("g1", "native") and "ts" in columns:
         for index, ms in zip(decoded.sources.tolist(), decoded.views.rows["ts"].tolist(), strict=True):
             columns["ts"][index] = ms
@@ -61,12 +62,22 @@ def _encode(table: Table, decoded: Decoded, format: Format) -> list[bytes]:
     return list(map(msgspec.json.Encoder(enc_hook=str).encode, events))
 
 
+def _cells(table: Table, name: str) -> list[Any]:
+    """A column as it was understood. Text that was refused goes in a list, so that a worker refuses it too."""
+    column = table.column(name)
+    texts = column.values() if column else []
+    if WRONG not in texts:
+        return texts
+    pairs = zip(texts, table.field(name) or (), strict=True)
+    return [text if text != WRONG else [cell] if isinstance(cell, str) else cell for text, cell in pairs]
+
+
 def _objects(columns: dict[str, list[Any]], size: int) -> list[dict[str, Any]]:
     events: list[dict[str, Any]] = [{} for _ in range(size)]
     for name, values in columns.items():
         *parents, key = _keys(name)
         for event, value in zip(events, values, strict=True):
-            if value is not None:
+            if value != "":
                 for parent in parents:  # a column such as `context.page.url`
                     event = event.setdefault(parent, {}) if isinstance(event.get(parent, {}), dict) else {}
                 event[key] = value

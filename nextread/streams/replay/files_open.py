@@ -46,10 +46,12 @@ def opened(path: Path) -> Iterator[BinaryIO]:
     try:
         with path.open("rb") as raw:
             yield raw
+    except UnicodeError:
+        raise NotEvents(f"{path} is not text in UTF-8 or UTF-16, nor Parquet") from None
     except Exception as error:
         # Each codec has an error of its own, and which codecs xopen uses depends on the platform.
         codec = any(name in type(error).__name__ for name in ("Isal", "Zstd")) or type(error).__name__ == "error"
-        if codec or isinstance(error, EOFError | zlib.error | lzma.LZMAError | zipfile.BadZipFile | UnicodeError):
+        if codec or isinstance(error, EOFError | zlib.error | lzma.LZMAError | zipfile.BadZipFile):
             raise UserError(f"{path} is damaged or cut short: {error}") from None
         if isinstance(error, OSError):
             raise UserError(f"{path} cannot be read: {error.strerror or error}") from None

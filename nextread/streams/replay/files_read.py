@@ -58,7 +58,7 @@ def read_contents(path: Path, raw: BinaryIO, wanted: Collection[str], *, headles
         header = find_header(path, first, wanted)
         is_json = b"\n{" in first[:100_000]
         if len(header.columns) > (2 if headless else is_json) or not (headless or is_json):
-            rows = read_rows(header, first, blocks) if header.columns else iter(())
+            rows = read_rows(path, header, first, blocks) if header.columns else iter(())
             return Contents(header.cells, (Part(table=table, misfits=misfits) for table, misfits in rows))
     lines = (_lines(block) for block in chain([first], blocks))
     return Contents(None, chain.from_iterable(map(_parts, lines)))

@@ -17,7 +17,8 @@ from nextread.errors import UserError
 from nextread.streams.events.views import Views, text_codes
 
 BATCH_ROWS = 20_000
-_RUN_ROWS, _RUN_CHARACTERS, _PIECES_IN_A_RUN = 150_000, 30_000_000, 24
+_RUN_ROWS, _RUN_CHARACTERS = 150_000, 30_000_000
+_PIECES_IN_A_RUN, _FEWEST_IN_A_PIECE = 24, 256
 
 
 class Piece(NamedTuple):
@@ -71,7 +72,7 @@ class Sorter:
         if self._rows:
             views = Views.join(self._run)
             order = np.argsort(views.rows["ts"], kind="stable")
-            for rows in np.array_split(order, min(_PIECES_IN_A_RUN, -(-len(order) // 256))):
+            for rows in np.array_split(order, min(_PIECES_IN_A_RUN, -(-len(order) // _FEWEST_IN_A_PIECE))):
                 self._write(views.take(rows))
         self._run, self._rows, self._characters = [], 0, 0
 
