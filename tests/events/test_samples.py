@@ -60,6 +60,7 @@ def test_the_guide_leads_from_a_snowplow_topic_to_lists_with_titles(broker, pref
     views = [
         {"event": "page_view", "app_id": "web", "domain_userid": f"reader-{reader}"}
         | {"page_url": f"https://www.daily.example/{path}?utm_source=mail", "page_title": title}
+        | {"derived_tstamp": f"2024-05-01T12:{reader:02}:00Z"}
         for reader in range(12)
         for path, title in [("", "Daily"), ("news/storm-101", "Storm hits coast"), ("news/flood-102", "Rivers burst")]
     ]
