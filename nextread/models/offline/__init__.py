@@ -1,6 +1,6 @@
 """Models that are trained between periods, for comparison only. `networks` and `training` need the `neural` extra."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -17,3 +17,5 @@ class Training(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Passes over each new period."""
     size: Annotated[int, Meta(ge=4, le=1024, multiple_of=4)] = 64
     """The length of an embedding."""
+    loss: Literal["softmax", "bpr-max"] = "softmax"
+    """`bpr-max` is the loss that GRU4Rec was published with."""

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -34,6 +35,7 @@ class Trainer:
         self._random = np.random.default_rng(0)
         self._learned = 0
         self.live: Indexes = np.zeros(0, np.int64)
+        self._counts = self.live  # the views of each
 
     def branch(self, settings: Training) -> Self:
         """Return a copy that goes on with another rate or number of epochs."""
@@ -47,7 +49,7 @@ class Trainer:
             return
         views, rows = self.views, np.arange(self._learned, end)
         oldest = min(int(np.searchsorted(views.ts, views.ts[end - 1] - self._live_ms)), rows[0])
-        self._learned, self.live = end, np.unique(views.article[oldest:end])
+        self._learned, (self.live, self._counts) = end, np.unique(views.article[oldest:end], return_counts=True)
         if self.network.sequential:
             rows = rows[views.in_session[rows] >= 0]
         if not len(rows):
@@ -61,19 +63,33 @@ class Trainer:
         for batch in np.array_split(rows, -(-len(rows) // size)) * self.settings.epochs:
             self._step(batch, chances)
 
-    def _step(self, rows: Indexes, chances: np.ndarray) -> None:
-        """A softmax over a sample of the live articles, corrected for each one's chance of being drawn."""
+    def _step(self, rows: Indexes, chances: NDArray[np.float32]) -> None:
         before = (self.views.in_session if self.network.sequential else self.views.of_reader)[rows]
         context = self._context(before, self.views.reader[rows])
         queries, targets = self.network.exercise(context, torch.from_numpy(self.views.article[rows]))
-        candidates = np.union1d(self.live[self._random.random(len(chances)) < chances], targets.numpy())
-        correction = np.log(chances[np.searchsorted(self.live, candidates).clip(max=len(chances) - 1)])
-        scores = self.network.score(queries, torch.from_numpy(candidates)) - torch.from_numpy(correction)
-        loss = functional.cross_entropy(scores, torch.from_numpy(np.searchsorted(candidates, targets.numpy())))
-        torch.autograd.backward(loss)
+        if self.settings.loss == "softmax":
+            torch.autograd.backward(self._softmax(queries, targets.numpy(), chances))
+        else:
+            torch.autograd.backward(self._bpr_max(queries, targets))
         for optimizer in self._optimizers:
             optimizer.step()
             optimizer.zero_grad()
+
+    def _softmax(self, queries: Tensor, targets: Indexes, chances: NDArray[np.float32]) -> Tensor:
+        """Cross-entropy over a sample of the live articles, corrected for each one's chance of being drawn."""
+        candidates = np.union1d(self.live[self._random.random(len(chances)) < chances], targets)
+        correction = np.log(chances[np.searchsorted(self.live, candidates).clip(max=len(chances) - 1)])
+        scores = self.network.score(queries, torch.from_numpy(candidates)) - torch.from_numpy(correction)
+        return functional.cross_entropy(scores, torch.from_numpy(np.searchsorted(candidates, targets)))
+
+    def _bpr_max(self, queries: Tensor, targets: Tensor) -> Tensor:
+        """Each target against the batch's others and a sample by popularity (Hidasi and Karatzoglou, 2018)."""
+        odds = self._counts**0.75
+        sample = self._random.choice(self.live, 4 * len(targets), p=odds / odds.sum())
+        scores = self.network.score(queries, torch.cat([targets, torch.from_numpy(sample)]))
+        weights = (scores - 1e9 * torch.eye(*scores.shape)).softmax(1)
+        wins = (weights * (scores.diagonal()[:, None] - scores).sigmoid()).sum(1)
+        return ((weights * scores**2).sum(1) - (wins + 1e-24).log()).mean()
 
     def _context(self, rows: Indexes, readers: Indexes) -> Context:
         if self.network.sequential:

@@ -1,6 +1,7 @@
 """Runs the contenders side by side, one process each, and shows how far they are."""
 
 import multiprocessing
+import os
 import signal
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -23,7 +24,7 @@ def run_all(study: Study, contenders: list[Contender], jobs: int) -> dict[str, O
     context, console = multiprocessing.get_context("fork"), Console(stderr=True, markup=False, highlight=False)
     steps = context.Value("q", 0)
     sizes = {contender.typed: len(contender.axes(study.periods.length_ms)) + 1 for contender in contenders}
-    pool = ProcessPoolExecutor(min(jobs, len(contenders)), context, initializer=_adopt, initargs=(study, steps))
+    pool = ProcessPoolExecutor(min(jobs, len(contenders)), context, initializer=_adopt, initargs=(study, steps, os.getpid()))
     # The longest go first, so that the cores finish together.
     queue = sorted(contenders, key=lambda each: (not each.offline, each.name != "session-knn", -sizes[each.typed]))
     futures = {contender.typed: pool.submit(_run, contender) for contender in queue}
@@ -48,10 +49,13 @@ def run_all(study: Study, contenders: list[Contender], jobs: int) -> dict[str, O
     return {contender.typed: futures[contender.typed].result() for contender in contenders}
 
 
-def _adopt(study: Study, steps: "Synchronized[int]") -> None:
+def _adopt(study: Study, steps: "Synchronized[int]", parent: int) -> None:
     global _study, _steps
     _study, _steps = study, steps
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker at once, with no traceback
+    # Nothing else would end a worker whose parent was killed.
+    signal.signal(signal.SIGALRM, lambda *_: os.getppid() == parent or os._exit(1))
+    signal.setitimer(signal.ITIMER_REAL, 1, 1)
 
 
 def _advance() -> None:
