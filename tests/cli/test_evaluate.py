@@ -1,8 +1,12 @@
 import json
 import shutil
+import signal
+import subprocess
+import sys
 import tomllib
 from contextlib import closing, contextmanager
 
+import psutil
 import pytest
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
@@ -11,6 +15,7 @@ from nextread.durations import HOUR_MS
 from nextread.models.registry import model_classes
 from nextread.streams.config.load import load_settings
 from nextread.streams.replay.simulation import Newsroom
+from tests.support.waiting import wait_until
 
 MARKUP = "</svg><b>$\\x$ & 新闻"
 
@@ -132,3 +137,15 @@ def test_a_wrong_call_gets_one_message(nextread, files, arguments, message):
     done = nextread("evaluate", *files, *arguments, code=2)
     assert any(part in done.stderr for part in message.split("|"))
     assert not done.stdout
+
+
+@pytest.mark.parametrize("victim", ["program", "worker"])
+def test_a_kill_leaves_no_process_behind(files, victim):
+    command = [sys.executable, "-m", "nextread", "evaluate", *files, "--periods", "10000", "--jobs", "2"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as program:
+        wait_until(lambda: len(psutil.Process(program.pid).children()) >= 2, timeout=600)
+        workers = psutil.Process(program.pid).children()
+        (program if victim == "program" else workers[0]).send_signal(signal.SIGKILL)
+        errors = program.communicate(timeout=120)[1]  # returns once every process has let go of the pipe
+    assert victim == "program" or (program.returncode, "--jobs" in errors) == (2, True)
+    assert "Traceback" not in errors

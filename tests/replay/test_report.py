@@ -6,6 +6,7 @@ from scipy.stats import ttest_rel
 
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS
 from nextread.streams.config.settings import Settings
+from nextread.streams.config.sites import Site
 from nextread.streams.engine.engine import Engine
 from nextread.streams.events.views import Views
 from nextread.streams.replay.report.accuracy import accuracy, period_starts
@@ -66,7 +67,12 @@ def test_the_mean_weighs_periods_alike_and_skips_empty_ones():
 
 @pytest.mark.parametrize(
     ("p", "mean", "words"),
-    [(0.2, 0.3, "could be chance"), (0.01, 0.3, "is significant"), (0.01, 0.1, "did better"), (None, 0.3, "too few")],
+    [
+        (0.2, 0.3, "could be chance"),
+        (0.01, 0.3, "is significant"),
+        (0.01, 0.1, "did better"),
+        (None, 0.3, "two periods or more"),
+    ],
 )
 def test_the_verdict_claims_only_what_the_test_shows(p, mean, words):
     models = {"one": {"mean": mean, "hr@5": 0.5, "p": {"other": p}}, "other": {"mean": 0.2}}
@@ -120,7 +126,7 @@ def test_each_site_has_its_own_top_ten(batch):
     lists = np.array([[1, 10, 20, 2, 0, 50], [101, 110, 120, 102, 0, 150]])[sites]
     variety = Variety()
     for start in range(0, len(sites), batch):
-        variety.add(*(column[start : start + batch] for column in (sites, viewed, lists)), range(200))
+        variety.add(*(column[start : start + batch] for column in (sites + 1, viewed, lists)), range(200))
     assert variety.figures() == {"coverage": 10 / 42, "top_ten": 3 / 4}
 
 
@@ -131,3 +137,23 @@ def test_the_smallest_replays_still_get_a_page(tmp_path, visits, words):
     report.observe(answers, np.full(visits, True))
     report.write(tmp_path / "report.html", files=[], figures={})
     assert words in (tmp_path / "report.html").read_text()
+
+
+def test_models_of_different_sites_are_not_tested_against_each_other():
+    periods, listed_ms = Periods(0, 10, 3), np.array([0, 10, 20])
+    models = {"daily": scores(1, 0, -1), "weekly": scores(-1, -1, 1), "unused": scores(-1, -1, -1)}
+    table = accuracy(models, periods, listed_ms)
+    assert [(name, row["mean"]) for name, row in table.items()] == [("weekly", 0.2), ("daily", 0.1)]
+    assert table["daily"]["p"] == {"weekly": None}
+
+
+def test_a_replay_with_a_model_for_each_site_gets_a_page(tmp_path):
+    visits = [(site, f"a{at % 3}", START_MS + at * MINUTE_MS) for at in range(20) for site in ("daily", "weekly")]
+    views = Views.of([{"site": site, "reader": "ann", "article": article, "ts": ts} for site, article, ts in visits])
+    views.key_readers(0)
+    engine = Engine(Settings(models=("most-read",), sites={"weekly": Site(models=("transitions",))}))
+    report = ReplayReport(engine)
+    report.observe(engine.process(views), np.full(len(views), True))
+    report.write(tmp_path / "report.html", files=[], figures={})
+    assert "needs the same cases" in (page := (tmp_path / "report.html").read_text())
+    assert "38 cases" in page

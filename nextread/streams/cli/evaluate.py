@@ -61,12 +61,13 @@ def command(
     from nextread.streams.replay.evaluate.study import Study
     from nextread.streams.replay.evaluate.table import print_results
     from nextread.streams.replay.files import Log, read_articles
+    from nextread.streams.replay.replay import count_events
 
     rivals, log = contenders(models or (), neural=neural), Log(files, settings, site=site, sample=share)
     catalogue = list(read_articles(articles, settings)) if articles else []
     study = Study(log, catalogue, settings, periods)
     outcomes = run_all(study, rivals, jobs or os.cpu_count() or 1)
-    events = study.events(log.ignored, log.rejected)
+    events = count_events(study.verdicts, log.ignored, log.rejected)
     results = {"files": [file.name for file in files], "events": events, **summarise(study, rivals, outcomes, site)}
     if json:
         print(msgspec.json.encode(results).decode())

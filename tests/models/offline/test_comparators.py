@@ -42,8 +42,8 @@ def echoes():
     return sequences(np.column_stack([first, second + 16, first + 32]), np.arange(SESSIONS))
 
 
-def trained(name, views, end=END, periods=8, live_ms=10**9):
-    trainer = Trainer(name, views, SETTINGS, live_ms=live_ms)
+def trained(name, views, end=END, periods=8, live_ms=10**9, settings=SETTINGS):
+    trainer = Trainer(name, views, settings, live_ms=live_ms)
     for period in range(1, periods + 1):
         trainer.learn_until(end * period // periods)
     return trainer
@@ -73,6 +73,12 @@ def test_it_learns_a_planted_pattern_that_popularity_cannot(name, pattern, top):
     learned, popular = hit_rates(name, pattern(), top)
     assert learned > 0.85
     assert popular < 0.15
+
+
+def test_the_published_loss_of_gru4rec_learns_too():
+    views, rows = chains(), np.arange(END, SESSIONS * LENGTH, LENGTH)
+    trainer = trained("gru4rec", views, settings=Training(rate=0.03, size=32, loss="bpr-max"))
+    assert (trainer.lists(rows, 1)[:, 0] == views.article[rows + 1]).mean() > 0.85
 
 
 @pytest.mark.parametrize("name", COMPARATORS)

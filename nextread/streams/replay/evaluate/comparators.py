@@ -80,7 +80,7 @@ def _score(study: Study, sites: list[_Site], part: Part, variety: Variety | None
             places = np.flatnonzero(study.described["site"][rows] == study.described["site"][site.rows[0]])
             lists[places] = site.articles[site.trainer.lists(np.searchsorted(site.rows, rows[places]), study.top)]
         if variety:
-            variety.add(study.described["site"][rows], viewed[rows], lists, range(viewed.max() + 1))
+            variety.add(study.described["site"][rows] + 1, viewed[rows], lists, range(viewed.max() + 1))
         lists = lists[np.searchsorted(rows, part.listed[cases])]
         hits = lists == viewed[part.read[cases], None]
         scores.ranks[cases], scores.shown[cases] = (hits.argmax(1) + 1) * hits.any(1), np.count_nonzero(lists, 1)

@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import signal
-from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.sharedctypes import Synchronized
 
@@ -24,11 +24,14 @@ def run_all(study: Study, contenders: list[Contender], jobs: int) -> dict[str, O
     context, console = multiprocessing.get_context("fork"), Console(stderr=True, markup=False, highlight=False)
     steps = context.Value("q", 0)
     sizes = {contender.typed: len(contender.axes(study.periods.length_ms)) + 1 for contender in contenders}
-    pool = ProcessPoolExecutor(min(jobs, len(contenders)), context, initializer=_adopt, initargs=(study, steps, os.getpid()))
+    pool = ProcessPoolExecutor(
+        min(jobs, len(contenders)), context, initializer=_adopt, initargs=(study, steps, os.getpid())
+    )
     # The longest go first, so that the cores finish together.
     queue = sorted(contenders, key=lambda each: (not each.offline, each.name != "session-knn", -sizes[each.typed]))
-    futures = {contender.typed: pool.submit(_run, contender) for contender in queue}
+    futures: dict[str, Future[Outcome]] = {}
     try:
+        futures |= {contender.typed: pool.submit(_run, contender) for contender in queue}
         with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
             bar, running = progress.add_task("Sweeping", total=sum(sizes.values())), dict(futures)
             while running:

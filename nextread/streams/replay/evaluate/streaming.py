@@ -1,6 +1,7 @@
 """Runs a streaming model through the engine: the search, then the test part both learning and frozen."""
 
 import multiprocessing
+import signal
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -107,7 +108,13 @@ def _in_a_copy(work: Callable[[], Result]) -> Result:
     """Run `work` in a fork of this process, which leaves the engine here as it was."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=lambda: sender.send(work()))
+
+    def answer() -> None:
+        receiver.close()
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # if its parent is killed, it ends without a word
+        sender.send(work())
+
+    child = context.Process(target=answer)
     child.start()
     sender.close()
     with receiver:

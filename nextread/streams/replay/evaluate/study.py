@@ -1,6 +1,5 @@
 """A log made ready for many runs: held in memory, without sessions of one article, and cut into parts and periods."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,10 +13,9 @@ from nextread.errors import UserError
 from nextread.models.offline.sequences import Indexes, predecessors
 from nextread.streams.config.settings import Settings
 from nextread.streams.engine.engine import Engine
-from nextread.streams.engine.outcomes import DUPLICATE, LATE, NOTICE, RELOAD, TOO_MANY_SITES, VIEW
+from nextread.streams.engine.outcomes import LATE, NOTICE, VIEW
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.views import Views
-from nextread.streams.replay.replay import Events
 from nextread.streams.replay.report.periods import Periods
 from nextread.streams.replay.report.traits import TRAIT, Traits
 
@@ -55,7 +53,7 @@ class Study:
         self._settings, self._batches, self.traits = settings, list(log), Traits()
         self._catalogue = _relevant(articles, self._batches)
         whole, traits = self._survey(self.traits)
-        self.verdicts = Counter(whole["verdict"].tolist())
+        self.verdicts = np.bincount(whole["verdict"], minlength=NOTICE + 1)
         kept = _in_longer_sessions(whole)
         self._batches = list(_keep(self._batches, kept))
         # Judged again as every run will see them; readers and ages stay as they were in the whole log.
@@ -109,13 +107,6 @@ class Study:
     def is_last(self, rows: Indexes) -> NDArray[np.bool_]:
         """Whether each of these views ends its session."""
         return self._following[rows] < 0
-
-    def events(self, ignored: Counter[str], rejected: Counter[str]) -> Events:
-        """Account for the whole log, given what never reached the engine."""
-        count = self.verdicts
-        ignored = ignored + Counter(reload=count[RELOAD], duplicate=count[DUPLICATE], not_view=count[NOTICE])
-        rejected, views = rejected + Counter(too_many_sites=count[TOO_MANY_SITES]), count[VIEW] + count[LATE]
-        return Events(views + ignored.total() + rejected.total(), views, dict(ignored), dict(rejected))
 
     def _survey(self, traits: Traits | None = None) -> tuple[dict[str, NDArray[Any]], NDArray[np.void]]:
         size = sum(len(batch) for batch in self._batches if isinstance(batch, Views))

@@ -12,18 +12,24 @@ LENGTHS = range(1, 6)
 
 
 def accuracy(models: Mapping[str, Scores], periods: Periods, listed_ms: NDArray[np.int64]) -> dict[str, dict[str, Any]]:
-    """Each model's figures, the best mean first. A period with no case is left out."""
+    """Each model's figures, the best mean first. Periods and models with no case are left out."""
     groups = grouped(periods.of(listed_ms))
-    series = {name: scores.precisions(groups, 5) for name, scores in models.items()}
+    series = {name: scores.precisions(groups, 5) for name, scores in models.items() if scores.tally().cases}
+    means = {name: float(np.nanmean(precisions)) for name, precisions in series.items()}
+
+    def p(one: str, other: str) -> float | None:
+        same_cases = np.array_equal(models[one].ranks >= 0, models[other].ranks >= 0)
+        return paired_p(series[one], series[other]) if same_cases else None
+
     table = {}
-    for name in sorted(models, key=lambda name: -sum(series[name])):
+    for name in sorted(series, key=lambda name: -means[name]):
         tally = models[name].tally()
         table[name] = {
             **tally.figures(),
-            "mean": sum(series[name]) / max(len(groups), 1),
+            "mean": means[name],
             "by_period": series[name],
             "by_length": [tally.precision(length) for length in LENGTHS],
-            "p": {other: paired_p(series[name], series[other]) for other in models if other != name},
+            "p": {other: p(name, other) for other in series if other != name},
         }
     return table
 

@@ -30,6 +30,7 @@ def write_page(path: Path, results: dict[str, Any]) -> None:
         page = environment.get_template("page.html").render(
             results,
             shown=models,
+            cases=results["protocol"]["test"]["cases"] if results["protocol"] else results.get("cases"),
             verdict=words.verdict(results) if models else None,
             colours=colours,
             featured={name: colours[name] for name in featured},

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtr
 
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from nextread.streams.engine.scoring import Tally
@@ -52,7 +53,8 @@ class Scores(NamedTuple):
         return tally
 
     def precisions(self, groups: dict[int, NDArray[np.int64]], n: int) -> list[float]:
-        return [self.tally(cases).precision(n) for cases in groups.values()]
+        """The precision in each group; NaN where the model ran on none of its cases' sites."""
+        return [tally.precision(n) if tally.cases else np.nan for tally in map(self.tally, groups.values())]
 
 
 def grouped(codes: NDArray[np.integer]) -> dict[int, NDArray[np.int64]]:
@@ -64,9 +66,8 @@ def grouped(codes: NDArray[np.integer]) -> dict[int, NDArray[np.int64]]:
 
 def paired_p(first: list[float], second: list[float]) -> float | None:
     """The two-tailed p of a paired t-test over periods; None if there is only one."""
-    from scipy.special import stdtr
-
     differences = np.subtract(first, second)
+    differences = differences[~np.isnan(differences)]
     if len(differences) < 2:
         return None
     error = differences.std(ddof=1) / np.sqrt(len(differences))

@@ -52,6 +52,7 @@ class ReplayReport:
                 row.update(self._varieties[name].figures(), **figures.get(name, {}))
             results |= {
                 "replay": {"frozen": frozen, "period_ms": periods.length_ms},
+                "cases": len(listed_ms),
                 "models": table,
                 "period_starts": period_starts(periods, listed_ms),
                 "breakdowns": self._traits.breakdowns(traits, {name: models[name] for name in table}),

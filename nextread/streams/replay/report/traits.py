@@ -12,6 +12,7 @@ from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS
 from nextread.streams.engine.answers import Answers
 from nextread.streams.engine.catalogue import Catalogue
 from nextread.streams.engine.outcomes import LATE
+from nextread.streams.engine.scoring import Tally
 from nextread.streams.replay.report.periods import Scores, grouped
 
 TRAIT = np.dtype(
@@ -82,7 +83,7 @@ class Traits:
                     {
                         "group": label,
                         "cases": len(rows),
-                        "hr@5": {name: scores.tally(rows).hit_rate(5) for name, scores in models.items()},
+                        "hr@5": {name: _hit_rate(scores.tally(rows)) for name, scores in models.items()},
                     }
                     for label, rows in groups
                 ]
@@ -97,3 +98,7 @@ class Traits:
                 {"category": labels[category], "views": int(views.sum()), "half_ms": int(half), "most_ms": int(most)}
             )
         return lives
+
+
+def _hit_rate(tally: Tally) -> float | None:
+    return tally.hit_rate(5) if tally.cases else None

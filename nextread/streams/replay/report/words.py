@@ -31,7 +31,7 @@ def verdict(results: dict[str, Any]) -> str:
     p, ours, theirs = row["p"][rival], row["mean"], models[rival]["mean"]
     means = f"mean precision@5 {ours:.4f} against {theirs:.4f}"
     if p is None:
-        return f"{opening} One period is too few to test it against {rival} ({means})."
+        return f"{opening} A test against {rival} needs the same cases, over two periods or more ({means})."
     evidence = f"({means}, {'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})"
     if p >= SIGNIFICANCE:
         return f"{opening} Its difference from {rival} could be chance {evidence}."
