@@ -69,7 +69,7 @@ class Directory:
         said = {"url": texts[url], "title": texts[title], "category": texts[category]}
         self._refresh_ids(site, self._catalogue.describe(*names, **said, by_url=bool(flags & BY_URL)))
         if self._catalogue.doubts(*names):
-            self._state.articles.rows["described"][number] = 1  # hear the next view out too
+            self._state.articles.rows["described"][number] = 0  # hear the next view out too
 
     def update(self, record: ArticleRecord) -> None:
         changed = self._catalogue.update(record)

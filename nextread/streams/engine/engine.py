@@ -144,6 +144,15 @@ class Engine:
         row = self._directory.find(self._state.sites.numbers.get(site, 0), article)
         return insight.strongest(self._state, self._directory, Relation.INTRA, row, n)
 
+    def windows_ms(self) -> dict[str, int]:
+        """The windows of `most_read` and `successors`; 0 where no model counts it."""
+        relations = {"most_read": Relation.VIEWS, "successors": Relation.INTRA}
+        lanes = {name: insight.ranked_lane(self._state, relation) for name, relation in relations.items()}
+        return {name: found[0].layout[found[1]].window_ms if found else 0 for name, found in lanes.items()}
+
+    def knows(self, site: str, article: str) -> bool:
+        return bool(self._directory.find(self._state.sites.numbers.get(site, 0), article))
+
     def clocks(self) -> dict[str, int]:
         """The latest time of each site that has had a view."""
         clocks_ms = self._state.sites.rows["clock_ms"]

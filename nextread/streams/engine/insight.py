@@ -5,29 +5,33 @@ import numpy as np
 from nextread.models.cells import Cells, leaders_of
 from nextread.models.counts import BY_SITE, BY_VALUE, ROWS_A_SITE
 from nextread.models.jit import kernel
-from nextread.models.windows import Relation
+from nextread.models.windows import Relation, Table
 from nextread.streams.engine.directory import Directory
 from nextread.streams.engine.snapshot import lanes_of, slices_of
 from nextread.streams.engine.state import State
 from nextread.streams.events.views import text_key
 
 
-def strongest(state: State, directory: Directory, relation: Relation, row: int, n: int) -> list[tuple[str, int]]:
-    """Return the row's strongest articles that may be listed, in the first window that a model ranks it by."""
+def ranked_lane(state: State, relation: Relation) -> tuple[Table, int] | None:
+    """Return the first table and lane in which a model ranks the relation."""
     for table in state.counts.tables.values():
         for lane, (counted, _) in enumerate(table.layout[: table.cells.ranked]):
             if counted == relation:
-                first, end = _leaders(table.cells, row, lane)
-                pairs = state.arena.ints[first:end].reshape(-1, 2)
-                rows = state.articles.rows[pairs[:, 0]]
-                now_ms = state.wall_ms or state.sites.rows["clock_ms"][rows["site"]]
-                listed = (
-                    (rows["from_ms"] <= now_ms)
-                    & (now_ms < rows["until_ms"])
-                    & (rows["reader_count"] >= rows["readers_needed"])
-                )
-                return [(directory.names[number], count) for number, count in pairs[listed][:n].tolist()]
-    return []
+                return table, lane
+    return None
+
+
+def strongest(state: State, directory: Directory, relation: Relation, row: int, n: int) -> list[tuple[str, int]]:
+    """Return the row's strongest articles that may be listed, with their counts."""
+    if not (found := ranked_lane(state, relation)):
+        return []
+    first, end = _leaders(found[0].cells, row, found[1])
+    pairs = state.arena.ints[first:end].reshape(-1, 2)
+    rows = state.articles.rows[pairs[:, 0]]
+    now_ms = state.wall_ms or state.sites.rows["clock_ms"][rows["site"]]
+    listed = (rows["from_ms"] <= now_ms) & (now_ms < rows["until_ms"])
+    listed &= rows["reader_count"] >= rows["readers_needed"]
+    return [(directory.names[number], count) for number, count in pairs[listed][:n].tolist()]
 
 
 def digest(state: State, directory: Directory) -> dict[str, int]:
