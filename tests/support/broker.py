@@ -108,10 +108,10 @@ class Broker(Cluster):
             command=[self._script("0.0.0.0", "/opt/kafka/libs")],
             volumes=[(str(self.folder), str(self.folder), "rw")],
             entrypoint=["sh", "-c"],
-            user=os.getuid(),
+            user=f"{os.getuid()}:{os.getgid()}",
         )
-        for port in self._ports.values():
-            self._container.with_bind_ports(port, ("127.0.0.1", port))
+        # `with_bind_ports` would open them on every interface.
+        self._container.ports = {str(port): ("127.0.0.1", port) for port in self._ports.values()}
         self._container.start()
 
     def _script(self, bind, libraries):
@@ -133,7 +133,9 @@ class Broker(Cluster):
         return f"exec >{shlex.quote(str(self.log))} 2>&1; {script}"
 
     def _is_up(self):
-        if self._process and self._process.poll() is not None:
+        if self._container:
+            self._container.reload()
+        if self._container.status == "exited" if self._container else self._process.poll() is not None:
             raise RuntimeError(f"The broker ended as it started:\n{self.log.read_text()[-3_000:]}")
         return self.answers()
 

@@ -18,7 +18,8 @@ def bare(kind: Any) -> list[Any]:
     return [] if kind is NoneType else [kind]
 
 
-def section_of(kind: Any) -> type[msgspec.Struct] | None:
+def section_of(kind: Any) -> Any:
+    """The section that a field holds, else None."""
     return next((member for member in bare(kind) if isinstance(member, msgspec.StructMeta)), None)
 
 

@@ -1,7 +1,7 @@
 """Reads a topic from the side: with no group, so that no consumer is disturbed."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import suppress
 from typing import Any
 
@@ -21,7 +21,7 @@ class _Minute(msgspec.Struct):
 
 async def tail(
     kafka: Kafka, topic: str, partitions: int, *, last: int | None, follow: bool
-) -> AsyncIterator[list[Any]]:
+) -> AsyncGenerator[list[Any], None]:
     """Yield the `last` records by time, or with None all that the topic holds; then, with `follow`, the new ones."""
     shares = [TopicPartition(topic, number) for number in range(partitions)]
     try:
