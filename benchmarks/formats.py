@@ -7,11 +7,14 @@ python benchmarks/formats.py --files   G1 in each kind of file, and ten times G1
 import argparse
 import json
 import random
+import re
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -38,37 +41,44 @@ SAMPLES = [
 ]
 
 
-def decode_cost_us(format, records, batch):
+def decode_cost_us(format, make_records, batch):
     """The best of a few runs, since a machine is seldom quiet."""
-    decoder, times = Decoder(Settings(format=format)), []
-    for _ in range(7):
+    decoder, costs = Decoder(Settings(format=format)), []
+    for run in range(7):
+        records = list(make_records(random.Random(run)))
         began = time.process_time()
         for start in range(0, len(records), batch):
             decoder.decode(records[start : start + batch])
-        times.append(time.process_time() - began)
-    return min(times) / len(records) * 1e6
+        costs.append((time.process_time() - began) / len(records) * 1e6)
+    return min(costs)
 
 
-def native_records(count, context):
-    chance = random.Random(1)
-    for index in range(count):
+def native_records(context, chance):
+    for index in range(20_000):
         event = {"site": "daily", "reader": f"r{chance.randrange(10**6)}", "ts": 1_700_000_000_000 + index}
         event["article"] = f"a{int(chance.paretovariate(0.5)) % 30_000}"
         fields = ("device", "os", "region", "referrer") if context else ()
         yield json.dumps(event | {name: str(chance.randrange(9)) for name in fields}).encode()
 
 
+def tracker_records(name, chance):
+    """A sample's lines, repeated. One in ten has URLs, and one in 200 a user agent, that were never seen before."""
+    for line in islice(cycle((DATA / name).read_bytes().splitlines()), 4_000):
+        if chance.random() < 1 / 10:
+            line = re.sub(rb"(https?://[\w.:]+/)", rb"\g<1>%d/" % chance.randrange(10**9), line)
+        if chance.random() < 1 / 200:
+            line = line.replace(b"Mozilla/5.0 (", b"Mozilla/5.0 (%d; " % chance.randrange(10**9))
+        yield line
+
+
 def presets():
     print(f"{'format':<13}{'records':<36}{'batch':>7}{'µs each':>9}{'events/s':>11}")
     rows = [
-        ("native", f"{4 + 4 * context} fields", list(native_records(20_000, context)), batch)
+        ("native", f"{4 + 4 * context} fields", partial(native_records, context), batch)
         for context in (False, True)
         for batch in (20, 200, 20_000)
     ]
-    # The samples are short, so they repeat: every record is parsed, but its URL and user agent have been seen.
-    for format, name in SAMPLES:
-        lines = (DATA / name).read_bytes().splitlines()
-        rows.append((format, Path(name).name, (lines * 4_000)[:4_000], 2_000))
+    rows += [(format, Path(name).name, partial(tracker_records, name), 2_000) for format, name in SAMPLES]
     slowest = 0.0
     for format, name, records, batch in rows:
         cost = decode_cost_us(format, records, batch)

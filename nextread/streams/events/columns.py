@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from itertools import count
 from typing import Any, NamedTuple, Self
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
 
+_GLANCE = 40
 WRONG = "\0wrong"  # stands for a value that is neither text nor a whole number
 
 
@@ -39,6 +41,9 @@ class Column(NamedTuple):
     def of(cls, values: Sequence[Any]) -> Self:
         index: dict[Any, int] = defaultdict(count().__next__)
         try:
+            if len(set(values[:_GLANCE])) == min(len(values), _GLANCE) and type(values[0]) is str:
+                with suppress(TypeError):  # ids that seldom repeat are not worth a dict
+                    return cls(np.arange(len(values), dtype=np.int32), list(map(str.strip, values)))
             codes = np.fromiter(map(index.__getitem__, values), np.int32, len(values))
         except TypeError:  # a list or an object among them
             return cls.of(list(map(as_text, values)))

@@ -20,12 +20,12 @@ _SYSTEMS = {"iP": "ios", "Android": "android", "Windows": "windows", "Macintosh"
 class Memo(dict[str, T]):
     """A function of text that remembers its recent answers, in bounded memory. A hit runs no Python."""
 
-    def __init__(self, function: Callable[[str], T]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[[str], T], shared_by: int = 1) -> None:
+        self._function, self._capacity = function, _MAX_REMEMBERED // shared_by
 
     def __missing__(self, text: str) -> T:
         answer = self._function(text)
-        if len(self) >= _MAX_REMEMBERED:
+        if len(self) >= self._capacity:
             self.clear()
         if len(text) <= _MAX_KEY_LENGTH:
             self[text] = answer

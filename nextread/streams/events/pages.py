@@ -87,7 +87,7 @@ class PageRules:
 
     def _memo(self, name: str | None) -> Memo[Page]:
         site = self._settings.site if name is None else self._settings.sites[name]
-        return Memo(lambda url: read_page(url, site))
+        return Memo(lambda url: read_page(url, site), shared_by=len(self._settings.sites) + 1)
 
     def _listing(self, host: str) -> str:
         while host and host not in self._site_of_host:

@@ -15,7 +15,7 @@ _STEP = re.compile(r'(?:^|\.)(?:"([^"]+)"|([^.\[\]"]+))|\[(\d+)\]|\[([^=\]]+)=([
 
 
 class Step(NamedTuple):
-    """One of: a key; the keys that fit `pattern`; an index; the first entry whose `key` fits `pattern`."""
+    """A `key`; all `keys` that fit a pattern, or the `first_key`; an `index`; or a list as an object `by` a key."""
 
     kind: str
     key: str = ""
@@ -35,11 +35,11 @@ def parse_path(path: str) -> tuple[Step, ...]:
         raise UserError(f"{path!r} is not a path; write it like page.url, tags[0] or params[key=title].value")
     steps = []
     for quoted, key, index, field, value in (match.groups("") for match in matches):
-        if field:
-            steps.append(Step("entry", field, value))
+        if field:  # the index that the first step makes serves all paths into the same list
+            steps += [Step("by", field), Step("first_key", pattern=value) if _is_wild(value) else Step("key", value)]
         elif index:
             steps.append(Step("index", index))
-        elif steps and ("*" in key or "?" in key):
+        elif steps and _is_wild(key):
             steps.append(Step("keys", pattern=key))
         else:
             steps.append(Step("key", quoted or key))
@@ -59,20 +59,15 @@ def follow(step: Step, values: Sequence[Any]) -> list[Any]:
     if kind == "index":
         index = int(key)
         return [value[index] if type(value) is list and index < len(value) else None for value in values]
-    fits = cache(wildcard(pattern).match)
-    if kind == "keys":
-        objects = (value if type(value) is dict else {} for value in values)
-        return [[entry for name, entry in each.items() if fits(name)] or None for each in objects]
-    is_wild = "*" in pattern or "?" in pattern
-
-    def first(entries: list[Any]) -> Any:
-        for entry in entries:
-            name = entry.get(key) if type(entry) is dict else None
-            if name == pattern or (is_wild and type(name) is str and fits(name)):
-                return entry
-        return None
-
-    return [first(value) if type(value) is list else None for value in values]
+    if kind == "by":
+        lists = (reversed(value) if type(value) is list else () for value in values)
+        return [{name: e for e in entries if type(e) is dict and type(name := e.get(key)) is str} for entries in lists]
+    objects = [value if type(value) is dict else {} for value in values]
+    names = set(filter(wildcard(pattern).match, map(str, set().union(*objects))))
+    if not names:
+        return [None] * len(values)
+    found = ([entry for name, entry in each.items() if name in names] for each in objects)
+    return [entries or None for entries in found] if kind == "keys" else [(entries or [None])[0] for entries in found]
 
 
 def json_type(paths: Iterable[tuple[Step, ...]]) -> Any:
@@ -81,14 +76,18 @@ def json_type(paths: Iterable[tuple[Step, ...]]) -> Any:
     for steps in paths:
         if not steps or steps[0].kind in ("keys", "index"):
             return Any
-        if steps[0].kind == "entry":
+        if steps[0].kind == "by":
             by_key.setdefault(steps[0].key, []).append(())
-            steps = steps[1:]
+            steps = steps[2:]
             if not steps or steps[0].kind != "key":
                 return Any
         by_key.setdefault(steps[0].key, []).append(steps[1:])
     shape = TypedDict("Shape", {key: json_type(rest) for key, rest in by_key.items()}, total=False)  # type: ignore[misc]
     return shape | list[shape] | str | None
+
+
+def _is_wild(text: str) -> bool:
+    return "*" in text or "?" in text
 
 
 def _of_first(value: Any, key: str) -> Any:

@@ -20,6 +20,7 @@ class Table:
     def __init__(self, fields: dict[str, Any], size: int) -> None:
         self.fields, self.size = fields, size
         self._containers: dict[tuple[Step, ...], Sequence[Any] | None] = {}
+        self._words: dict[str, Column | None] = {}
 
     def __len__(self) -> int:
         return self.size
@@ -60,8 +61,10 @@ class Table:
 
     def words(self, path: str) -> Column | None:
         """Like `column`, but with booleans and lists spelled out, for conditions."""
-        values = self.values(path)
-        return None if values is None else Column.of([v if type(v) is str else _words(v) for v in values])
+        if path not in self._words:
+            values = self.values(path)
+            self._words[path] = Column.of([v if type(v) is str else _words(v) for v in values]) if values else None
+        return self._words[path]
 
     def times(self, path: str, unit: str | None, zone: tzinfo) -> NDArray[np.int64] | None:
         values = self.values(path)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.errors import UserError
-from nextread.streams.events.views import Views, text_codes
+from nextread.streams.events.views import TEXT_FIELDS, Views
 
 BATCH_ROWS = 20_000
 _RUN_ROWS, _RUN_CHARACTERS = 150_000, 30_000_000
@@ -101,11 +101,14 @@ def _order(views: Views) -> NDArray[np.intp]:
 
 def compact(views: Views) -> Views:
     """Drop the texts that no row uses. The rows are changed in place."""
-    codes, used = text_codes(views.rows), np.zeros(len(views.texts), np.bool_)
-    indexes = codes.astype(np.intp)
-    used[indexes] = used[0] = True
+    columns = {name: codes for name in TEXT_FIELDS if (codes := views.rows[name].astype(np.intp)).any()}
+    used = np.zeros(len(views.texts), np.bool_)
+    used[0] = True
+    for codes in columns.values():
+        used[codes] = True
     kept = used.nonzero()[0]
     renumbered = np.empty(len(used), np.int32)
     renumbered[kept] = np.arange(len(kept), dtype=np.int32)
-    codes[:] = renumbered.take(indexes)
+    for name, codes in columns.items():
+        views.rows[name] = renumbered.take(codes)
     return Views(views.rows, list(map(views.texts.__getitem__, kept.tolist())))
