@@ -1,7 +1,7 @@
 """Paths into nested events, such as `context.page.url` and `event_params[key=page_title].value.string_value`."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import translate
 from functools import cache
 from typing import Any, NamedTuple, TypedDict
@@ -51,6 +51,13 @@ def opened(values: Sequence[Any]) -> Sequence[Any]:
     return [_parsed(value) if type(value) is str else value for value in values] if str in map(type, values) else values
 
 
+def opened_for(steps: tuple[Step, ...], values: Sequence[Any]) -> list[Any]:
+    """Like `opened`, but only as far as `steps` need: JSON in a cell is often large, and of no interest."""
+    key = steps[-1].key if steps[-1].kind == "key" and steps[-1].key.isascii() else ""
+    decode = _decoder(steps)
+    return [value if type(value) is not str else _parsed(value, decode) if key in value else None for value in values]
+
+
 def follow(step: Step, values: Sequence[Any]) -> list[Any]:
     """Take one step in each value; None where it leads nowhere. A key of a list is that of its first entry."""
     kind, key, pattern = step
@@ -94,8 +101,15 @@ def _of_first(value: Any, key: str) -> Any:
     return value[0].get(key) if type(value) is list and type(value[0]) is dict else None
 
 
-def _parsed(text: str) -> Any:
+@cache
+def _decoder(steps: tuple[Step, ...]) -> Callable[[str], Any]:
+    return msgspec.json.Decoder(json_type([steps])).decode
+
+
+def _parsed(text: str, decode: Callable[[str], Any] = msgspec.json.decode) -> Any:
     try:
-        return msgspec.json.decode(text) if text else None
+        return decode(text) if text else None
+    except msgspec.ValidationError:  # some other part has a surprising shape
+        return _parsed(text) if decode is not msgspec.json.decode else None
     except JSON_ERRORS:
         return None

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.streams.events.columns import WRONG, Column, as_text, either
-from nextread.streams.events.paths import Step, follow, opened, parse_path
+from nextread.streams.events.paths import Step, follow, opened, opened_for, parse_path
 from nextread.streams.events.times import ABSENT, column_to_ms
 
 LIST_MARK = "\x1f"  # precedes each entry of a list in `Table.words`
@@ -20,6 +20,7 @@ class Table:
     def __init__(self, fields: dict[str, Any], size: int) -> None:
         self.fields, self.size = fields, size
         self._containers: dict[tuple[Step, ...], Sequence[Any] | None] = {}
+        self._nested: dict[str, Sequence[Any] | None] = {}
         self._words: dict[str, Column | None] = {}
 
     def __len__(self) -> int:
@@ -39,12 +40,12 @@ class Table:
         steps = parse_path(path)
         if steps[0].key not in self.fields or not (top := self.field(steps[0].key)):
             return None
-        # JSON in a cell is often large and of no interest; a search costs far less than parsing it.
-        if len(steps) > 1 and steps[-1].kind == "key" and type(top[0]) is str:
-            key = steps[-1].key
-            if key.isascii() and not any(key in cell if type(cell) is str else cell for cell in top):
-                return None
-        return self._at(steps)
+        if path not in self._nested:
+            source = self
+            if len(steps) > 1 and str in map(type, top):
+                source = Table({steps[0].key: present(opened_for(steps[1:], top))}, self.size)
+            self._nested[path] = source._at(steps)
+        return self._nested[path]
 
     def column(self, path: str) -> Column | None:
         values = self.values(path)
