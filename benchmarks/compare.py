@@ -33,7 +33,7 @@ def parse_arguments():
     add = parser.add_argument
     add("names", nargs="*", default=ALL, help=f"any of {', '.join(ALL)}, or another model; +1 adds a worker")
     add("--backlog", type=int, default=100_000, help="views that wait at the start, for the hit rate (%(default)s)")
-    add("--warm", type=int, default=300_000, help="views before the timing, for the JITs (%(default)s)")
+    add("--warm", type=int, default=1_000_000, help="views before the timing, for the JITs (%(default)s)")
     add("--timed", type=int, default=500_000, help="views for CPU and views/s (%(default)s)")
     add("--seconds", type=int, default=20, help="at each steady rate, for latency; 0 skips it (%(default)s)")
     add("--idle", type=int, default=10, help="seconds of silence, for idle CPU; 0 skips it (%(default)s)")
@@ -54,7 +54,6 @@ def through_kafka(names, views, sizes, scratch):
                 results[name] = uvloop.run(Trial(broker.address, running, views, values).run(sizes))
             finally:
                 running.stop()
-            print(f"  {results[name].cpu_us:.1f} µs a view", file=sys.stderr)
             broker.delete(*own_topics(broker))
             wait_until(lambda: not own_topics(broker))
             gc.collect()

@@ -30,7 +30,7 @@ class Listed(msgspec.Struct, gc=False):
 
 
 def load_views(g1, count):
-    """`count` views in time order: of G1 if its folder is there, else simulated.
+    """`count` views in time order: of G1 if it is there, else simulated. A log that is too short repeats.
 
     A reader's repeats of an article or a time are left out, so that every contender owes exactly one list a view.
     """
@@ -39,9 +39,11 @@ def load_views(g1, count):
     for repeated in ("article", "ts"):
         first = views.group_by(["reader", repeated]).aggregate([("row", "min")])["row_min"]
         views = views.filter(np.isin(views["row"], first))
-    if len(views) < count:
-        raise SystemExit(f"These sizes need {count:,} views, and the log has {len(views):,}; choose smaller ones.")
-    return views.drop_columns("row").slice(0, count).combine_chunks()
+    views = views.drop_columns("row").slice(0, len(views) * 999 // 1000)  # G1 ends in strays, weeks after the rest
+    ts, column = views["ts"].to_numpy(), SCHEMA.get_field_index("ts")
+    span_ms = ts[-1] - ts[0] + HOUR_MS
+    laps = [views.set_column(column, "ts", pa.array(ts + lap * span_ms)) for lap in range(count // len(views) + 1)]
+    return pa.concat_tables(laps).slice(0, count).combine_chunks()
 
 
 def _read_g1(folder):
@@ -54,7 +56,7 @@ def _read_g1(folder):
 
 def _simulate(count):
     newsroom, hours = Newsroom(views_an_hour=20_000), []
-    while sum(map(len, hours)) < count * 1.5:
+    while sum(map(len, hours)) < min(count * 1.5, 1_500_000):
         hours.append(pa.Table.from_pylist(newsroom.advance(HOUR_MS).events, SCHEMA))
     return pa.concat_tables(hours)
 

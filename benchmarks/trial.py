@@ -1,6 +1,7 @@
 """One contender's turn: a cold backlog, a warm-up, a timed backlog, steady rates, and silence."""
 
 import asyncio
+import sys
 import time
 from dataclasses import dataclass, field
 
@@ -18,6 +19,7 @@ STEADY, PEAK = 2_000, 20_000
 SETTLE_S = 4  # at each rate, before latency is measured
 TICK_S = 0.002
 STEP = 500
+WARM_ROUNDS = 5
 PATIENCE_S = 180
 
 
@@ -63,17 +65,14 @@ class Trial:
             await self._drain()
             result.hit_rate = hit_rate(self._views.slice(0, sizes.backlog), await self._read_all())
 
-            await self._flood(round(sizes.warm * contender.share))
-            await self._drain()
-            timed, cpu_s, started = round(sizes.timed * contender.share), contender.cpu_s(), time.monotonic()
-            await self._flood(timed)
-            await self._drain()
-            result.views_s = timed / (time.monotonic() - started)
-            await asyncio.sleep(0.5)  # what follows the last list, such as a commit, is part of the job
-            result.cpu_us, result.memory_mb = (contender.cpu_s() - cpu_s) / timed * 1e6, contender.memory_mb()
+            for _ in range(WARM_ROUNDS):
+                await self._time(int(sizes.warm * contender.share / WARM_ROUNDS), "warming")
+                await self._quiet()
+            result.cpu_us, result.views_s = await self._time(int(sizes.timed * contender.share), "timed")
+            result.memory_mb = contender.memory_mb()
 
             if sizes.idle:
-                await asyncio.sleep(2)
+                await self._quiet()
                 cpu_s = contender.cpu_s()
                 await asyncio.sleep(sizes.idle)
                 result.idle_percent = (contender.cpu_s() - cpu_s) / sizes.idle * 100
@@ -100,6 +99,17 @@ class Trial:
             await self._send(min(STEP, count - start))
             await self._sender.confirm()
 
+    async def _time(self, count, label):
+        """CPU µs a view, and views a second. The warm-up's figures are printed too, to show that they have settled."""
+        cpu_s, started = self._contender.cpu_s(), time.monotonic()
+        await self._flood(count)
+        await self._drain()
+        seconds = time.monotonic() - started
+        await asyncio.sleep(0.5)  # what follows the last list, such as a commit, is part of the job
+        cpu_us = (self._contender.cpu_s() - cpu_s) / max(count, 1) * 1e6
+        print(f"  {label}: {cpu_us:.1f} µs a view", file=sys.stderr)
+        return cpu_us, count / seconds
+
     async def _drain(self):
         """Wait until every view has its list."""
         done, moved = 0, time.monotonic()
@@ -112,6 +122,14 @@ class Trial:
             await asyncio.sleep(0.025)
         if count > self._sent:
             raise SystemExit(f"{count:,} lists came for {self._sent:,} views, so some work was done twice.")
+
+    async def _quiet(self):
+        """Let a JIT finish compiling, so that the timing does not pay for it."""
+        for _ in range(20):
+            cpu_s = self._contender.cpu_s()
+            await asyncio.sleep(1)
+            if self._contender.cpu_s() - cpu_s < 0.06:
+                return
 
     async def _read_all(self):
         values = []
