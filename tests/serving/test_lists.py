@@ -154,6 +154,16 @@ def test_a_request_that_names_no_site_gets_the_only_one(served):
     assert (named.listed(), unnamed.listed()) == (["storm"], [])
 
 
+def test_ids_that_are_whole_urls_are_taken_as_typed(served):
+    server, (storm, flood) = served(), (f"https://www.daily.example/{name}/" for name in ("storm", "flood"))
+    server.read({"ann": [storm, flood], "bob": ["derby"], "cy": ["derby"]})
+    assert server.listed(article=storm) == server.listed(seen=storm) == [flood, "derby"]
+    assert server.listed(exclude=f"{storm},{flood}") == ["derby"]
+    assert server.get("/v1/successors", article=storm).json["stories"] == [
+        {"article": flood, "title": None, "count": 1}
+    ]
+
+
 def test_a_withdrawn_article_leaves_the_next_list(served):
     daily = served()
     daily.read({"ann": ["storm", "flood"], "bob": ["derby"]})

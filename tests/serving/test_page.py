@@ -42,6 +42,7 @@ def test_the_page_shows_the_engines_figures(daily, page):
     expect(page.locator("#figures")).to_contain_text(f"{len(daily.answers.records()[0]):,} in the last hour")
     most_read = daily.call(daily.engine.most_read, "daily", 10)
     expect(page.locator("#most-read small")).to_have_text([f"{count:,}" for _, count in most_read])
+    expect(page.locator("#most-read-window")).to_contain_text(re.compile(r"in the last (\d+ )?hours?\."))
     [experiment] = daily.call(daily.engine.experiments.report)
     for row, variant in zip(page.locator(".variant").all(), experiment.variants, strict=True):
         expect(row).to_contain_text(f"{variant.name}Readers{variant.readers:,}Views{variant.views:,}")

@@ -1,5 +1,6 @@
 """A list on request."""
 
+from functools import partial
 from random import getrandbits
 from typing import Any
 
@@ -63,14 +64,14 @@ class Lists:
             if name in query and query[name] not in known:
                 raise bad_parameter(name, f"must be one that the config names ({', '.join(known) or 'it names none'})")
         site, reader = query.get("site") or implied_site(self._settings, engine), query.get("reader", "")
-        rules = self._settings.of_site(site)
+        identify = partial(article_named, self._settings, engine, site)
         request = Request(
             site=site,
-            article=article_id(query["article"], rules) if "article" in query else "",
+            article=identify(query["article"]) if "article" in query else "",
             reader="" if reader in self._placeholders else reader,
             history=history,
-            seen=[article_id(given, rules) for given in query.get("seen", ())],
-            exclude=[article_id(given, rules) for given in query.get("exclude", ())],
+            seen=list(map(identify, query.get("seen", ()))),
+            exclude=list(map(identify, query.get("exclude", ()))),
             n=query.get("n"),
             model=query.get("model"),
             placement=query.get("placement"),
@@ -85,6 +86,11 @@ class Lists:
                      entry.published, entry.updated, reason)
             )  # fmt: skip
         return Recommendations(f"{listing.variant}-{getrandbits(64):016x}", listing.model, listing.variant, items)
+
+
+def article_named(settings: Settings, engine: Engine, site: str, given: str) -> str:
+    """A URL stands for the id that events derive from it, unless the site's ids are whole URLs themselves."""
+    return given if engine.knows(site, given) else article_id(given, settings.of_site(site))
 
 
 def implied_site(settings: Settings, engine: Engine) -> str:

@@ -12,8 +12,7 @@ from nextread.streams.engine.activity import Activity
 from nextread.streams.engine.engine import Engine
 from nextread.streams.engine.experiments import ExperimentReport
 from nextread.streams.engine.traffic import STEP_MS, STEPS, Recent
-from nextread.streams.events.urls import article_id
-from nextread.streams.serving.lists import PARAMETERS, first_model, implied_site
+from nextread.streams.serving.lists import PARAMETERS, article_named, first_model, implied_site
 from nextread.streams.serving.parameters import text
 
 STORIES = 10
@@ -88,6 +87,7 @@ class Report(msgspec.Struct):
     last_view_ms: int | None
     timeline: Timeline | None
     most_read: list[Story]
+    windows_ms: dict[str, int]
     experiments: list[ExperimentReport]
     models: list[str]
     placements: list[str]
@@ -112,6 +112,7 @@ class Status:
             last_view_ms=clocks.get(site),
             timeline=recent and _timeline(recent, first_model(self._settings, site)),
             most_read=_stories(engine, site, engine.most_read(site, STORIES)),
+            windows_ms={name: int(window) for name, window in engine.windows_ms().items()},
             experiments=engine.experiments.report(site),
             models=engine.model_names,
             placements=list(self._settings.placements),
@@ -121,7 +122,7 @@ class Status:
 
     def successors(self, engine: Engine, query: dict[str, Any]) -> Successors:
         site = query.get("site") or implied_site(self._settings, engine)
-        article = engine.catalogue.resolve(site, article_id(query.get("article", ""), self._settings.of_site(site)))
+        article = engine.catalogue.resolve(site, article_named(self._settings, engine, site, query.get("article", "")))
         stories = _stories(engine, site, engine.successors(site, article, STORIES))
         return Successors(article, engine.catalogue.entry(site, article).title, stories)
 

@@ -69,7 +69,7 @@ export function overview({ timeline, last_view_ms, now_ms, worker }, cutoff) {
 function compared({ label, field, format, change }, variant, variants) {
   const cell = (...rest) => h("div", {}, h("small", {}, label), h("b", {}, format(variant[field])), rest);
   const difference = variant[`${field}_difference`];
-  if (!difference) return cell(h("small", {}, variant === variants[0] ? "the baseline" : "too few readers to compare"));
+  if (!difference) return cell(h("small", {}, variant === variants[0] ? "the baseline" : "too few to compare"));
   const { estimate, low, high, lift, significant } = difference;
   const [tone, verdict] = !significant ? ["c5", "could be chance"] : estimate > 0 ? ["good", "better"] : ["bad", "worse"];
   const reach = Math.max(...variants.flatMap((other) => other[`${field}_difference`] ?? []).flatMap(({ low, high }) => [-low, high]));

@@ -1,6 +1,6 @@
 // Asks the worker for its figures every two seconds, and answers the page's controls.
 
-import { clock, count, h, show } from "./dom.js";
+import { clock, count, h, show, span } from "./dom.js";
 import * as panels from "./panels.js";
 
 const EVERY_MS = 2_000, PATIENCE_MS = 10_000, LIST_LENGTH = 5;
@@ -93,11 +93,13 @@ function ranking(stories, colour, empty) {
 }
 
 async function showStories() {
+  const within = (ms) => `in the last ${ms === 3_600_000 ? "hour" : span(ms)}`, { most_read, successors } = report.windows_ms;
+  show($("most-read-window"), `Views ${within(most_read)}. Choose a story.`);
   show($("most-read"), ranking(report.most_read, "c0", "Nothing has been read yet."));
   const onward = article && (await ask("v1/successors", { site: report.site, article }));
   if (!onward) return;
-  show($("origin"), "From ", h("b", {}, onward.title ?? onward.article));
-  show($("successors"), ranking(onward.stories, "c1", "No step from here has been counted lately."));
+  show($("origin"), "From ", h("b", {}, onward.title ?? onward.article), successors ? `, ${within(successors)}` : "");
+  show($("successors"), ranking(onward.stories, "c1", successors ? "Nobody has gone on from here." : "No running model counts this. Add transitions to the models."));
 }
 
 async function tryList() {
