@@ -2,7 +2,8 @@
 
 from nextread.models.registry import model_classes
 from nextread.streams.config.settings import Settings
-from nextread.streams.engine.engine import Engine
-from nextread.streams.kafka.worker import load_kernels
+from nextread.streams.engine.activity import Activity
+from nextread.streams.kafka.worker import Worker
 
-load_kernels(Engine(Settings(models=tuple(model_classes()))))
+settings = Settings(models=tuple(model_classes()))
+Worker(settings, Activity(settings))._load_kernels()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -98,3 +99,7 @@ def test_a_kernel_compiled_at_the_build_is_loaded_at_the_start(tmp_path):
     assert run(image) == ["42", "0"]
     os.utime(image / "probe.py", (0, 0))  # a layer does not keep exact times
     assert run(scratch) == ["42", "1"]
+
+
+def test_the_builds_compiling_step_runs_with_no_broker():
+    runpy.run_path(ROOT / "deploy/compile_kernels.py")
