@@ -126,6 +126,15 @@ def test_a_title_may_open_a_quote_in_a_file_that_quotes_nothing(write):
     assert [row[3] for row in rows_of(Log([write(text)], Settings()))] == ['"Never", he says', '"Open', "Shut"]
 
 
+@pytest.mark.parametrize("after", [1, 500])
+@pytest.mark.parametrize("faulty", [f'9,a,{NOON},"Open', f'9,"a,{NOON},Open'])
+def test_an_open_quote_loses_only_its_own_row(write, faulty, after):
+    rows = f'7,b,{NOON},"Two\nlines"\n{faulty}\n' + f'8,c,{NOON},A 5" nail\n8,c,{NOON},"a,""b"" c"\n' * after
+    log = Log([write(f"reader,article,ts,title\n{rows}")], Settings())
+    assert [row[3] for row in rows_of(log)] == ["Two lines", *['A 5" nail', 'a,"b" c'] * after]
+    assert log.rejected == {"bad_row": 1}
+
+
 def test_a_faulty_row_is_counted_and_loses_no_other(write, caplog):
     faulty = f"9,a\n9,a,soon,\n9,\xe9,{NOON},\n1.2E+15,a,{NOON},\n9,a,9999-01-01,\n9,a,0,\n9,,{NOON},\n"
     log = Log([write(table().encode() + faulty.encode("latin-1"))], Settings())
@@ -134,6 +143,14 @@ def test_a_faulty_row_is_counted_and_loses_no_other(write, caplog):
     assert log.read == 10
     assert "'soon' cannot be read" in log.examples["bad_time"]
     assert "save the file as UTF-8" in caplog.text
+
+
+def test_a_parquet_time_that_python_cannot_hold_is_rejected(write):
+    log = Log(
+        [write(as_parquet(article=[1, 2, 3], ts=pa.array([NOON, 2**60, -(2**60)], pa.timestamp("ms"))))], Settings()
+    )
+    log.load()
+    assert (log.views, log.rejected) == (1, {"bad_time": 2})
 
 
 def test_a_line_with_no_end_is_rejected_without_being_held(write):

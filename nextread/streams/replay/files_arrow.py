@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nextread.durations import DAY_MS
 from nextread.errors import UserError
 from nextread.streams.events.columns import WRONG, Column
 from nextread.streams.events.records import NOT_UTF8
@@ -40,8 +41,11 @@ class ArrowTable(Table):
     def field(self, name: str) -> Sequence[Any] | None:
         if name not in self._lists and name in self.fields:
             array = self.fields[name]
-            if pa.types.is_timestamp(array.type):  # Python's times have no nanoseconds
-                array = array.cast(pa.timestamp("ms", array.type.tz), safe=False)
+            if pa.types.is_timestamp(array.type):  # Python's times have no nanoseconds, and end in 9999
+                kind = pa.timestamp("ms", array.type.tz)
+                ms = array.cast(kind, safe=False).cast(pa.int64())
+                ms = pc.max_element_wise(ms, 0, skip_nulls=False)
+                array = pc.min_element_wise(ms, LATEST_MS - DAY_MS, skip_nulls=False).cast(kind)
             self._lists[name] = array.to_pylist(maps_as_pydicts="lossy" if pa.types.is_nested(array.type) else None)
         return self._lists.get(name)
 

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 _HEADER_LINES = 20  # a title or an export's notes may come first
 _LINES_IN_A_CELL = 200
-# A cell that starts with a quote, and has more after the closing one or no closing one at all.
-_LOOSE_QUOTE = re.compile(rb'(?:^|[\t\n])"(?:[^"]|"")*+(?:"[^\t\r\n]|\Z)')
+# Matches up to the first quote that opens a cell and is not closed at a cell's end. %b: what ends a cell.
+_SOUND_QUOTES = rb'(?:[^"]++|(?<![^%b])"(?:[^"]++|"")*+"(?![^%b])|(?<=[^%b])")*+'
 
 log = logging.getLogger(__name__)
 
@@ -103,6 +103,26 @@ def _end_of_rows(block: bytes) -> int:
 
 
 def _parse(header: Header, block: bytes) -> tuple["ArrowTable", list[str]]:
+    sound = re.compile(_SOUND_QUOTES % ((re.escape(header.delimiter.encode()) + rb"\r\n",) * 3))
+    # Tab-separated exports quote nothing, so a title may start with a quote; spreadsheets quote whole cells.
+    quoted = b'"' in block and (header.delimiter != "\t" or bool(sound.fullmatch(block)))
+    table, misfits = _read(header, block, quoted)
+    if not quoted or (len(table) >= block.count(b"\n") + (block[-1:] != b"\n") and not misfits):
+        return table, misfits
+    # An open quote swallows the rows after it, so read again without its line.
+    kept, loose, at = [], [], 0
+    while (match := sound.match(block, at)) and match.end() < len(block):
+        start, end = max(block.rfind(b"\n", at, match.end()) + 1, at), block.find(b"\n", match.end()) + 1 or len(block)
+        is_open = block.count(b'"', start, end) % 2
+        kept.append(block[at : start if is_open else end])
+        loose += [block[start:end].decode().strip()] * is_open
+        at = end
+    if loose:
+        table, misfits = _read(header, b"".join([*kept, block[at:], b"\n"]), quoted)
+    return table, misfits + loose
+
+
+def _read(header: Header, block: bytes, quoted: bool) -> tuple["ArrowTable", list[str]]:
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
@@ -114,8 +134,6 @@ def _parse(header: Header, block: bytes) -> tuple["ArrowTable", list[str]]:
         misfits.extend(line for line in row.text.splitlines() if line.strip(f" {header.delimiter}"))
         return "skip"
 
-    # Tab-separated exports quote nothing, so a title may start with a quote; spreadsheets quote whole cells.
-    quoted = b'"' in block and (header.delimiter != "\t" or not _LOOSE_QUOTE.search(block))
     names = [str(index) for index in range(len(header.cells))]
     used = [names[index] for index in sorted(set(header.columns.values()))]
     table = arrow_csv.read_csv(
