@@ -10,6 +10,7 @@ import pytest
 
 from nextread.streams.events.decode import Decoder
 from nextread.streams.events.registry import RegistryUnavailable
+from tests.support.workers import Deployment
 
 NOON = 1_714_564_800_000
 GUID = UUID(int=5)
@@ -101,3 +102,32 @@ def test_a_registry_that_is_away_rejects_nothing_and_leaks_no_password(decoder, 
     assert "cret" not in str(raised.value)
     registry.is_down = False
     assert len(decoder.decode([frame(1) + avro()]).views) == 1
+
+
+def test_a_worker_reads_avro_and_applies_the_rules_for_readers(registry, broker, prefix, tmp_path):
+    config = f"""
+    kafka.schema_registry = "http://ann:se%40cret@127.0.0.1:{registry.server_port}"
+    formats.native = {{ reader = "who.id", consent_events = [{{ kind = "choice" }}] }}
+    """
+    url = "https://daily.example/storm"
+
+    def view(article, **more):
+        return {"who": {"id": 7}, "article": article, "ts": NOON + 1000 * len(events), **more}
+
+    events = [frame(1) + avro()]
+    for article, more in [
+        ("placeholder", {"who": {"id": "(not set)"}}),
+        ("refused", {"consent": False}),
+        ("reload", {"who": None, "url": url, "referrer": f"{url}?utm_source=x"}),
+        (None, {"kind": "choice", "consent": False}),
+        ("erased", {}),
+        (None, {"kind": "choice", "consent": True}),
+        ("allowed", {}),
+    ]:
+        events.append(view(article, **more))
+    with Deployment(broker, prefix, tmp_path, config=config) as deployment:
+        worker = deployment.start()
+        deployment.send(events)
+        readers = {each["after"]: each["reader"] or None for each in deployment.read("recommendations", at_least=5)}
+        assert "cret" not in worker.log
+    assert readers == {"storm": "7", "placeholder": None, "refused": None, "erased": None, "allowed": "7"}

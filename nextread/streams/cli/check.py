@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def command(
     files: Annotated[
         list[Path] | None,
-        Argument(metavar="[FILE...]", help="Logs or folders of logs. With none, the input topics are sampled."),
+        Argument(metavar="FILE", help="Logs or folders of logs. With none, the input topics are sampled."),
     ] = None,
     broker: BrokerOption = None,
     config: ConfigOption = None,
