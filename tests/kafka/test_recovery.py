@@ -1,5 +1,7 @@
 """Restarts: from snapshots, after retention, with other models, and on a changelog that cannot be used."""
 
+import random
+
 import pytest
 
 from nextread.durations import HOUR_MS
@@ -48,6 +50,22 @@ def test_the_changelog_stays_in_proportion_to_the_state(deployment):
     wait_until(in_proportion)
     assert deployment.records("changelog")[0].offset > 0
     assert worker.metric("nextread_incidents_total", kind="snapshot") <= 10
+
+
+def test_what_a_snapshot_replaces_leaves_the_brokers_disk_even_with_no_traffic(deployment):
+    """An erasure relies on this. A second stands in for the day between snapshots and the half day of a file."""
+    name = deployment.prefix + "changelog"
+    deployment.broker.create(name, 1, {"retention.ms": "-1", "segment.ms": "500"})
+    deployment.start(config=OFTEN)
+    deployment.send([random.Random(1).randbytes(500_000)], "changelog")
+
+    def bytes_on_disk():
+        with deployment.broker.admin() as admin:
+            [folder] = admin.describe_log_dirs({name: [0]})[0]["log_dirs"]
+        return folder["topics"][0]["partitions"][0]["partition_size"]
+
+    assert bytes_on_disk() > 500_000
+    wait_until(lambda: bytes_on_disk() < 100_000)
 
 
 def test_views_that_expired_unread_are_read_again_and_lost_input_is_reported(deployment):

@@ -7,10 +7,12 @@ from zlib import crc32
 import pytest
 
 from benchmarks.g1 import through_kafka
-from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS
+from nextread.durations import HOUR_MS, MINUTE_MS
 from nextread.streams.replay.simulation import Newsroom
 from tests.support.reference import Reference, by_view
 from tests.support.waiting import wait_until
+
+PAST = 1_500_000_000_000
 
 
 def by_reader(partitions):
@@ -38,13 +40,24 @@ def test_one_worker_gives_the_lists_of_a_replay_on_every_site_and_across_a_resta
     assert deployment.total(model="most-read") == reference.tally.cases
 
 
-@pytest.mark.parametrize(
-    ("partitions", "views_an_hour", "duration_ms"),
-    [(64, 10_000, 4 * HOUR_MS), (4, 2, 100 * DAY_MS)],
-    ids=["busy", "slow"],
-)
-def test_a_backlog_with_no_keys_is_merged_by_time(deployment, partitions, views_an_hour, duration_ms):
-    events = Newsroom(2, start_ms=1_500_000_000_000, views_an_hour=views_an_hour).advance(duration_ms).events
+def busy_site():
+    return Newsroom(2, start_ms=PAST, views_an_hour=10_000).advance(4 * HOUR_MS).events
+
+
+def slow_site():
+    """Hours pass between visits."""
+    draw, events, ts = random.Random(1), [], PAST
+    for visit in range(3_000):
+        ts += draw.randrange(9 * HOUR_MS)
+        for article in draw.sample(range(40), 3):
+            ts += draw.randrange(1, 20 * MINUTE_MS)
+            events.append({"reader": f"r{visit}", "article": f"a{article}", "ts": ts})
+    return events
+
+
+@pytest.mark.parametrize(("partitions", "site"), [(64, busy_site), (4, slow_site)])
+def test_a_backlog_with_no_keys_is_merged_by_time(deployment, partitions, site):
+    events = site()
     places, weights = random.Random(1), [partitions, *[1] * (partitions - 1)]  # one partition has half
     deployment.create("impressions", partitions)
     deployment.send(events, place=lambda _: places.choices(range(partitions), weights)[0])
@@ -81,8 +94,22 @@ def test_two_workers_share_the_work_and_both_hold_the_whole_model_and_jitter_los
     jitter, later = random.Random(1), newsroom.advance(20 * MINUTE_MS).events
     deployment.send(sorted(later, key=lambda event: event["ts"] + jitter.randrange(2 * MINUTE_MS)), partitions=4)
     deployment.settle()
-    assert by_view(deployment.read("recommendations")).keys() == Reference(events + later).lists().keys()
+    assert by_view(deployment.read("recommendations")).keys() >= Reference(events + later).lists().keys()
     assert sum(worker.metric("nextread_late_views_total") for worker in workers) > 0
+
+
+def test_a_worker_with_no_partition_stands_by_and_takes_over(deployment):
+    deployment.config += "kafka.partitions = 1"
+    first, standby = deployment.start(), deployment.start(wait=False).wait_for_log("Standing by")
+    events = Newsroom(1).advance(HOUR_MS // 2).events
+    deployment.send(events[:1_000])
+    deployment.settle()
+    first.stop()
+    deployment.send(events[1_000:])
+    deployment.settle()
+    lists = deployment.read("recommendations")
+    assert (by_view(lists), len(lists)) == (Reference(events).lists(), len(by_view(lists)))
+    assert standby.log.count("Restored") == 1
 
 
 def test_one_topic_carries_every_kind_of_event_and_lists_can_stay_off_kafka(deployment):

@@ -164,10 +164,10 @@ class Deployment:
         return asyncio.run(_read(self.broker.address, self.prefix + role, None))
 
     def records(self, role, *, at_least=0, timeout=120):
-        """All of a topic, once it has had `at_least` records."""
+        """All of a topic, partition by partition, once it has had `at_least` records."""
         wait_until(lambda: self.count(role) >= at_least, timeout=timeout, what=f"{at_least} records on {role}")
         asyncio.run(_read(self.broker.address, self.prefix + role, records := []))
-        return records
+        return sorted(records, key=lambda record: (record.partition, record.offset))
 
     def read(self, role, **options):
         return [msgspec.json.decode(record.value) for record in self.records(role, **options)]
@@ -220,7 +220,7 @@ async def _settle(context, wanted):
 
 async def _send(address, topic, by_partition):
     async with AIOKafkaProducer(
-        bootstrap_servers=address, max_batch_size=64_000, max_request_size=2_000_000
+        bootstrap_servers=address, acks="all", max_batch_size=64_000, max_request_size=2_000_000
     ) as producer:
 
         async def fill(partition, values):

@@ -113,6 +113,7 @@ async def take_part(kafka: Kafka, member: Member, fail: Callable[[BaseException]
     app.agent(views)(recommend)
     try:
         await app.start()
+        app.sensors.remove(app.monitor)  # nobody reads it, and it costs time for each record
         await app.wait_until_stopped()
         raise app.crash_reason or RuntimeError("it stopped")
     except Exception as error:

@@ -24,13 +24,11 @@ from nextread.streams.kafka.commands import Forget
 from nextread.streams.kafka.context import Context, Fault, now_ms
 from nextread.streams.kafka.inputs import Gaps, PatientDecoder, record_times
 from nextread.streams.kafka.merge import Merge
+from nextread.streams.kafka.pace import ROUND_RECORDS, Pace
 from nextread.streams.kafka.reader import Partition, Reader
 from nextread.streams.kafka.replica import Replica
 from nextread.streams.kafka.rounds import Dealer, first_position
 
-ROUND_S = 0.015
-ROUND_RECORDS = 8_000
-MIN_QUOTA = 64
 MAX_UNCOUNTED = 40_000
 STALL_S = 20.0
 log = logging.getLogger("nextread")
@@ -82,7 +80,7 @@ class Pass:
         )
         self._lanes = self._reader.partitions
         self._merge, self._dealer = Merge(), Dealer(origin.deployment, origin.partitions)
-        self._shares = np.zeros(0)  # of the recent views, by lane
+        self._pace = Pace()
         self._counted, self._counted_at = 0, time.monotonic()
 
     def close(self) -> None:
@@ -99,12 +97,11 @@ class Pass:
             await self._send(behind)
             self._context.activity.lag["input"] = sum([lane.lag for lane in self._lanes]) + len(self._merge)
             if not behind.any():
-                await asyncio.sleep(started + ROUND_S - time.monotonic())
+                await asyncio.sleep(started + self._pace.round_s - time.monotonic())
 
     def _open_lane(self, source: str) -> int:
         self._dealer.sources.append(source)
         self._dealer.sent.append(self._ledger.lowest_mark(source))
-        self._shares = np.append(self._shares, 0.0)
         return self._dealer.sent[-1]
 
     async def _wait_for_room(self) -> bool:
@@ -123,11 +120,11 @@ class Pass:
                 await asyncio.wait_for(self._replica.next_change(), 1.0)
 
     async def _draw(self) -> None:
-        """Top up each lane of the merge to its share of a round, so that all hold about the same stretch of time."""
+        """Top up each lane of the merge."""
         ready = [(number, lane) for number, lane in enumerate(self._lanes) if lane.position < lane.fetched]
         quotas = [ROUND_RECORDS] * len(self._lanes)
         if sum([lane.fetched - lane.position for _, lane in ready]) + len(self._merge) > ROUND_RECORDS:
-            quotas = (MIN_QUOTA + self._shares * ROUND_RECORDS).astype(int).tolist()
+            quotas = self._pace.quotas(len(self._lanes))
         waiting, records, counts = self._merge.waiting(len(self._lanes)), [], np.zeros(len(self._lanes), np.int64)
         for number, lane in ready:
             if lane.topic == self._commands:
@@ -136,7 +133,7 @@ class Pass:
                 records += (taken := lane.take(quotas[number] - waiting[number]))
                 counts[number] = len(taken)
         if records:
-            self._shares += (counts / len(records) - self._shares) / 2
+            self._pace.note(counts, time.monotonic())
             await self._decode(records, np.arange(len(counts)).repeat(counts))
 
     async def _decode(self, records: list[Any], lanes: NDArray[np.int64]) -> None:

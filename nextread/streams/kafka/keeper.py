@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 
 from xxhash import xxh3_64_intdigest
 
@@ -26,7 +26,10 @@ class Keeper:
         self._done: Marks = {}
         self._saved_weights: set[int] = set()
 
-    async def report_often(self) -> None:
+    def jobs(self) -> list[Coroutine[None, None, None]]:
+        return [self._report_often(), self._save_weights_often(), self._snapshot_when_due(), self._trim_changelog()]
+
+    async def _report_often(self) -> None:
         while True:
             await self.report()
             await asyncio.sleep(REPORT_S)
@@ -44,7 +47,7 @@ class Keeper:
             await self._context.append(Report(position, moved), "keeper")
             self._done = done
 
-    async def save_weights_often(self) -> None:
+    async def _save_weights_often(self) -> None:
         while True:
             await asyncio.sleep(WEIGHTS_S)
             await self.save_weights()
@@ -56,7 +59,7 @@ class Keeper:
                 await self._context.append(Weights(chunk), "keeper")
         self._saved_weights = set(chunks)
 
-    async def snapshot_when_due(self) -> None:
+    async def _snapshot_when_due(self) -> None:
         kafka, alarms = self._context.kafka, self._context.alarms
         while True:
             await asyncio.sleep(1)
@@ -68,7 +71,7 @@ class Keeper:
                     alarms.ring("snapshot_failed", f"No snapshot could be made, so the changelog grows: {error}.")
                     await asyncio.sleep(SNAPSHOT_RETRY_S)
 
-    async def trim_changelog(self) -> None:
+    async def _trim_changelog(self) -> None:
         """Apart from the snapshot itself, so that the next keeper makes up for one that crashed in between."""
         trimmed = None
         while True:

@@ -24,14 +24,15 @@ LONG_POLL_MS = 2_000
 DESCRIBE_EVERY_S = 2.0
 MAX_FETCH_BYTES = 8 << 20
 MAX_PARTITION_BYTES = 1 << 20
+MAX_HELD_BYTES = 64 << 20
 log = logging.getLogger("nextread")
 
 
 class Partition:
     """Records from `position` up to `fetched` are here; the broker had them up to `end`."""
 
-    def __init__(self, topic: str, number: int, source: str, position: int) -> None:
-        self.topic, self.number, self.source = topic, number, source
+    def __init__(self, topic: str, number: int, source: str, position: int, report: Callable[[str], None]) -> None:
+        self.topic, self.number, self.source, self._report = topic, number, source, report
         self.position = self.fetched = position
         self.end: int | None = None
         self.leader: int | None = None  # None once its topic is gone
@@ -68,7 +69,13 @@ class Partition:
         records = self._records
         while len(records) < limit and self._batches:
             batch = self._batches.popleft()
-            records += batch if batch.base_offset >= self.position else [r for r in batch if r.offset >= self.position]
+            try:
+                records += (
+                    batch if batch.base_offset >= self.position else (r for r in batch if r.offset >= self.position)
+                )
+            except (ValueError, errors.KafkaError) as error:  # as when a header's name is not UTF-8
+                where = f"{self.topic}/{self.number} below offset {batch.next_offset}"
+                self._report(f"Records of {where} are skipped, since their batch cannot be read: {error}.")
         taken, self._records = records[:limit], records[limit:]
         self.position = taken[-1].offset + 1 if self._records or self._batches else self.fetched
         return taken
@@ -138,9 +145,10 @@ class Reader:
         if not wait_ms:
             random.shuffle(partitions)  # only the first with data is sure to get a batch, however large
         asked, by_topic = {}, defaultdict(list)
+        size = min(MAX_PARTITION_BYTES, MAX_HELD_BYTES // len(self.partitions))
         for partition in partitions:
             asked[partition.topic, partition.number] = partition, partition.fetched
-            by_topic[partition.topic].append((partition.number, partition.fetched, MAX_PARTITION_BYTES))
+            by_topic[partition.topic].append((partition.number, partition.fetched, size))
         request = FetchRequest(wait_ms, 1, MAX_FETCH_BYTES, READ_COMMITTED, list(by_topic.items()))
         try:
             response = await self._cluster.ask(leader, self._line, request)
@@ -172,7 +180,8 @@ class Reader:
         self._by_leader = defaultdict(list)
         for topic, number, source, leader in self._sources(topics):
             if (partition := known.pop(source, None)) is None:
-                self.partitions.append(partition := Partition(topic, number, source, self._start(source)))
+                partition = Partition(topic, number, source, self._start(source), self._cluster.alarms.gap)
+                self.partitions.append(partition)
             partition.leader = leader
             if leader >= 0:  # or the partition waits for one
                 self._by_leader[leader].append(partition)

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections import deque
+from collections.abc import Coroutine
 from typing import NamedTuple, Self
 
 import msgspec
@@ -42,8 +43,7 @@ class Recommender:
         self._segments: asyncio.Queue[tuple[asyncio.Event, list[Segment]]] = asyncio.Queue()
         self._uncounted: deque[tuple[int, list[Answers]]] = deque()  # with the sequence that follows their segment
         self._sequence = 0
-        self._seal_timer: asyncio.TimerHandle | None = None
-        self._received = asyncio.Event()
+        self._received, self._processed = asyncio.Event(), asyncio.Event()
 
     @classmethod
     async def claim(cls, context: Context, replica: Replica, partitions: list[int]) -> Self:
@@ -86,9 +86,7 @@ class Recommender:
 
     def seal(self) -> None:
         """Turn all work so far into a segment."""
-        if self._seal_timer:
-            self._seal_timer.cancel()
-        unsealed, self._unsealed, self._seal_timer = self._unsealed, [], None
+        unsealed, self._unsealed = self._unsealed, []
         offsets, marks = self._gatherer.progress()
         if not offsets:
             return
@@ -114,7 +112,11 @@ class Recommender:
             self._closed = True
             raise Restart("Another worker has taken over this one's partitions.")
 
-    async def write_lists(self) -> None:
+    def jobs(self) -> list[Coroutine[None, None, None]]:
+        """What must run in the background, so that the agent never waits for the broker."""
+        return [self._write_lists(), self._seal_often(), self._write_segments(), self._finish_rounds()]
+
+    async def _write_lists(self) -> None:
         kafka, cluster = self._context.kafka, self._context.cluster
         while True:
             output = await self._outputs.get()
@@ -127,14 +129,21 @@ class Recommender:
             if output.faults:
                 await self._context.reject(output.faults)
 
-    async def write_segments(self) -> None:
+    async def _seal_often(self) -> None:
+        while True:
+            await self._processed.wait()
+            await asyncio.sleep(SEGMENT_S)
+            self._processed.clear()
+            self.seal()
+
+    async def _write_segments(self) -> None:
         while True:
             lists_durable, segments = await self._segments.get()
             await lists_durable.wait()
             for segment in segments:
                 await self._context.append(segment)
 
-    async def finish_rounds(self) -> None:
+    async def _finish_rounds(self) -> None:
         """An ingester that died in the middle of a round leaves parts whose fellows never come."""
         while True:
             await self._received.wait()
@@ -150,8 +159,7 @@ class Recommender:
             self._unsealed.append((answers, answers.lesson()))
             if sum([len(answers) for answers, _ in self._unsealed]) >= SEGMENT_VIEWS:
                 self.seal()
-        if self._seal_timer is None and not self._closed:
-            self._seal_timer = asyncio.get_running_loop().call_later(SEGMENT_S, self.seal)
+        self._processed.set()
 
     def _output(self, whole: Round, answers: Answers) -> Output:
         faults = [

@@ -85,9 +85,8 @@ class Term:
         await _cancel(self._recommending)
         self._recommender = None
         if partitions:
-            self._recommender = recommender = await Recommender.claim(context, self._replica, partitions)
-            jobs = (recommender.write_lists(), recommender.write_segments(), recommender.finish_rounds())
-            self._recommending = list(map(self._spawn, jobs))
+            self._recommender = await Recommender.claim(context, self._replica, partitions)
+            self._recommending = list(map(self._spawn, self._recommender.jobs()))
         if 0 in partitions and not self._leader and not self._ending:
             await self._lead()
         activity.partitions = len(partitions)
@@ -98,8 +97,7 @@ class Term:
     async def _lead(self) -> None:
         ingest = Ingest(self._context, self._replica, self._decoder, self._fail)
         keeper = Keeper(self._context, self._replica, lambda: self._recommender.seal() if self._recommender else None)
-        jobs = (keeper.report_often(), keeper.save_weights_often(), keeper.snapshot_when_due(), keeper.trim_changelog())
-        self._leader, self._context.activity.ingesting = (ingest, keeper, list(map(self._spawn, jobs))), True
+        self._leader, self._context.activity.ingesting = (ingest, keeper, list(map(self._spawn, keeper.jobs()))), True
         await ingest.start()
 
     async def _step_down(self) -> None:

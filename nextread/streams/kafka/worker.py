@@ -49,6 +49,7 @@ class Worker:
             if logs is not None:
                 replica = await self._warm(replica, logs)
             gc.freeze()  # or each full collection walks all of numba, and delays lists
+            gc.set_threshold(50_000)  # more than the objects of a round, which all go without its help
             while True:
                 self.engine, self._context.activity.ready = replica.engine, True
                 replica = await self._work(replica)
