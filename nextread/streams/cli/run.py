@@ -44,7 +44,7 @@ def command(
     if warm:
         from nextread.streams.replay.files import Log
 
-        logs = Log([*warm, *(files or [])], settings)
+        logs = Log([*warm, *(files or [])], settings).without_strays()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("nextread").setLevel(logging.INFO)
     uvloop.run(_work(settings, logs))

@@ -58,8 +58,7 @@ class PatientDecoder:
     def values(self, records: list[Any]) -> list[bytes | None]:
         if not self._has_registry:
             return list(map(attrgetter("value"), records))
-        # Newer serializers put the schema's id in a header, and not before the value.
-        return [each.value and (dict(each.headers).get("__value_schema_id") or b"") + each.value for each in records]
+        return [self._decoder.with_header(record.value, record.headers) for record in records]
 
     async def events(
         self, values: Sequence[bytes | None], clicks: NDArray[np.bool_] | bool, record_ms: NDArray[np.int64]

@@ -44,7 +44,7 @@ class Worker:
         """Work until cancelled. A new deployment first learns from `logs`."""
         try:
             await asyncio.to_thread(prepare_topics, self._context.kafka)
-            await asyncio.to_thread(self._load_kernels)
+            await asyncio.to_thread(load_kernels, self._context.settings)
             replica = await self._restore()
             if logs is not None:
                 replica = await self._warm(replica, logs)
@@ -123,9 +123,11 @@ class Worker:
         log.info(f"Learned from {count:,} events in files.")
         return edges
 
-    def _load_kernels(self) -> None:
-        Engine(self._context.settings).warm_up()
-        merge = Merge()
-        merge.add(Views.of([{"ts": 1}]), np.zeros(1, STAMP))
-        merge.take(np.zeros(1, np.bool_), 0)
-        list(batches.keyed([b"key"], [b"value"], 1, "none"))
+
+def load_kernels(settings: Settings) -> None:
+    """Compile or load all that a worker with these settings runs, so that no view waits for it."""
+    Engine(settings).warm_up()
+    merge = Merge()
+    merge.add(Views.of([{"ts": 1}]), np.zeros(1, STAMP))
+    merge.take(np.zeros(1, np.bool_), 0)
+    list(batches.keyed([b"key"], [b"value"], 1, "none"))
