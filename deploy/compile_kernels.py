@@ -2,8 +2,6 @@
 
 from nextread.models.registry import model_classes
 from nextread.streams.config.settings import Settings
-from nextread.streams.engine.activity import Activity
-from nextread.streams.kafka.worker import Worker
+from nextread.streams.kafka.worker import load_kernels
 
-settings = Settings(models=tuple(model_classes()))
-Worker(settings, Activity(settings))._load_kernels()
+load_kernels(Settings(models=tuple(model_classes())))

@@ -64,7 +64,7 @@ def test_choosing_a_story_shows_where_its_readers_go_and_a_list_with_reasons(dai
     expect(page.locator("#successors .title")).to_have_text(
         titles(dict(daily.call(daily.engine.successors, "daily", article, 10)))
     )
-    expect(page.locator("#list .title")).to_have_text(titles(daily.listed(site="daily", article=article, n=5)))
+    expect(page.locator("#list .title")).to_have_text(titles(daily.listed(site="daily", article=article, n=6)))
     expect(page.locator("#list .reason").first).to_contain_text("went on to this")
 
     page.locator("summary").click()
@@ -110,7 +110,7 @@ def test_users_text_stays_text_and_fits_a_phone(served, daily, page):
     assert page.evaluate("document.documentElement.scrollWidth") == 340
 
     page.goto(daily.server.url)
-    expect(page.locator("#list .reason")).to_have_count(5)
+    expect(page.locator("#list .reason")).to_have_count(6)
     assert page.evaluate("document.documentElement.scrollWidth") == 340
 
 

@@ -3,7 +3,7 @@
 import { clock, count, h, show, span } from "./dom.js";
 import * as panels from "./panels.js";
 
-const EVERY_MS = 2_000, PATIENCE_MS = 10_000, LIST_LENGTH = 5;
+const EVERY_MS = 2_000, PATIENCE_MS = 10_000, LIST_LENGTH = 6;
 const $ = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 
@@ -94,7 +94,7 @@ function ranking(stories, colour, empty) {
 
 async function showStories() {
   const within = (ms) => `in the last ${ms === 3_600_000 ? "hour" : span(ms)}`, { most_read, successors } = report.windows_ms;
-  show($("most-read-window"), `Views ${within(most_read)}. Choose a story.`);
+  show($("most-read-window"), `Views ${within(most_read)}. Choose a story to see where its readers go.`);
   show($("most-read"), ranking(report.most_read, "c0", "Nothing has been read yet."));
   const onward = article && (await ask("v1/successors", { site: report.site, article }));
   if (!onward) return;
