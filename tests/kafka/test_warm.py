@@ -26,10 +26,10 @@ def test_files_and_topics_that_overlap_count_no_view_twice(deployment, tmp_path)
     assert len(other.wait_for_log("Restored", times=2).items(site="daily")) == 20
 
     deployment.send(events[third:])
-    reference = Reference(events)
+    reference, warmed = Reference(events), Reference(events[: 2 * third])
     assert deployment.settle().engine.digest() == reference.digest
-    assert by_view(deployment.read("recommendations")).keys() == set(list(reference.lists())[2 * third :])
-    assert deployment.total() == reference.tally.cases - Reference(events[: 2 * third]).tally.cases
+    assert by_view(deployment.read("recommendations")).keys() == reference.lists().keys() - warmed.lists().keys()
+    assert deployment.total() == reference.tally.cases - warmed.tally.cases
     worker.stop()
     assert "are left out" in deployment.start("--warm", *files).log
     assert deployment.settle().engine.digest() == reference.digest

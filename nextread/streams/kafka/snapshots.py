@@ -5,11 +5,11 @@ import gc
 import os
 import secrets
 import signal
+import socket
 import traceback
 import warnings
 from collections.abc import AsyncGenerator, Iterable
-from contextlib import aclosing
-from itertools import chain
+from contextlib import aclosing, closing
 
 import cramjam
 import msgspec
@@ -26,43 +26,34 @@ async def write_chunks(context: Context, replica: Replica, *, warm: bool = False
     packed = msgspec.msgpack.encode(ledger)
     pieces = [packed[start : start + MAX_PIECE_BYTES] for start in range(0, len(packed), MAX_PIECE_BYTES)]
     count = size = 0
-    async with aclosing(_compressed_in_child(chain(pieces, chain.from_iterable(_later(replica))))) as chunks:
+    async with aclosing(_compressed_in_child(_chunks(pieces, replica))) as chunks:
         async for data in chunks:
             await context.append(Chunk(snapshot, count, data), "snapshot")
             count, size = count + 1, size + len(data)
     return Manifest(snapshot, position, len(pieces), count, size, at_ms, ahead, warm)
 
 
-def _later(replica: Replica) -> Iterable[Iterable[bytes]]:
-    yield replica.engine.snapshot()  # only once the child asks
+def _chunks(pieces: list[bytes], replica: Replica) -> Iterable[bytes]:
+    yield from pieces
+    yield from replica.engine.snapshot()
 
 
 async def _compressed_in_child(chunks: Iterable[bytes]) -> AsyncGenerator[bytes]:
     """Raises `OSError` if there is no memory to fork, or the child dies."""
-    read_end, write_end = os.pipe()
-    with open(read_end, "rb", buffering=0) as pipe:
-        try:
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the child takes no lock
-                child = os.fork()
-            if not child:
-                _serve_chunks(chunks, write_end)
-        finally:
-            os.close(write_end)
-        try:
-            stream = asyncio.StreamReader(2 * MAX_PIECE_BYTES)
-            transport, _ = await asyncio.get_running_loop().connect_read_pipe(
-                lambda: asyncio.StreamReaderProtocol(stream), pipe
-            )
-            try:
-                while size := int.from_bytes(await stream.readexactly(4)):
-                    yield await stream.readexactly(size)
-            except asyncio.IncompleteReadError:
-                raise OSError("the process that copies the state has died, perhaps for lack of memory") from None
-            finally:
-                transport.close()
-        finally:
-            os.kill(child, signal.SIGKILL)
-            asyncio.get_running_loop().run_in_executor(None, os.waitpid, child, 0)
+    ours, theirs = socket.socketpair()
+    with theirs, warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the child takes no lock
+        if not (child := os.fork()):
+            _serve_chunks(chunks, theirs.fileno())
+    try:
+        stream, link = await asyncio.open_connection(sock=ours, limit=MAX_PIECE_BYTES)  # which now owns the socket
+        with closing(link):
+            while size := int.from_bytes(await stream.readexactly(4)):
+                yield await stream.readexactly(size)
+    except asyncio.IncompleteReadError:
+        raise OSError("the process that copies the state has died, perhaps for lack of memory") from None
+    finally:
+        os.kill(child, signal.SIGKILL)
+        asyncio.get_running_loop().run_in_executor(None, os.waitpid, child, 0)
 
 
 def _serve_chunks(chunks: Iterable[bytes], descriptor: int) -> None:
@@ -78,7 +69,7 @@ def _serve_chunks(chunks: Iterable[bytes], descriptor: int) -> None:
                 data = cramjam.zstd.compress(chunk, level=1)
                 pipe.write(len(data).to_bytes(4) + bytes(data))
             pipe.write(bytes(4))
-    except BrokenPipeError:
+    except ConnectionError:
         pass
     except BaseException:
         os.write(2, traceback.format_exc().encode())
