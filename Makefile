@@ -15,8 +15,9 @@ install: .venv/.core ## Install nextread, as .venv/bin/nextread
 demo: .venv/.core ## Run a simulated newsroom; needs no broker
 	$(BIN)/nextread demo
 
-test: lint ## Lint, then run all tests, those on a real Kafka too; ARGS go to pytest
+test: ## Lint, then run all tests, those on a real Kafka too; ARGS go to pytest
 	@$(NEED) kafka chromium prometheus
+	@$(MAKE) --no-print-directory lint
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/.all ## Check style, types and the direction of imports

@@ -54,6 +54,20 @@ def test_a_topic_that_holds_records_takes_force(nextread, broker, kafka, tmp_pat
     assert len(broker.read(kafka.topic("impressions"))) == 2
 
 
+def test_an_event_too_large_for_the_broker_stops_nothing(nextread, broker, kafka, tmp_path):
+    events = [{"article": "a1", "ts": NOON + n, "title": "x" * size} for n, size in enumerate((1, 2_000_000, 1))]
+
+    assert "too_large: 1" in nextread("feed", write(tmp_path / "views.jsonl", events)).stdout
+    assert sum(len(record.value) < 100 for record in broker.read(kafka.topic("impressions"))) == 2
+
+
+def test_a_write_that_the_broker_refuses_is_reported(nextread, broker, kafka, tmp_path):
+    broker.create(kafka.topic("impressions"), 1, {"max.message.bytes": "100"})
+    log = write(tmp_path / "views.jsonl", [{"article": "a1", "ts": NOON, "title": "x" * 200}])
+
+    assert "did not take a write" in nextread("feed", log, code=2).stderr
+
+
 def test_a_faulty_file_sends_nothing(nextread, broker, kafka, tmp_path):
     log = write(tmp_path / "a.jsonl", [{"article": "a1", "ts": NOON}])
     (tmp_path / "b.parquet").write_bytes(b"PAR1 cut short")

@@ -22,9 +22,9 @@ from nextread.streams.config.kafka import Kafka
 CONNECT_TIMEOUT_S = 8
 _SASL_ERRORS = (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError)
 
-# At the level DEBUG both of these print the password, whoever turned that level on for the process.
+# Both log every retry, where we say once what is wrong; and at the level DEBUG, both print the password.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
-logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)
+logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
 
 
 def connection(kafka: Kafka) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from nextread.streams.events.records import MAX_RECORD_BYTES
 from nextread.streams.kafka.sender import Sender
 
 Events = tuple[list[bytes], NDArray[np.int64], NDArray[np.bool_], NDArray[np.uint64]]  # values, ts, clicks, readers
@@ -56,6 +57,8 @@ async def feed(sender: Sender, batches: Iterator[Events], pace: Pace) -> int:
 
 
 async def _send(sender: Sender, values: list[bytes], clicks: NDArray[np.bool_], readers: NDArray[np.uint64]) -> None:
+    # The broker would refuse a huge event and end the feed. Cut short, it is still too large for the workers.
+    values = [value[: MAX_RECORD_BYTES + 1] for value in values]
     await sender.confirm()
     if clicks.any():
         await sender.events("clicks", [values[row] for row in clicks.nonzero()[0]], readers[clicks])
