@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from nextread.durations import Duration
-from nextread.streams.replay.evaluate.search import Contender, Outcome, merit, window_text
+from nextread.streams.replay.evaluate.search import Contender, Outcome, merit
 from nextread.streams.replay.evaluate.study import Part, Study
 from nextread.streams.replay.report.accuracy import accuracy, period_starts
 from nextread.streams.replay.report.periods import Scores, grouped, paired_p
-
-_FINER = (0.25, 0.5, 1, 2, 4)
 
 
 def summarise(
@@ -79,13 +77,18 @@ def _sweeps(study: Study, outcome: Outcome) -> dict[str, list[dict[str, Any]]]:
             for value, scores in tried.items()
         ]
     if "window" in outcome.sweeps:
-        # A window of w periods is halved when the periods are twice as many, so the same runs sweep their number.
-        sweeps["periods"], window_ms = [], Duration.parse(outcome.choice["window"])
-        for factor in _FINER:
-            count, length_ms = round(study.periods.count * factor), int(study.periods.length_ms / factor)
-            scores = outcome.sweeps["window"].get(window := window_text(window_ms / factor))
-            if scores is not None and count and length_ms:
-                cut = grouped(replace(study.periods, count=count, length_ms=length_ms).of(listed_ms))
-                means = {f"precision@{n}": float(np.mean(scores.precisions(cut, n))) for n in (1, 5)}
-                sweeps["periods"].append({"value": str(count), "chosen": factor == 1, "window": window, **means})
+        sweeps["periods"] = _periods_sweep(study, outcome.sweeps["window"], outcome.choice["window"])
     return sweeps
+
+
+def _periods_sweep(study: Study, windows: dict[str, Scores], chosen: str) -> list[dict[str, Any]]:
+    """A window of w periods is halved when the periods are twice as many, so the same runs sweep their number."""
+    points, listed_ms = [], study.times_ms[study.validation.listed]
+    for window, scores in reversed(windows.items()):
+        factor = 2.0 ** round(np.log2(Duration.parse(chosen) / Duration.parse(window)))
+        count, length_ms = round(study.periods.count * factor), int(study.periods.length_ms / factor)
+        if 1 / 4 <= factor <= 4 and count and length_ms:
+            cut = grouped(replace(study.periods, count=count, length_ms=length_ms).of(listed_ms))
+            means = {f"precision@{n}": float(np.mean(scores.precisions(cut, n))) for n in (1, 5)}
+            points.append({"value": str(count), "chosen": window == chosen, "window": window, **means})
+    return points

@@ -7,7 +7,7 @@ from typing import Self
 
 import msgspec
 
-from nextread.durations import DAY_MS, SECOND_MS, Duration
+from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, Duration
 from nextread.errors import UserError
 from nextread.models.offline import COMPARATORS, Training
 from nextread.models.registry import model_classes, parse_model
@@ -62,7 +62,7 @@ class Contender:
 
     def axes(self, period_ms: int) -> dict[str, list[str]]:
         """The values to try of each setting, in the order of the search. Of equal values the first wins."""
-        windows = list(dict.fromkeys(window_text(periods * period_ms) for periods in WINDOWS))
+        windows = list(dict.fromkeys(_window_text(periods * period_ms) for periods in WINDOWS))
         if self.offline:
             axes = {"rate": ["0.003", "0.01", "0.03", "0.1"], "epochs": ["1", "3"]}
         elif self.name == "intra-inter":
@@ -79,8 +79,10 @@ class Contender:
         return {key: values for key, values in axes.items() if key not in self.pinned}
 
 
-def window_text(length_ms: float) -> str:
-    return str(Duration(min(max(round(length_ms / SECOND_MS) * SECOND_MS, SECOND_MS), 3650 * DAY_MS)))
+def _window_text(length_ms: float) -> str:
+    """The length, rounded by at most a twentieth to one that reads well in a config."""
+    unit_ms = next((unit for unit in (DAY_MS, HOUR_MS, MINUTE_MS) if length_ms >= 10 * unit), SECOND_MS)
+    return str(Duration(min(max(round(length_ms / unit_ms) * unit_ms, SECOND_MS), 3650 * DAY_MS)))
 
 
 def contenders(typed: Sequence[str], *, neural: bool) -> list[Contender]:

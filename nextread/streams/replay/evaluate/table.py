@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from nextread.durations import Duration
 from nextread.streams.events.times import iso
-from nextread.streams.replay.report.words import p_text, verdict
+from nextread.streams.replay.report.words import age_text, p_text, verdict
 from nextread.streams.replay.tables import events_in_words, plain_console, table
 
 _FIGURES = {"mean": "Mean P@5", "hr@5": "HR@5", "hr@20": "HR@20", "mrr@20": "MRR@20", "coverage": "Coverage"}
@@ -16,7 +15,7 @@ def print_results(results: dict[str, Any]) -> None:
     console.print(
         f"{protocol['views']:,} views are in sessions of two articles or more. The last tenth, from "
         f"{iso(test['from_ms'])}, has {test['cases']:,} cases in {len(results['period_starts'])} periods of "
-        f"{Duration(protocol['period_ms'])}."
+        f"{age_text(protocol['period_ms'])}."
     )
     for title, models in (
         ("Frozen during each period", results["frozen"]),

@@ -6,7 +6,6 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from nextread.durations import Duration
 from nextread.errors import UserError
 from nextread.streams.events.times import iso
 from nextread.streams.replay.report import plots, words
@@ -19,13 +18,13 @@ _MOST_LINES = 6
 
 def write_page(path: Path, results: dict[str, Any]) -> None:
     """`results` is what `evaluate --json` prints, or the part of it that a replay has."""
-    results = {"frozen": {}, "sweeps": {}, "winner": None, "protocol": None, "replay": None} | results
+    results = {"frozen": {}, "sweeps": {}, "winner": None, "protocol": None, "replay": None, "events": None} | results
     models = results["models"] or results["frozen"]
     featured = _featured(list(models))
     colours = dict.fromkeys(results["frozen"], _COMPARATOR)
     colours |= zip([*featured, *(name for name in models if name not in featured)], cycle(_COLOURS), strict=False)
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
-    environment.filters.update(p=words.p_text, age=words.age_text, iso=iso, duration=Duration)
+    environment.filters.update(p=words.p_text, age=words.age_text, iso=iso)
     with plots.styled():
         page = environment.get_template("page.html").render(
             results,

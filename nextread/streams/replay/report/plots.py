@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
+from matplotlib.transforms import Bbox
 
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, Duration
 from nextread.streams.replay.report.words import age_text
@@ -28,6 +29,7 @@ _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.edgecolor": FAINT,
     "axes.labelcolor": FAINT,
+    "axes.labelpad": 7,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.spines.left": False,
@@ -83,16 +85,16 @@ def spread(models: Rows, colours: Colours) -> str:
     """A dot for each period, and a bar at their mean."""
     axes = _axes(_WIDE, 0.7 + 0.26 * len(models), "precision@5")
     for place, (name, row) in enumerate(models.items()):
-        axes.plot(row["by_period"], [place] * len(row["by_period"]), "o", color=colours[name], alpha=0.35, mew=0, ms=6)
+        axes.plot(row["by_period"], [place] * len(row["by_period"]), "o", color=colours[name], alpha=0.45, mew=0, ms=6)
         axes.plot(row["mean"], place, "|", color=INK, markersize=13, mew=2)
     _rows(axes, list(models))
     return _svg(axes)
 
 
-def sweep(key: str, points: Mapping[str, Sequence[Mapping[str, Any]]], colours: Colours) -> str:
+def sweep(key: str, points: Mapping[str, Sequence[Mapping[str, Any]]], colours: Colours, *, wide: bool) -> str:
     """Precision over one setting, with a ring round each model's choice."""
     number: Callable[[str], float] = Duration.parse if key.endswith("window") else float
-    axes = _axes(_HALF, 3.1, key, "precision@1")
+    axes = _axes(_WIDE if wide else _HALF, 4.2 if key == "window" else 3.1, key, "precision@1")
     for name, tried in points.items():
         line = sorted((number(point["value"]), point["precision@1"], point["chosen"]) for point in tried)
         axes.plot(*list(zip(*line, strict=True))[:2], "o-", color=colours[name])
@@ -100,7 +102,7 @@ def sweep(key: str, points: Mapping[str, Sequence[Mapping[str, Any]]], colours: 
             axes.plot(x, y, "o", color=colours[name], markersize=9, fillstyle="none")
     if key != "alpha":
         values = sorted({point["value"] for tried in points.values() for point in tried}, key=number)
-        values = values[1::2] if len(values) > 7 else values
+        values = values if wide else values[1::2]
         axes.set_xscale("log")
         axes.set_xticks(
             list(map(number, values)), [age_text(number(each)) if "window" in key else each for each in values]
@@ -148,8 +150,8 @@ def lives(categories: Sequence[Mapping[str, Any]]) -> str:
 
 
 def cost(models: Rows, colours: Colours) -> str:
-    """A scatter, with each label moved down until it is clear of those above it."""
-    axes = _axes(_WIDE, 4.2, "CPU µs a view", "mean precision@5")
+    """A scatter, with each label at the nearest place that is clear of the dots and the other labels."""
+    axes = _axes(_WIDE, 4.6, "CPU µs a view", "mean precision@5")
     axes.set_xscale("log")
     for name, row in models.items():
         face = CARD if row["offline"] else colours[name]
@@ -159,13 +161,26 @@ def cost(models: Rows, colours: Colours) -> str:
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_locator(NullLocator())
     axes.autoscale_view()
-    placed: list[tuple[float, float, float]] = []
-    for name, row in sorted(models.items(), key=lambda item: -item[1]["mean"]):
-        x, y = axes.transAxes.inverted().transform(axes.transData.transform((row["cpu_us"], row["mean"])))
-        left, right = x + 0.015, x + 0.02 + 0.008 * len(name)
-        y = min([y, *(other - 0.042 for start, end, other in placed if start < right and left < end)])
-        placed.append((left, right, y))
-        line = {"arrowstyle": "-", "color": colours[name], "lw": 0.5, "shrinkB": 5, "relpos": (0, 0.5)}
-        point = row["cpu_us"], row["mean"]
-        axes.annotate(name, point, (left, y), textcoords="axes fraction", va="center", color=INK, arrowprops=line)
+    to_axes = axes.transData + axes.transAxes.inverted()
+    dots = {name: to_axes.transform((row["cpu_us"], row["mean"])) for name, row in models.items()}
+    taken = [Bbox.from_bounds(x - 0.007, y - 0.017, 0.014, 0.034) for x, y in dots.values()]
+    for name, (x, y) in dots.items():
+        width = 0.0072 * len(name)
+        places = [
+            Bbox.from_bounds(left, y + rise - 0.018, width, 0.036)
+            for rise in sorted(np.arange(-4, 5) * 0.04, key=abs)
+            for left in (x + 0.012, x - 0.012 - width)
+        ]
+        taken.append(place := min(places, key=lambda box: box.count_overlaps(taken) + (box.x0 < 0) + (box.x1 > 1)))
+        side = int(place.x0 < x)
+        axes.annotate(
+            name,
+            (x, y),
+            (place.intervalx[side], place.y0 + 0.018),
+            xycoords="axes fraction",
+            ha=("left", "right")[side],
+            va="center",
+            color=INK,
+            arrowprops={"arrowstyle": "-", "color": colours[name], "lw": 0.6, "shrinkA": 0, "relpos": (side, 0.5)},
+        )
     return _svg(axes)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS
+from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from nextread.streams.replay.report.periods import SIGNIFICANCE
 
 
@@ -11,13 +11,10 @@ def p_text(p: float | None) -> str:
 
 
 def age_text(age_ms: float) -> str:
-    if age_ms < HOUR_MS:
-        return f"{age_ms / MINUTE_MS:.0f} min"
-    return (
-        f"{age_ms / HOUR_MS:.2g} h"
-        if age_ms < 2 * DAY_MS
-        else f"{round(age_ms / DAY_MS, 1 if age_ms < 10 * DAY_MS else 0):g} days"
-    )
+    """A length of time to two figures or so, in the unit that people would use."""
+    units = ((2 * DAY_MS, DAY_MS, "days"), (HOUR_MS, HOUR_MS, "h"), (MINUTE_MS, MINUTE_MS, "min"), (0, SECOND_MS, "s"))
+    count, unit = next((age_ms / size, unit) for least, size, unit in units if age_ms >= least)
+    return f"{count:.2g} {unit}" if count < 10 else f"{count:.0f} {unit}"
 
 
 def verdict(results: dict[str, Any]) -> str:
