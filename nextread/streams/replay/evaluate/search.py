@@ -16,7 +16,7 @@ from nextread.streams.replay.report.periods import Scores
 Choice = dict[str, str]
 Sweeps = dict[str, dict[str, Scores]]  # setting, value: the validation cases
 
-WINDOWS = tuple(2.0**power for power in range(-3, 8))  # in periods
+WINDOWS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8, 32, 128)  # in periods; long ones cost the most and differ the least
 # Each matrix alone, and item-based collaborative filtering: the paper's own baselines.
 _BASELINES = ("intra-inter:alpha=1", "intra-inter:alpha=0", "covisit:scope=reader")
 
@@ -66,14 +66,13 @@ class Contender:
         if self.offline:
             axes = {"rate": ["0.003", "0.01", "0.03", "0.1"], "epochs": ["1", "3"]}
         elif self.name == "intra-inter":
-            alpha = float(self.pinned.get("alpha", "nan"))
-            matrices = (
-                ["window"] if alpha == 1 else ["inter_window", "window"] if alpha == 0 else ["window", "inter_window"]
-            )
-            axes = dict.fromkeys(matrices, windows) | {"recent": ["session", "reader"]}
+            # Until `inter_window` is set, it follows `window`, which is all that one matrix alone needs.
+            alone = float(self.pinned.get("alpha", "nan")) in (0, 1)
+            axes = dict.fromkeys(["window"] if alone else ["window", "inter_window"], windows)
+            axes["recent"] = ["session", "reader"]
             axes["alpha"] = [f"{tenths / 10:g}" for tenths in range(10, -1, -1)]
         elif self.name == "session-knn":  # the slowest by far, so it gets every other window
-            axes = {"window": windows[1::2] or windows, "k": ["100", "300", "1000"]}
+            axes = {"window": windows[1::2] or windows, "k": ["100", "300"]}
         else:
             axes = {"window": windows} if "window" in model_classes()[self.name].options.__struct_fields__ else {}
         return {key: values for key, values in axes.items() if key not in self.pinned}
