@@ -93,6 +93,20 @@ def test_views_that_expired_unread_are_read_again_and_lost_input_is_reported(dep
     assert worker.metric("nextread_alarm", name="gap") == 1
 
 
+def test_a_deleted_input_topic_rings_until_it_is_back_and_is_not_made_by_the_worker(deployment):
+    worker, name = deployment.start(), deployment.prefix + "impressions"
+    deployment.send([{"article": "old"}] * 3)
+    deployment.settle()
+    deployment.broker.delete(name)
+    worker.wait_for_log("Alarm read_refused:")
+    deployment.send([{"article": "clicked"}], "clicks")
+    deployment.records("recommendations", at_least=4)
+    deployment.create("impressions")  # which would fail if it were there
+    deployment.send([{"article": "new"}] * 5)
+    assert deployment.settle().engine.most_read("default", 3) == [("new", 5), ("old", 3), ("clicked", 1)]
+    worker.wait_for_log("Alarm read_refused is over")
+
+
 @pytest.mark.parametrize(
     ("values", "expired", "message"),
     [

@@ -75,9 +75,8 @@ class Pass:
         self._commands, self._views = kafka.topic("commands"), kafka.topic("views")
         self._clicks = kafka.topic("clicks") if kafka.topic("clicks") != kafka.topic("impressions") else None
         topics = [kafka.topic("impressions"), *filter(None, [self._clicks]), self._commands]
-        self._reader = Reader(
-            context.cluster, topics, self._open_lane, Gaps(context, known=bool(self._ledger.marks)).skip
-        )
+        gaps = Gaps(context, known=bool(self._ledger.marks))
+        self._reader = Reader(context.cluster, topics, self._open_lane, gaps.skip)
         self._lanes = self._reader.partitions
         self._merge, self._dealer = Merge(), Dealer(origin.deployment, origin.partitions)
         self._pace = Pace()
@@ -92,11 +91,11 @@ class Pass:
         while await self._wait_for_room():
             await self._reader.poll(HOLD_MS / 2000 if len(self._merge) else 1.0)
             started = time.monotonic()
-            await self._draw()
+            drawn = await self._draw()
             behind = np.array([lane.behind and lane.topic != self._commands for lane in self._lanes], np.bool_)
             await self._send(behind)
             self._context.activity.lag["input"] = sum([lane.lag for lane in self._lanes]) + len(self._merge)
-            if not behind.any():
+            if not drawn or not behind.any():
                 await asyncio.sleep(started + self._pace.round_s - time.monotonic())
 
     def _open_lane(self, source: str) -> int:
@@ -117,10 +116,11 @@ class Pass:
             if uncounted < MAX_UNCOUNTED:
                 return True
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._replica.next_change(), 1.0)
+                async with asyncio.timeout(1.0):  # Python 3.11's `wait_for` can swallow a cancellation
+                    await self._replica.next_change()
 
-    async def _draw(self) -> None:
-        """Top up each lane of the merge."""
+    async def _draw(self) -> int:
+        """Top up each lane of the merge, and return how many records that took."""
         ready = [(number, lane) for number, lane in enumerate(self._lanes) if lane.position < lane.fetched]
         quotas = [ROUND_RECORDS] * len(self._lanes)
         if sum([lane.fetched - lane.position for _, lane in ready]) + len(self._merge) > ROUND_RECORDS:
@@ -135,6 +135,7 @@ class Pass:
         if records:
             self._pace.note(counts, time.monotonic())
             await self._decode(records, np.arange(len(counts)).repeat(counts))
+        return len(records)
 
     async def _decode(self, records: list[Any], lanes: NDArray[np.int64]) -> None:
         stamps, values, sources = _stamp(records, lanes), self._decoder.values(records), self._dealer.sources
@@ -192,9 +193,8 @@ class Pass:
 
     async def _deal(self, views: Views, stamps: NDArray[np.void], ends: list[int]) -> None:
         for parts in self._dealer.deal(views, stamps, ends):
-            await self._context.cluster.write(
-                self._views, {at: batches.single(part, "lz4") for at, part in enumerate(parts)}
-            )
+            by_partition = {partition: batches.single(part, "lz4") for partition, part in enumerate(parts)}
+            await self._context.cluster.write(self._views, by_partition)
 
 
 def _stamp(records: list[Any], lanes: NDArray[np.int64] | int) -> NDArray[np.void]:

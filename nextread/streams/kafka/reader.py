@@ -18,7 +18,7 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.memory_records import MemoryRecords
 
-from nextread.streams.kafka.cluster import READ_COMMITTED, TROUBLE, Cluster, check
+from nextread.streams.kafka.cluster import READ_COMMITTED, TROUBLE, Cluster, Topic, check
 
 LONG_POLL_MS = 2_000
 DESCRIBE_EVERY_S = 2.0
@@ -36,7 +36,7 @@ class Partition:
         self.position = self.fetched = position
         self.end: int | None = None
         self.leader: int | None = None  # None once its topic is gone
-        self.out_of_range = False
+        self.error = 0  # of the last fetch
         self._batches: deque[Any] = deque()
         self._records: list[Any] = []
 
@@ -106,13 +106,13 @@ class Reader:
         self._fetches: dict[int, asyncio.Task[None]] = {}
         self._described_at = -DESCRIBE_EVERY_S
         self._failed = False
-        self._refused: dict[str, str] = {}
+        self._rings = False
 
     def close(self) -> None:
         for fetch in self._fetches.values():
             fetch.cancel()
         self._cluster.close(self._line)
-        if self._refused:
+        if self._rings:
             self._cluster.alarms.clear("read_refused")
 
     async def poll(self, timeout_s: float | None = None) -> None:
@@ -156,16 +156,11 @@ class Reader:
             for topic, results in response.topics:
                 for number, error, _, stable_end, _, aborted, *_, data in results:
                     partition, offset = asked[topic, number]
-                    if error:
-                        failure, partition.out_of_range = error, error == errors.OffsetOutOfRangeError.errno
-                        if error == errors.TopicAuthorizationFailedError.errno:
-                            self._refuse(topic, "the right READ is missing")
-                    elif partition.fetched == offset and partition.leader is not None:
+                    partition.error, failure = error, failure or error
+                    if not error and partition.fetched == offset and partition.leader is not None:
                         partition.end = stable_end
                         if data:
                             partition.receive(data, aborted or [])
-                        if self._refused:
-                            self._refuse(topic, None)
             check(failure)
         except TROUBLE as error:
             log.debug("Fetching from %s failed: %r", ", ".join(by_topic), error)
@@ -188,15 +183,14 @@ class Reader:
         for partition in known.values():
             partition.leader = None
             partition.drop_unread()
+        self._check_health(topics)
         for partition in self.partitions:
-            if partition.out_of_range and partition.leader is not None:
-                partition.out_of_range = False
+            if partition.error == errors.OffsetOutOfRangeError.errno and partition.leader is not None:
+                partition.error = 0
                 await self._find_gap(partition)
 
-    def _sources(self, topics: dict[str, Any]) -> Iterator[tuple[str, int, str, int]]:
+    def _sources(self, topics: dict[str, Topic]) -> Iterator[tuple[str, int, str, int]]:
         for name in self._topics:
-            if error := topics[name].error:
-                self._refuse(name, errors.for_code(error).__name__)
             for number, leader in sorted(topics[name].leaders.items()):
                 yield name, number, f"{name}/{number}/{topics[name].id}", leader
 
@@ -208,9 +202,15 @@ class Reader:
         if not first <= partition.fetched <= end:
             self._on_gap(partition, first, end)
 
-    def _refuse(self, topic: str, cause: str | None) -> None:
-        if cause:
-            self._refused[topic] = cause
-            self._cluster.alarms.ring("read_refused", f"The topic {topic} cannot be read: {cause}. Retrying.")
-        elif self._refused.pop(topic, None) and not self._refused:
+    def _check_health(self, topics: dict[str, Topic]) -> None:
+        causes = {name: errors.for_code(topic.error).__name__ for name, topic in topics.items() if topic.error}
+        for partition in self.partitions:
+            if partition.leader == -1:
+                causes[partition.topic] = f"its partition {partition.number} has no leader"
+            elif partition.leader is not None and partition.error == errors.TopicAuthorizationFailedError.errno:
+                causes[partition.topic] = "the right READ is missing"
+        for name, cause in causes.items():
+            self._cluster.alarms.ring("read_refused", f"The topic {name} cannot be read: {cause}. Retrying.")
+        if self._rings and not causes:
             self._cluster.alarms.clear("read_refused")
+        self._rings = bool(causes)

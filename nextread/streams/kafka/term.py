@@ -46,7 +46,8 @@ class Term:
         except asyncio.CancelledError:
             self._ending = True
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._hand_over(), COMMIT_S)
+                async with asyncio.timeout(COMMIT_S):
+                    await self._hand_over()
             raise
         finally:
             self._ending = True
@@ -61,7 +62,8 @@ class Term:
         if self._recommender and not self._ending:
             self._recommender.close()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._replica.until(lambda: self.settled), COMMIT_S)
+                async with asyncio.timeout(COMMIT_S):
+                    await self._replica.until(lambda: self.settled)
 
     async def assign(self, partitions: list[int]) -> None:
         if not self._ending:
