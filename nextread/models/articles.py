@@ -27,6 +27,7 @@ ARTICLE = np.dtype(
         ("last_ms", "i8"),
         ("readers", "i8"),  # a block of their fingerprints, until there are enough
         ("name", "i8"),  # a block with the id, escaped for JSON
+        ("key", "i8"),  # a hash of the site and the id, the same on every worker
         ("name_size", "i4"),
         ("described", "i4"),  # a bit for each field that a view has supplied
     ]
@@ -35,6 +36,7 @@ ARTICLE = np.dtype(
 
 class Articles(Struct):
     rows: Annotated[Records, Layout(ARTICLE)]
+    prefixes: Longs  # [article] the first bytes of the id as a number, which settles most ties at a glance
     text: Bytes  # the arena as bytes
     recent: Ints2  # [site, RECENT] the most recently viewed, latest first
     schedule: Ints  # articles with a time of publication, by site and then by that time
@@ -42,6 +44,7 @@ class Articles(Struct):
 
     def __init__(self, arena: Arena, *, capacity: int, sites: int) -> None:
         self.rows = reserve(capacity + 1, ARTICLE)
+        self.prefixes = reserve(capacity + 1, np.int64)
         self.text = arena.ints.view(np.uint8)
         self.recent = reserve((sites + 1, RECENT), np.int32)
         self.schedule = np.zeros(0, np.int32)
@@ -49,14 +52,20 @@ class Articles(Struct):
 
 
 @inner
-def id_precedes(articles: Articles, first: int, second: int) -> bool:
-    """The last tie-break. It goes by the id's text, since numbers differ between workers."""
+def _text_precedes(articles: Articles, first: int, second: int) -> bool:
     one, other = articles.rows[first], articles.rows[second]
     for at in range(min(one.name_size, other.name_size)):
         left, right = articles.text[4 * one.name + at], articles.text[4 * other.name + at]
         if left != right:
             return bool(left < right)
     return bool(one.name_size < other.name_size)
+
+
+@inline
+def id_precedes(articles: Articles, first: int, second: int) -> bool:
+    """The last tie-break. It goes by the id's text, since numbers differ between workers."""
+    one, other = articles.prefixes[first], articles.prefixes[second]
+    return bool(one < other) if one != other else _text_precedes(articles, first, second)
 
 
 @inline

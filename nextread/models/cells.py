@@ -10,7 +10,7 @@ import numpy as np
 from nextread.models.articles import Articles, id_precedes
 from nextread.models.jit import inline, inner, reserve
 from nextread.models.pools import Arena, Slots, allocate, give_slot, release, take_slot
-from nextread.models.structs import Ints2, Layout, Longs2, Records, Struct
+from nextread.models.structs import Ints, Ints2, Layout, Longs2, Records, Struct
 
 _ROW = np.dtype([("entries", "i8"), ("places", "i4"), ("size", "i4")])  # a block of (target, cell) pairs; 0 is empty
 OWNER, TARGET = -2, -1  # the last two columns of a cell
@@ -62,6 +62,26 @@ def find_cell(cells: Cells, row: int, target: int) -> int:
     """An empty row points at the arena's first integers, which are zero."""
     header = cells.rows[row]
     return int(cells.arena.ints[probe(cells, header.entries, max(header.places - 1, 0), target) + 1])
+
+
+@inner
+def find_cells(cells: Cells, row: int, targets: Ints, count: int, places: Ints, found: Ints) -> None:
+    """Set `found[1 + i]` to the cell of `targets[i]`. `places` maps each target to that 1 + i, and all else to 0."""
+    header, ints = cells.rows[row], cells.arena.ints
+    entries, mask = header.entries, header.places - 1
+    if header.places <= 2 * count:
+        for at in range(count + 1):
+            found[at] = 0
+        for at in range(entries, entries + 2 * header.places, 2):
+            found[np.uint32(places[np.uint32(ints[np.uint64(at)])])] = ints[np.uint64(at + 1)]
+        return
+    for at in range(count):  # with no branch to mispredict, the processor fetches many entries at once
+        entry = np.uint64(entries + 2 * _home(targets[at], mask))
+        there, cell = ints[entry], ints[entry + np.uint64(1)]
+        found[at + 1] = cell if there == targets[at] else -cell
+    for at in range(count):
+        if found[at + 1] < 0:
+            found[at + 1] = ints[probe(cells, entries, mask, targets[at]) + 1]
 
 
 @inline

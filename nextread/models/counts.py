@@ -4,18 +4,19 @@ import numpy as np
 
 from nextread.models.articles import Articles
 from nextread.models.cells import OWNER, TARGET, Cells
-from nextread.models.jit import inline, inner
+from nextread.models.jit import inline, inner, mix
 from nextread.models.pools import Arena
 from nextread.models.structs import Ints, Longs, Struct, struct_at
-from nextread.models.visit import CONTEXT_FIELDS, COUNTED_VIEWS, HISTORY, Visit
+from nextread.models.visit import CONTEXT_FIELDS, COUNTED_VIEWS, DEVICE, HISTORY, REFERRER, Visit
 from nextread.models.windows import Lane, Relation, Table, add, advance, drop_cells, make_room
 
 NEARBY_VIEWS = 5
 CATEGORY_CODES = 512
 ROWS_A_SITE = 256 * CONTEXT_FIELDS + CATEGORY_CODES
+PATH_ROWS = 1 << 18
 _MOST_CELLS_A_VIEW = 4 * (COUNTED_VIEWS + HISTORY)
 BY_SITE = {Relation.VIEWS, Relation.FOLLOWS, Relation.SESSIONS}
-BY_VALUE = {Relation.CONTEXT}
+BY_ARTICLE = {Relation.INTRA, Relation.NEARBY, Relation.COVISIT, Relation.COREAD, Relation.INTER}
 _TABLE = Table._numba_type_
 
 
@@ -33,11 +34,13 @@ class Counts(Struct):
         """Return the table with these lanes, whose rows must be of one kind. The first `ranked` can have leaders."""
         if (lanes, ranked) not in self.tables:
             relation = lanes[0].relation
-            rows = (self.sites + 1) * (1 if relation in BY_SITE else ROWS_A_SITE)
+            rows = {Relation.CONTEXT: (self.sites + 1) * ROWS_A_SITE, Relation.PATH: PATH_ROWS}.get(
+                relation, self.sites + 1
+            )
             cells = Cells(
                 self.arena,
                 self.articles,
-                rows=rows if relation in BY_SITE | BY_VALUE else len(self.articles.rows),
+                rows=len(self.articles.rows) if relation in BY_ARTICLE else rows,
                 cells=self._cells,
                 lanes=len(lanes),
                 ranked=ranked,
@@ -52,7 +55,7 @@ class Counts(Struct):
         for table in self.tables.values():
             relation, cells = table.layout[0].relation, table.cells.counts[: table.cells.slots.highest + 1]
             marks = doomed[cells[:, TARGET]]
-            if relation not in BY_SITE | BY_VALUE:
+            if relation in BY_ARTICLE:
                 marks |= doomed[cells[:, OWNER]]
             for site in np.flatnonzero(table.due_ms).tolist():
                 drop_cells(table, site, marks)
@@ -66,6 +69,22 @@ class Counts(Struct):
 @inline
 def context_row(site: int, field: int, code: int) -> int:
     return site * ROWS_A_SITE + 256 * field + code
+
+
+@inline
+def _path_row(key: int, other: int) -> int:
+    return mix(key, other) % (PATH_ROWS - 1) + 1 if other else 0
+
+
+@inline
+def path_rows(visit: Visit, place: int, context: Ints) -> tuple[int, int, int]:
+    """Return the rows of the trail's article at `place` with its device, its referrer, and the article before it.
+
+    They are hashed over all sites. Row 0 stands for a part that is unknown, and stays empty.
+    """
+    rows = visit.articles.rows
+    key, before = rows[visit.trail[place]].key, rows[visit.trail[place - 1]].key if place > visit.start else 0
+    return _path_row(key, context[DEVICE]), _path_row(key + 1, context[REFERRER]), _path_row(key, before)
 
 
 @inline
@@ -124,3 +143,7 @@ def count_visit(counts: Counts, visit: Visit) -> None:
         category = category_code(visit.articles.rows[visit.before].category)
         if category:
             _count(table, Relation.CONTEXT.value, visit, context_row(site, CONTEXT_FIELDS, category), article)
+        if table.relations >> Relation.PATH.value & 1:
+            for row in path_rows(visit, last - 1, visit.context_before):
+                if row:
+                    add(table, Relation.PATH.value, site, row, article, visit.at_ms)

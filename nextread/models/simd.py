@@ -65,6 +65,17 @@ def _log2(builder: Any, vector: Any) -> Any:
     return builder.fmul(bits, _FLOATS(2.0**-23))
 
 
+def _exp2(builder: Any, vector: Any) -> Any:
+    """For powers from -126 up, to within 0.3%: the whole part goes into the exponent, the rest through a parabola."""
+    whole = _call(builder, "floor", vector)
+    rest = builder.fsub(vector, whole)
+    curve = _call(
+        builder, "fmuladd", _call(builder, "fmuladd", rest, _FLOATS(0.34375), _FLOATS(0.65625)), rest, _FLOATS(1.0)
+    )
+    exponent = builder.shl(builder.fptosi(whole, _INTS), _INTS(23))
+    return builder.bitcast(builder.add(builder.bitcast(curve, _INTS), exponent), _FLOATS)
+
+
 splat = _operation(lambda _builder, number: number)
 fma = _operation(lambda builder, left, right, addend: _call(builder, "fmuladd", left, right, addend))
 sqrt = _operation(lambda builder, vector: _call(builder, "sqrt", vector))
@@ -72,6 +83,8 @@ where_positive = _operation(
     lambda builder, test, vector: builder.select(builder.fcmp_ordered(">", test, _FLOATS(0.0)), vector, _FLOATS(0.0))
 )
 rough_log2 = _operation(_log2)
+exp2 = _operation(_exp2)
+maximum = _operation(lambda builder, left, right: builder.select(builder.fcmp_ordered(">", left, right), left, right))
 total = _operation(_total, types.float32)
 
 
@@ -92,7 +105,9 @@ _overload((operator.truediv,), "fdiv")
 def _pointer(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     data = context.make_array(kinds[0])(context, builder, values[0]).data
     kind = {types.float32: _FLOATS, types.int32: _INTS, types.uint16: _HALVES}[kinds[0].dtype]
-    return builder.bitcast(builder.gep(data, [context.cast(builder, values[1], kinds[1], types.int64)]), kind.as_pointer())
+    return builder.bitcast(
+        builder.gep(data, [context.cast(builder, values[1], kinds[1], types.int64)]), kind.as_pointer()
+    )
 
 
 def _load(_typing: Any, array: Any, offset: Any) -> Any:

@@ -10,6 +10,7 @@ HISTORY = 24  # articles kept from earlier sessions
 COUNTED_VIEWS = 100  # views of a session that add to counts
 SESSION_ARTICLES = 1000  # articles kept of an open session
 CONTEXT_FIELDS = 4
+DEVICE, SYSTEM, REGION, REFERRER = range(CONTEXT_FIELDS)
 
 
 class Visit(Struct):
@@ -31,6 +32,7 @@ class Visit(Struct):
     start: int
     size: int
     before: int  # the article viewed just before; 0 at a session's first view
+    context_before: Ints  # the context of that view
     session: int  # the session's serial number; 0 for a view that belongs to none
     last_visit_ms: int  # when the previous session ended; 0 for never
     teaches: int  # whether a model may keep notes to learn from; never on a request
@@ -55,7 +57,7 @@ class Visit(Struct):
 
     def __init__(self, articles: Articles, *, top: int, excluded: int) -> None:
         self.articles = articles
-        self.context = np.zeros(CONTEXT_FIELDS, np.int32)
+        self.context, self.context_before = np.zeros((2, CONTEXT_FIELDS), np.int32)
         self.trail = np.zeros(HISTORY + SESSION_ARTICLES + 1, np.int32)
         self.excluded = np.zeros(excluded, np.int32)
         self.items, self.scores, self.views = np.zeros(top, np.int32), np.zeros(top), np.zeros(top, np.int64)

@@ -32,6 +32,7 @@ class Relation(IntEnum):
     COREAD = 6  # article <-> any other of its reader's last 24
     INTER = 7  # article -> one in its reader's next session
     CONTEXT = 8  # site, field and value (or the last article's category) -> the session's next article
+    PATH = 9  # article with its view's device, its referrer, or the article before -> the session's next
 
 
 class Lane(NamedTuple):

@@ -1,120 +1,121 @@
-import os, json
+"""How the parts of `blend` make a list and learn from its outcome."""
+
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
-from nextread.models.blend.evidence import *
-from nextread.models.blend.net import *
+from nextread.models.blend import reasons, saving
+from nextread.models.blend.candidates import MOST_CANDIDATES, Candidates, choose_candidates
+from nextread.models.blend.features import ROW, TASTE, Features, write_features
+from nextread.models.blend.net import AVERAGE, LATEST, SIZE, TAGS, Net, first_weights, forward, softmax, train
+from nextread.models.blend.notes import Notes, begin_note, find_note, keep_features, recall_features
+from nextread.models.blend.tables import Tables
+from nextread.models.blend.tastes import Tastes, adjust, list_sources, match
 from nextread.models.counts import Counts
+from nextread.models.jit import reserve
 from nextread.models.lists import out_of_reach, place_article
 from nextread.models.model import Hooks, Model, Options
-from nextread.models.structs import *
-from nextread.models.visit import Visit
+from nextread.models.structs import Floats, Ints, Layout, Longs, Records
+from nextread.models.visit import CONTEXT_FIELDS, Visit
 
-POOL = 4096
-
-class BlendOptions(Options, frozen=True):
-    k: str = ""
+_EAGER_CASES = 20_000  # a site's net learns from all of its first cases,
+_LISTS_A_SHEET = 3  # and later from a share of them
 
 
 def _rank(model: "Blend", visit: Visit) -> int:
-    evidence = model.evidence
-    if not model.weights[visit.site, 0, OUT]:
-        for at in range(SIZE):
-            model.weights[visit.site, 0, at] = model.weights[visit.site, 1, at] = model.weights[0, 0, at]
-    choose_candidates(evidence, visit)
-    gather_features(evidence, visit)
-    count = evidence.count
-    if model.masked:
-        for at in range(count):
-            for column in range(0, ROW, WIDTH):
-                store(evidence.features, at * ROW + column, load(evidence.features, at * ROW + column) * load(model.mask, column))
-    for field in range(4):
-        model.tags[field] = (visit.context[field] * 4 + field) % 251 if model.hyper[6] else 0
-    forward(model.work, model.weights[visit.site, 1], evidence.features, evidence.setting, model.tags, count)
+    candidates, features, scores, sets = model.candidates, model.features, model.net.scores, model.weights[visit.site]
+    choose_candidates(candidates, model.tables, visit)
+    write_features(features, candidates, model.tables, visit)
+    model.note = begin_note(model.notes, visit)
+    note, count = model.notes.ring[model.note], candidates.count
+    note.count, note.source_count = count, list_sources(model.tastes, visit, note.sources, note.weights)
+    for field in range(CONTEXT_FIELDS):
+        note.tags[field] = (CONTEXT_FIELDS * visit.context[field] + field) % TAGS
+    sources, articles = note.sources[: note.source_count], candidates.articles[:count]
+    match(model.tastes, sources, note.weights, articles, model.tastes.averages, model.matches)
     for at in range(count):
-        if not out_of_reach(visit, model.work.scores[at]):
-            place_article(visit, evidence.candidates[at], model.work.scores[at], 0)
-    model.lists += 1
-    model.ncand += count
-    if visit.teaches and count and (model.cases[visit.site] < model.hyper[7] or model.lists % int(model.hyper[5]) == 0):
-        model.serial += 1
-        visit.ticket = model.serial
-        slot = model.serial % POOL
-        kept = model.kept[slot]
-        kept[0], kept[1] = model.serial, count
-        for field in range(4):
-            kept[2 + field] = model.tags[field]
-        for at in range(count):
-            kept[8 + at] = evidence.candidates[at]
-        for at in range(0, SETTING, WIDTH):
-            store(model.pool[slot], at, load(evidence.setting, at))
-        for at in range(0, count * ROW, WIDTH):
-            store(model.pool[slot], SETTING + at, load(evidence.features, at))
+        features.rows[at * ROW + TASTE] = model.matches[at]
+    if not model.cases[visit.site]:
+        for at in range(SIZE):
+            sets[AVERAGE, at] = sets[LATEST, at] = model.weights[0, AVERAGE, at]
+    forward(model.net, sets[AVERAGE], features.rows, features.setting, note.tags, count)
+    for at in range(count):
+        note.candidates[at], note.logits[at] = articles[at], scores[at] - model.matches[at]
+    if visit.ticket:
+        model.noted[visit.site] += 1
+        if model.cases[visit.site] < _EAGER_CASES or model.noted[visit.site] % _LISTS_A_SHEET == 0:
+            keep_features(model.notes, model.note, features)
+    softmax(scores, count)
+    for at in range(count):
+        if not out_of_reach(visit, scores[at]):
+            place_article(visit, articles[at], scores[at], 0)
     return 0
 
 
 def _reward(model: "Blend", visit: Visit) -> int:
-    evidence, slot, hyper = model.evidence, visit.ticket % POOL, model.hyper
-    kept = model.kept[slot]
-    if kept[0] != visit.ticket:
-        return 0
-    count, chosen = kept[1], -1
-    for at in range(count):
-        if kept[8 + at] == visit.article:
-            chosen = at
-    model.asked += 1
+    place = find_note(model.notes, visit.ticket)
+    note, features, errors, chosen = model.notes.ring[place], model.features, model.net.scores, -1
+    for at in range(note.count if place >= 0 else 0):
+        chosen = at if note.candidates[at] == visit.article else chosen
     if chosen < 0:
         return 0
-    for at in range(0, SETTING, WIDTH):
-        store(evidence.setting, at, load(model.pool[slot], at))
-    for at in range(0, count * ROW, WIDTH):
-        store(evidence.features, at, load(model.pool[slot], SETTING + at))
-    weights = model.weights[visit.site]
-    forward(model.work, weights[0], evidence.features, evidence.setting, kept[2:6], count)
-    backward(model.work, weights[0], evidence.features, evidence.setting, kept[2:6], count, chosen, weights[3])
-    model.cases[visit.site] += 1
-    cases = model.cases[visit.site]
-    if cases % int(hyper[4]) == 0:
-        steps = cases / hyper[4]
-        descend(weights[0], weights[1], weights[2], weights[3], max(hyper[0] / np.sqrt(1 + steps / hyper[2]), hyper[1]), max(1 / steps, 0.002), max(10 / (steps + 10), hyper[3]))
+    # The match is taken afresh: steps from the stale one would overshoot.
+    sources, candidates = note.sources[: note.source_count], note.candidates[: note.count]
+    taste = match(model.tastes, sources, note.weights, candidates, model.tastes.targets, errors)
+    for at in range(note.count):
+        errors[at] += note.logits[at]
+    softmax(errors, note.count)
+    errors[chosen] -= 1
+    adjust(model.tastes, sources, note.weights, candidates, errors, taste)
+    if recall_features(model.notes, place, features):
+        model.cases[visit.site] += 1
+        sets, cases = model.weights[visit.site], model.cases[visit.site]
+        train(model.net, sets, features.rows, features.setting, note.tags, note.count, chosen, cases)
     return 0
 
 
 class Blend(Model):
     name = "blend"
-    options = BlendOptions
+    options = Options
     hooks = Hooks(_rank, reward=_reward)
-    evidence: Evidence
-    work: Work
-    weights: Annotated[Records, Layout(np.float32, 3)]
-    pool: Annotated[Records, Layout(np.uint16, 2)]
-    kept: Ints2
-    cases: Longs
-    tags: Ints
-    serial: int
-    lists: int
-    ncand: int
-    asked: int
-    masked: int
-    mask: Floats
-    hyper: Doubles
+    tables: Tables
+    candidates: Candidates
+    features: Features
+    net: Net
+    tastes: Tastes
+    notes: Notes
+    note: int  # of the last list made
+    matches: Floats
+    weights: Annotated[Records, Layout(np.float32, 3)]  # [site, set, SIZE]; site 0 holds the first weights
+    cases: Longs  # [site] that its net has learned from
+    noted: Longs  # [site] lists
 
-    def __init__(self, counts: Counts, options: Any) -> None:
-        self.evidence, self.work = Evidence(counts), Work()
-        self.popular = self.evidence.popular
+    def __init__(self, counts: Counts, options: Options) -> None:
+        self.tables, self.candidates, self.net = Tables(counts), Candidates(), Net()
+        self.features, self.popular = Features(len(counts.articles.rows)), self.tables.popular
+        self.tastes, self.notes = Tastes(counts.articles, counts.sites), Notes(counts.sites)
+        self.matches = np.zeros(MOST_CANDIDATES, np.float32)
         self.weights = reserve((counts.sites + 1, 4, SIZE), np.float32)
-        self.weights[0, :2] = first_weights()
-        self.pool, self.kept = reserve((POOL, SETTING + MOST_CANDIDATES * ROW), np.uint16), reserve((POOL, 8 + MOST_CANDIDATES), np.int32)
-        self.cases, self.tags = np.zeros(counts.sites + 1, np.int64), np.zeros(4, np.int32)
-        # rate, floor, decay steps, average, batch, every, tags, eager
-        self.hyper, self.mask = np.array([0.01, 0.001, 500, 0.002, 8, 3, 1, 20000]), np.ones(ROW, np.float32)
-        for pair in filter(None, options.k.split("/")):
-            key, value = pair.split("~")
-            if key[0] == "h": self.hyper[int(key[1:])] = float(value)
-            if key[0] == "k": self.evidence.knobs[int(key[1:])] = int(value)
-            if key[0] == "m": self.mask[int(key[1:]):int(value)] = 0; self.masked = 1
+        self.weights[0, AVERAGE] = first_weights()
+        self.cases, self.noted = np.zeros((2, counts.sites + 1), np.int64)
 
     def reason(self, visit: Visit, article: int, title: Callable[[int], str]) -> str:
-        return "most read now"
+        place = self.candidates.articles[: self.candidates.count].tolist().index(article)
+        tags = self.notes.ring[self.note]["tags"]
+        group = reasons.strongest_group(self.net, self.weights[visit.site, AVERAGE], self.features, tags, place)
+        return reasons.put_in_words(group, self.tables, visit, article, title)
+
+    def forget(self, doomed: Ints) -> None:
+        saving.clear_tastes(self.tastes, np.flatnonzero(doomed))
+        self.notes.ring["ticket"][self.notes.ring["ticket"] > 0] = 0
+
+    def save_weights(self, site: int) -> bytes | None:
+        return (
+            saving.pack(self.weights[site], int(self.cases[site]), self.tastes, self.popular, site)
+            if self.cases[site]
+            else None
+        )
+
+    def load_weights(self, site: int, weights: bytes | None) -> None:
+        self.cases[site] = saving.unpack(weights, self.weights[site], self.tastes, self.popular, site)

@@ -1,129 +1,165 @@
-"""The ranker: a linear term plus one ReLU layer, a softmax over the candidates, and Adam."""
+"""The ranker: a linear term plus one ReLU layer, a softmax over the candidates, and RMSProp.
+
+Lists are made with a running average of the weights, which is steadier than the weights themselves.
+"""
 
 import numpy as np
 
-from nextread.models.blend.evidence import CURRENT, FEATURES, ROW, SESSION, SETTING, VIEWS, MOST_CANDIDATES
+from nextread.models.blend import features as columns
+from nextread.models.blend.candidates import MOST_CANDIDATES
+from nextread.models.blend.features import ROW, SETTING, TASTE
 from nextread.models.jit import inline, inner, reserve
-from nextread.models.simd import WIDTH, fma, load, splat, sqrt, store, total, where_positive
-from nextread.models.structs import Floats, Ints, Struct
+from nextread.models.simd import WIDTH, Vector, exp2, fma, load, maximum, splat, sqrt, store, total, where_positive
+from nextread.models.structs import Floats, Floats2, Ints, Struct
 
 HIDDEN = 2 * WIDTH
-TAGS = 5
-FIRST, BIAS = 0, ROW * HIDDEN
-OUT = BIAS + SETTING * HIDDEN
-LINEAR = OUT + HIDDEN
-EMBED = LINEAR + ROW
-SIZE = EMBED + 256 * HIDDEN
+TAGS = 127  # hashed values of the context, each with its own shift of the hidden layer
+# Where each part starts in a set of weights. The first three are [input, HIDDEN].
+_FEATURES, _SETTING, _TAGS, _OUT = (HIDDEN * inputs for inputs in (0, ROW, ROW + SETTING, ROW + SETTING + TAGS))
+_LINEAR = _OUT + HIDDEN
+SIZE = _LINEAR + ROW
+AVERAGE, LATEST, SQUARES, GRADIENT = range(4)  # the sets that a site has
+_CASES_A_STEP = 8
 
 
 def first_weights() -> Floats:
-    weights, random = np.zeros(SIZE, np.float32), np.random.default_rng(0)
-    weights[:OUT] = random.normal(0, 0.1, OUT)
-    weights[OUT:LINEAR] = np.resize([0.1, -0.1], HIDDEN)
-    weights[LINEAR + VIEWS : LINEAR + VIEWS + 12] = 0.12
-    weights[LINEAR + CURRENT : LINEAR + CURRENT + 8] = 0.3
-    weights[LINEAR + SESSION : LINEAR + SESSION + 4] = 0.2
+    """Sensible before any learning: popular articles, and those read with this session's."""
+    weights = np.zeros(SIZE, np.float32)
+    weights[:_TAGS] = np.random.default_rng(0).normal(0, 0.1, _TAGS)
+    weights[_OUT:_LINEAR] = np.resize([0.1, -0.1], HIDDEN)
+    linear = weights[_LINEAR:]
+    linear[columns.VIEWS : columns.CURRENT] = 0.12
+    linear[columns.CURRENT : columns.EARLIER] = 0.3
+    linear[columns.EARLIER : columns.LIFTS] = 0.1
     return weights
 
 
-class Work(Struct):
-    hidden: Floats
+class Net(Struct):
+    """Room for one pass."""
+
+    hidden: Floats  # [candidate, HIDDEN]
     scores: Floats
-    gradient: Floats
 
     def __init__(self) -> None:
-        self.hidden, self.scores = reserve((MOST_CANDIDATES + 4) * HIDDEN, np.float32), reserve(MOST_CANDIDATES + 4, np.float32)
-        self.gradient = reserve(SIZE, np.float32)
+        self.hidden = reserve((MOST_CANDIDATES + 4) * HIDDEN, np.float32)
+        self.scores = reserve(MOST_CANDIDATES + WIDTH, np.float32)
 
 
 @inline
-def _finish(work: Work, weights: Floats, features: Floats, at: int, low, high) -> None:
-    low, high = where_positive(low, low), where_positive(high, high)
-    store(work.hidden, at * HIDDEN, low)
-    store(work.hidden, at * HIDDEN + WIDTH, high)
-    score = fma(low, load(weights, OUT), high * load(weights, OUT + WIDTH))
+def _add_to(array: Floats, at: int, factor: float, vector: Vector) -> None:
+    store(array, at, fma(factor, vector, load(array, at)))
+
+
+@inline
+def _four(array: Floats, at: int, stride: int) -> tuple[float, float, float, float]:
+    first, step = np.uint64(at), np.uint64(stride)
+    return array[first], array[first + step], array[first + step + step], array[first + step + step + step]
+
+
+@inline
+def _products(
+    left: Floats, at: int, step: int, stride: int, right: Floats, terms: int, low: Vector, high: Vector
+) -> Vector:
+    """Four rows of a matrix product at once, which keeps eight sums in registers. `right` is [terms, HIDDEN]."""
+    a0 = b0 = c0 = d0 = low
+    a1 = b1 = c1 = d1 = high
+    for term in range(terms):
+        a, b, c, d = _four(left, at + term * step, stride)
+        low, high = load(right, term * HIDDEN), load(right, term * HIDDEN + WIDTH)
+        a0, b0, c0, d0 = fma(a, low, a0), fma(b, low, b0), fma(c, low, c0), fma(d, low, d0)
+        a1, b1, c1, d1 = fma(a, high, a1), fma(b, high, b1), fma(c, high, c1), fma(d, high, d1)
+    return a0, a1, b0, b1, c0, c1, d0, d1
+
+
+@inline
+def _finish(net: Net, weights: Floats, rows: Floats, at: int, low: Vector, high: Vector) -> None:
+    low, high = maximum(low, 0), maximum(high, 0)
+    store(net.hidden, at * HIDDEN, low)
+    store(net.hidden, at * HIDDEN + WIDTH, high)
+    score = fma(low, load(weights, _OUT), high * load(weights, _OUT + WIDTH))
     for column in range(0, ROW, WIDTH):
-        score = fma(load(features, at * ROW + column), load(weights, LINEAR + column), score)
-    work.scores[at] = total(score)
+        score = fma(load(rows, at * ROW + column), load(weights, _LINEAR + column), score)
+    net.scores[at] = total(score) + rows[at * ROW + TASTE]
 
 
 @inner
-def forward(work: Work, weights: Floats, features: Floats, setting: Floats, tags: Ints, count: int) -> None:
-    """Leave each candidate's probability in `work.scores`."""
+def forward(net: Net, weights: Floats, rows: Floats, setting: Floats, tags: Ints, count: int) -> None:
+    """Leave each candidate's logit in `net.scores`."""
     low = high = splat(0)
     for column in range(SETTING):
-        low = fma(setting[column], load(weights, BIAS + column * HIDDEN), low)
-        high = fma(setting[column], load(weights, BIAS + column * HIDDEN + WIDTH), high)
+        low = fma(setting[column], load(weights, _SETTING + column * HIDDEN), low)
+        high = fma(setting[column], load(weights, _SETTING + column * HIDDEN + WIDTH), high)
     for tag in tags:
-        low += load(weights, EMBED + tag * HIDDEN)
-        high += load(weights, EMBED + tag * HIDDEN + WIDTH)
+        low, high = low + load(weights, _TAGS + tag * HIDDEN), high + load(weights, _TAGS + tag * HIDDEN + WIDTH)
     for at in range(0, count, 4):
-        a0 = b0 = c0 = d0 = low
-        a1 = b1 = c1 = d1 = high
-        row = np.uint64(at * ROW)
-        for column in range(np.uint64(FEATURES)):
-            w0, w1 = load(weights, column * np.uint64(HIDDEN)), load(weights, column * np.uint64(HIDDEN) + np.uint64(WIDTH))
-            x = row + column
-            a, b, c, d = features[x], features[x + np.uint64(ROW)], features[x + np.uint64(2 * ROW)], features[x + np.uint64(3 * ROW)]
-            a0, b0, c0, d0 = fma(a, w0, a0), fma(b, w0, b0), fma(c, w0, c0), fma(d, w0, d0)
-            a1, b1, c1, d1 = fma(a, w1, a1), fma(b, w1, b1), fma(c, w1, c1), fma(d, w1, d1)
-        _finish(work, weights, features, at, a0, a1)
-        _finish(work, weights, features, at + 1, b0, b1)
-        _finish(work, weights, features, at + 2, c0, c1)
-        _finish(work, weights, features, at + 3, d0, d1)
-    scores, highest, mass = work.scores, np.float32(-1e30), np.float32(0)
+        a0, a1, b0, b1, c0, c1, d0, d1 = _products(rows, at * ROW, 1, ROW, weights, TASTE + 1, low, high)
+        _finish(net, weights, rows, at, a0, a1)
+        _finish(net, weights, rows, at + 1, b0, b1)
+        _finish(net, weights, rows, at + 2, c0, c1)
+        _finish(net, weights, rows, at + 3, d0, d1)
+
+
+@inner
+def softmax(scores: Floats, count: int) -> None:
+    """Turn logits into probabilities. `scores` has a vector's room beyond `count`."""
+    highest, mass = np.float32(-1e30), splat(0)
     for at in range(count):
         highest = max(highest, scores[at])
-    for at in range(count):
-        scores[at] = np.exp(max(scores[at] - highest, np.float32(-30)))
-        mass += scores[at]
-    for at in range(count):
-        scores[at] /= mass
-
-
-@inline
-def _accumulate(gradient: Floats, at: int, factor, vector) -> None:
-    store(gradient, at, fma(factor, vector, load(gradient, at)))
+    store(scores, count, splat(-1e30))
+    for at in range(0, count, WIDTH):
+        odds = exp2(maximum((load(scores, at) - highest) * np.log2(np.e), -60))
+        store(scores, at, odds)
+        mass += odds
+    for at in range(0, count, WIDTH):
+        store(scores, at, load(scores, at) / total(mass))
 
 
 @inner
-def backward(work: Work, weights: Floats, features: Floats, setting: Floats, tags: Ints, count: int, chosen: int, gradient: Floats) -> None:
-    low = high = splat(0)
+def _backward(
+    net: Net, weights: Floats, rows: Floats, setting: Floats, tags: Ints, count: int, gradient: Floats
+) -> None:
+    """Add the gradient of the cross-entropy, from the errors in `net.scores`."""
+    low = high = zero = splat(0)
     for at in range(count):
-        error = work.scores[at] - np.float32(at == chosen)
-        h0, h1 = load(work.hidden, at * HIDDEN), load(work.hidden, at * HIDDEN + WIDTH)
-        _accumulate(gradient, OUT, error, h0)
-        _accumulate(gradient, OUT + WIDTH, error, h1)
+        error = net.scores[at]
         for column in range(0, ROW, WIDTH):
-            _accumulate(gradient, LINEAR + column, error, load(features, at * ROW + column))
-        h0, h1 = where_positive(h0, load(weights, OUT) * error), where_positive(h1, load(weights, OUT + WIDTH) * error)
-        store(work.hidden, at * HIDDEN, h0)
-        store(work.hidden, at * HIDDEN + WIDTH, h1)
-        low, high = low + h0, high + h1
-    for column in range(0, FEATURES, 4):
-        a0 = b0 = c0 = d0 = a1 = b1 = c1 = d1 = splat(0)
-        for at in range(count):
-            w0, w1, x = load(work.hidden, at * HIDDEN), load(work.hidden, at * HIDDEN + WIDTH), np.uint64(at * ROW + column)
-            a, b, c, d = features[x], features[x + np.uint64(1)], features[x + np.uint64(2)], features[x + np.uint64(3)]
-            a0, b0, c0, d0 = fma(a, w0, a0), fma(b, w0, b0), fma(c, w0, c0), fma(d, w0, d0)
-            a1, b1, c1, d1 = fma(a, w1, a1), fma(b, w1, b1), fma(c, w1, c1), fma(d, w1, d1)
-        for part, vector in enumerate((a0, a1, b0, b1, c0, c1, d0, d1)):
-            _accumulate(gradient, column * HIDDEN + part * WIDTH, 1.0, vector)
-    for column in range(SETTING):
-        _accumulate(gradient, BIAS + column * HIDDEN, setting[column], low)
-        _accumulate(gradient, BIAS + column * HIDDEN + WIDTH, setting[column], high)
-    for tag in tags:
-        _accumulate(gradient, EMBED + tag * HIDDEN, 1.0, low)
-        _accumulate(gradient, EMBED + tag * HIDDEN + WIDTH, 1.0, high)
+            _add_to(gradient, _LINEAR + column, error, load(rows, at * ROW + column))
+        for half in range(0, HIDDEN, WIDTH):
+            hidden = load(net.hidden, at * HIDDEN + half)
+            _add_to(gradient, _OUT + half, error, hidden)
+            store(net.hidden, at * HIDDEN + half, where_positive(hidden, load(weights, _OUT + half) * error))
+        low, high = low + load(net.hidden, at * HIDDEN), high + load(net.hidden, at * HIDDEN + WIDTH)
+    for column in range(0, ROW, 4):
+        for part, slopes in enumerate(_products(rows, column, ROW, 1, net.hidden, count, zero, zero)):
+            _add_to(gradient, _FEATURES + column * HIDDEN + part * WIDTH, 1.0, slopes)
+    for column in range(SETTING + len(tags)):
+        at = _SETTING + column * HIDDEN if column < SETTING else _TAGS + tags[column - SETTING] * HIDDEN
+        _add_to(gradient, at, setting[column] if column < SETTING else 1.0, low)
+        _add_to(gradient, at + WIDTH, setting[column] if column < SETTING else 1.0, high)
 
 
 @inner
-def descend(weights: Floats, averaged: Floats, squares: Floats, gradient: Floats, rate: float, memory: float, blend: float) -> None:
+def _descend(sets: Floats2, steps: int) -> None:
+    rate, memory = max(0.01 / np.sqrt(1 + steps / 500), 0.001), max(1 / steps, 0.002)
+    haste = max(10 / (steps + 10), 0.002)
     for at in range(0, SIZE, WIDTH):
-        slope = load(gradient, at)
-        square = fma(slope * slope + 1e-6, memory, load(squares, at) * (1 - memory))
-        weight = load(weights, at) - slope * rate / sqrt(square + 1e-3)
-        store(squares, at, square)
-        store(weights, at, weight)
-        store(averaged, at, fma(weight - load(averaged, at), blend, load(averaged, at)))
-        store(gradient, at, splat(0))
+        slope, average = load(sets[GRADIENT], at), load(sets[AVERAGE], at)
+        square = fma(slope * slope + 1e-6, memory, load(sets[SQUARES], at) * (1 - memory))
+        weight = load(sets[LATEST], at) - slope * rate / sqrt(square + 1e-3)
+        store(sets[SQUARES], at, square)
+        store(sets[LATEST], at, weight)
+        store(sets[AVERAGE], at, fma(weight - average, haste, average))
+        store(sets[GRADIENT], at, splat(0))
+
+
+@inner
+def train(
+    net: Net, sets: Floats2, rows: Floats, setting: Floats, tags: Ints, count: int, chosen: int, cases: int
+) -> None:
+    """Learn from a list whose reader went on to the candidate `chosen`. It is the site's case number `cases`."""
+    forward(net, sets[LATEST], rows, setting, tags, count)
+    softmax(net.scores, count)
+    net.scores[chosen] -= 1
+    _backward(net, sets[LATEST], rows, setting, tags, count, sets[GRADIENT])
+    if cases % _CASES_A_STEP == 0:
+        _descend(sets, cases // _CASES_A_STEP)

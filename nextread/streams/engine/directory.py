@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from nextread.models.articles import FRESH_MS
-from nextread.models.jit import kernel
+from nextread.models.jit import kernel, mix
 from nextread.models.pools import allocate, release
 from nextread.models.structs import Bytes, Ints, Longs, Records
 from nextread.streams.engine.catalogue import Catalogue
@@ -156,8 +156,14 @@ def _spread_pairs(numbers: Ints, outcomes: Records) -> None:
 def _name(state: State, number: int, site: int, quoted: Bytes | bytes) -> None:
     row, size = state.articles.rows[number], len(quoted) - 2
     row.site, row.name, row.name_size = site, allocate(state.arena, size // 4 + 1), size
+    row.key = state.sites.rows[site].key
     for at in range(size):
         state.articles.text[4 * row.name + at] = quoted[at + 1]
+        row.key = mix(row.key, quoted[at + 1]) >> 1
+    prefix = 0
+    for at in range(7):
+        prefix = prefix << 8 | (quoted[at + 1] if at < size else 0)
+    state.articles.prefixes[number] = prefix
 
 
 @kernel

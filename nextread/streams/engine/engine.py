@@ -174,7 +174,7 @@ class Engine:
 
     def digest(self) -> dict[str, int]:
         """Totals and checksums that are equal for two engines with the same counts."""
-        return insight.digest(self._state, self._directory)
+        return insight.digest(self._state)
 
     def warm_up(self) -> None:
         """Compile or load the kernels that a worker needs, on a spare engine, so that no view waits for them."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextread.models.cells import Cells, leaders_of
-from nextread.models.counts import BY_SITE, BY_VALUE, ROWS_A_SITE
+from nextread.models.counts import BY_ARTICLE, ROWS_A_SITE
 from nextread.models.jit import kernel
 from nextread.models.windows import Relation, Table
 from nextread.streams.engine.directory import Directory
@@ -34,24 +34,21 @@ def strongest(state: State, directory: Directory, relation: Relation, row: int, 
     return [(directory.names[number], count) for number, count in pairs[listed][:n].tolist()]
 
 
-def digest(state: State, directory: Directory) -> dict[str, int]:
+def digest(state: State) -> dict[str, int]:
     """Return each lane's total and a checksum of its counts by slice, in terms that all workers share."""
-    keys = np.array([text_key(name) for name in directory.names], np.uint64)
+    keys = state.articles.rows["key"].view(np.uint64)
     summary = {}
     for lane, [(table, index), *_] in lanes_of(state).items():
         total = checksum = 0
         for name, site in state.sites.numbers.items():
             for number, triples in slices_of(table, site, index):
                 rows, targets, amounts = triples.astype(np.uint64).T
-                rows = (
-                    rows * 0
-                    if lane.relation in BY_SITE
-                    else rows % ROWS_A_SITE
-                    if lane.relation in BY_VALUE
-                    else keys[rows]
-                )
+                if lane.relation in BY_ARTICLE:
+                    rows = keys[rows]
+                elif lane.relation != Relation.PATH:  # the row holds the site's number
+                    rows = rows % ROWS_A_SITE * (lane.relation == Relation.CONTEXT)
                 targets = keys[targets]
-                checksum += int((((rows | 1) * (targets | 1) >> 8) * amounts).sum()) * text_key(f"{name} {number}")
+                checksum += int((((2 * rows + 1) * (targets | 1) >> 8) * amounts).sum()) * text_key(f"{name} {number}")
                 total += int(amounts.sum())
         summary[f"{lane}: total"], summary[f"{lane}: checksum"] = total, checksum % (1 << 53)
     return summary

@@ -23,7 +23,7 @@ from nextread.models.pools import (
     take_slot,
 )
 from nextread.models.structs import Ints, Ints3, Layout, Longs, Records, Struct
-from nextread.models.visit import HISTORY, SESSION_ARTICLES, Visit
+from nextread.models.visit import CONTEXT_FIELDS, HISTORY, SESSION_ARTICLES, Visit
 from nextread.streams.engine.sites import Sites
 
 GAP_MS = 30 * MINUTE_MS
@@ -47,6 +47,7 @@ READER = np.dtype(
         ("late", "i2"),  # late views counted in this session
         ("site", "i2"),
         ("partition", "i2"),
+        ("context", "u1", CONTEXT_FIELDS),  # of the latest view
     ]
 )
 

@@ -138,6 +138,8 @@ def _step(state: State, view: Records, outcome: Records, mode: int, results: Res
             _score(state, slot, place >= 0, mode, results, row)
         outcome["session_ms"], outcome["depth"] = reader.session_ms, reader.depth
         outcome["returning"], counts = reader.last_visit_ms > 0, place < 0 and reader.depth < COUNTED_VIEWS
+        for field in range(CONTEXT_FIELDS):
+            visit.context_before[field], reader.context[field] = reader.context[field], visit.context[field]
         sessions.extend_session(readers, slot, article, place)
         reader.last_ms, reader.listed_ms, reader.partition, visit.session = at_ms, at_ms, partition, reader.session
         sessions.show_trail(readers, slot, visit)

@@ -1,0 +1,193 @@
+"""What the counts say of each candidate, as logarithms of about unit size. Zero means no evidence.
+
+A row is written from left to right, sixteen lanes at a time: a group's spare lanes are overwritten by the next.
+"""
+
+import numpy as np
+
+from nextread.durations import HOUR_MS, MINUTE_MS
+from nextread.models.blend.candidates import MOST_CANDIDATES, Candidates
+from nextread.models.blend.tables import FOLLOWS_LANE, INTRA_LANE, PAIRS, POPULAR, Tables
+from nextread.models.cells import Cells, find_cell, find_cells
+from nextread.models.counts import CATEGORY_CODES, category_code, context_row, path_rows
+from nextread.models.jit import inline, inner, reserve
+from nextread.models.simd import WIDTH, Vector, fma, load, rough_log2, splat, store
+from nextread.models.structs import Floats, Ints, Struct
+from nextread.models.visit import CONTEXT_FIELDS, Visit
+
+# The columns of a candidate's row.
+VIEWS = 0  # its counts in `POPULAR`
+CURRENT = VIEWS + len(POPULAR)  # its counts in `PAIRS` from the article being read
+EARLIER = CURRENT + len(PAIRS)  # its shares of those rows of the articles before
+LIFTS = EARLIER + len(PAIRS)  # seen over expected: in each context field, after this category, and on three paths
+CATEGORY_LIFT, PATH_LIFTS = LIFTS + CONTEXT_FIELDS, LIFTS + CONTEXT_FIELDS + 1
+AGE, OLDER_THAN_VISIT, UNREAD_FOR, NEW_SINCE_VISIT, READ_BEFORE = range(PATH_LIFTS + 3, PATH_LIFTS + 8)
+SAME_CATEGORY, CATEGORY_IN_HISTORY, CATEGORY_IN_SESSION = range(READ_BEFORE + 1, READ_BEFORE + 4)
+TASTE = CATEGORY_IN_SESSION + 1  # filled in from the tastes
+ROW = 48
+SETTING = 32  # features of the visit alone
+
+_YES = 16  # before the logarithm, which makes it 1
+MOST_EARLIER, _LEAST_EARLIER = 4, 2  # a short session borrows from the one before
+
+
+class Features(Struct):
+    rows: Floats  # [candidate, ROW]
+    setting: Floats
+    places: Ints  # [article] 1 + its place among the candidates; zero between uses
+    # Scratch.
+    cells: Ints  # [1 + candidate]
+    sums: Floats  # [candidate, WIDTH]
+    follows: Floats  # [candidate]
+    intra: Floats
+    totals: Floats
+    categories: Ints  # [2, CATEGORY_CODES] views in the history and in the session; zero between uses
+
+    def __init__(self, articles: int) -> None:
+        self.rows, self.setting = reserve((MOST_CANDIDATES + 4) * ROW, np.float32), reserve(SETTING, np.float32)
+        self.places, self.cells = reserve(articles, np.int32), np.zeros(MOST_CANDIDATES + 1, np.int32)
+        self.sums, self.totals = reserve(MOST_CANDIDATES * WIDTH, np.float32), reserve(WIDTH, np.float32)
+        self.follows, self.intra = np.zeros((2, MOST_CANDIDATES), np.float32)
+        self.categories = np.zeros(2 * CATEGORY_CODES, np.int32)
+
+
+@inline
+def _find(features: Features, candidates: Candidates, cells: Cells, row: int) -> None:
+    find_cells(cells, row, candidates.articles, candidates.count, features.places, features.cells)
+
+
+@inline
+def _counts(features: Features, cells: Cells, at: int) -> Vector:
+    return load(cells.counts, features.cells[at + 1] * WIDTH)
+
+
+@inner
+def _totals(features: Features, cells: Cells, row: int) -> Vector:
+    for lane in range(WIDTH):
+        features.totals[lane] = cells.totals[row, lane]
+    return load(features.totals, 0)
+
+
+@inline
+def _log(vector: Vector) -> Vector:
+    return rough_log2(vector) * 0.25
+
+
+@inner
+def _write_counts(features: Features, candidates: Candidates, tables: Tables, visit: Visit) -> None:
+    rows, popular, pairs = features.rows, tables.popular, tables.pairs
+    half_total = _log(_totals(features, popular, visit.site) + 1) * 0.5
+    _find(features, candidates, popular, visit.site)
+    for at in range(candidates.count):
+        store(rows, at * ROW + VIEWS, _log(_counts(features, popular, at) + 1) - half_total)
+        features.follows[at] = popular.counts[np.uint32(features.cells[at + 1]), FOLLOWS_LANE]
+    _find(features, candidates, pairs, visit.article)
+    for at in range(candidates.count):
+        store(rows, at * ROW + CURRENT, _log(_counts(features, pairs, at) + 1))
+        features.intra[at] = pairs.counts[np.uint32(features.cells[at + 1]), INTRA_LANE]
+    own_views = load(popular.counts, find_cell(popular, visit.site, visit.article) * WIDTH)
+    store(features.setting, 0, _log(own_views + 1) - half_total)
+    store(features.setting, len(POPULAR), _log(_totals(features, pairs, visit.article) + 1) * 0.5 - 0.5)
+
+
+@inner
+def _write_earlier(features: Features, candidates: Candidates, pairs: Cells, visit: Visit) -> None:
+    count, sums, weight, last = candidates.count, features.sums, 256.0, visit.size - (visit.article > 0)
+    for at in range(count):
+        store(sums, at * WIDTH, splat(1))
+    first = max(min(max(visit.start, last - MOST_EARLIER), last - _LEAST_EARLIER), 0)
+    for place in range(last - 1, first - 1, -1):
+        source = visit.trail[place]
+        scale = weight * (1 if place >= visit.start else 0.4) / (_totals(features, pairs, source) + 10)
+        _find(features, candidates, pairs, source)
+        for at in range(count):
+            store(sums, at * WIDTH, fma(_counts(features, pairs, at), scale, load(sums, at * WIDTH)))
+        weight *= 0.6
+    for at in range(count):
+        store(features.rows, at * ROW + EARLIER, _log(load(sums, at * WIDTH)))
+
+
+@inner
+def _note_lift(features: Features, candidates: Candidates, cells: Cells, row: int, usual: Floats, column: int) -> None:
+    """Compare the candidates' counts in the row with what they would be if shared out like `usual`."""
+    if not cells.rows[row].size:
+        return
+    _find(features, candidates, cells, row)
+    found, seen, expected = features.cells, 0, 1
+    for at in range(candidates.count):
+        found[at + 1] = cells.counts[np.uint32(found[at + 1]), 0]
+        seen, expected = seen + found[at + 1], expected + int(usual[at])
+    share, one = np.float32(seen / expected), np.float32(1)
+    for at in range(candidates.count):
+        lift = (np.float32(found[at + 1]) + one) / (share * usual[at] + one)
+        features.sums[np.uint64(at * WIDTH + column - LIFTS)] = lift * lift
+
+
+@inner
+def _note_facts(features: Features, candidates: Candidates, visit: Visit) -> None:
+    rows, facts, categories, last_visit_ms = (
+        visit.articles.rows,
+        features.sums,
+        features.categories,
+        visit.last_visit_ms,
+    )
+    for place in range(visit.size):
+        code = category_code(rows[visit.trail[place]].category)
+        categories[code + CATEGORY_CODES * (place >= visit.start)] += code > 0
+        if features.places[visit.trail[place]]:
+            facts[(features.places[visit.trail[place]] - 1) * WIDTH + READ_BEFORE - LIFTS] = 8 + 200 / (
+                visit.size - place
+            )
+    own, now_ms, editorial_ms = rows[visit.article].category, visit.now_ms, visit.editorial_ms
+    for at in range(candidates.count):
+        about, fact = rows[np.uint32(candidates.articles[at])], facts[at * WIDTH : at * WIDTH + WIDTH]
+        code, first_ms = category_code(about.category), about.first_ms or now_ms
+        age_ms = editorial_ms - about.published_ms if about.published_ms else now_ms - first_ms
+        fact[AGE - LIFTS] = 1 + max(age_ms, 0) * (0.1 / MINUTE_MS)
+        fact[OLDER_THAN_VISIT - LIFTS] = 1 + max(last_visit_ms - first_ms, 0) * (0.1 / MINUTE_MS)
+        fact[UNREAD_FOR - LIFTS] = 1 + max(now_ms - about.last_ms if about.last_ms else age_ms, 0) * (1 / MINUTE_MS)
+        fact[NEW_SINCE_VISIT - LIFTS] = _YES if (last_visit_ms > 0) & (first_ms > last_visit_ms) else 1
+        fact[SAME_CATEGORY - LIFTS] = _YES if (own > 0) & (own == about.category) else 1
+        fact[CATEGORY_IN_HISTORY - LIFTS] = (1 + categories[code]) ** 2
+        fact[CATEGORY_IN_SESSION - LIFTS] = (1 + categories[code + CATEGORY_CODES]) ** 2
+    for place in range(visit.size):
+        code = category_code(rows[visit.trail[place]].category)
+        categories[code] = categories[code + CATEGORY_CODES] = 0
+
+
+@inner
+def _write_setting(setting: Floats, visit: Visit) -> None:
+    first, depth = len(POPULAR) + len(PAIRS), visit.size - visit.start
+    away_ms = max(visit.at_ms - visit.last_visit_ms, 0) if visit.last_visit_ms else 0
+    age_ms = max(visit.now_ms - visit.articles.rows[visit.article].first_ms, 0) if visit.article else 0
+    values = (2.0, (1.0 + depth) ** 2, 1.0 + visit.start, 1 + away_ms / HOUR_MS, (1 + age_ms * 0.1 / MINUTE_MS) ** 0.5)
+    for at in range(first, SETTING):
+        setting[at] = np.log(values[at - first]) * 0.36 if at - first < len(values) else 0
+    setting[first], setting[-2], setting[-1] = 1, visit.last_visit_ms == 0, depth == 1
+
+
+@inner
+def write_features(features: Features, candidates: Candidates, tables: Tables, visit: Visit) -> None:
+    for at in range(candidates.count):
+        features.places[candidates.articles[at]] = at + 1
+    _write_counts(features, candidates, tables, visit)
+    _write_earlier(features, candidates, tables.pairs, visit)
+    for at in range(candidates.count):
+        store(features.sums, at * WIDTH, splat(1))
+    for field in range(CONTEXT_FIELDS + 1):
+        code = (
+            visit.context[field]
+            if field < CONTEXT_FIELDS
+            else category_code(visit.articles.rows[visit.article].category)
+        )
+        _note_lift(
+            features, candidates, tables.context, context_row(visit.site, field, code), features.follows, LIFTS + field
+        )
+    if visit.article:
+        for path, row in enumerate(path_rows(visit, visit.size - 1, visit.context)):
+            _note_lift(features, candidates, tables.paths, row, features.intra, PATH_LIFTS + path)
+    _note_facts(features, candidates, visit)
+    for at in range(candidates.count):
+        store(features.rows, at * ROW + LIFTS, _log(load(features.sums, at * WIDTH)))
+        features.places[candidates.articles[at]] = 0
+    _write_setting(features.setting, visit)
