@@ -154,7 +154,7 @@ def measure(deployment, seconds, history):
     p50, p90, p99 = np.percentile(taken, [50, 90, 99])
     print(f"\nAt {REQUESTS_A_SECOND:,} requests/s and {views / seconds:,.0f} views/s, on {load:.0%} of a core:")
     print(f"p50 {p50:.1f} ms, p90 {p90:.1f} ms, p99 {p99:.1f} ms, slowest {taken.max():.1f} ms")
-    return a_core[0] >= TARGET_REQUESTS_A_CORE and p99 < TARGET_P99_MS
+    return a_core[0] >= TARGET_REQUESTS_A_CORE and p99 < TARGET_P99_MS and views >= 0.95 * VIEWS_A_SECOND * seconds
 
 
 def main():
