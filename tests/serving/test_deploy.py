@@ -2,7 +2,6 @@
 
 import os
 import re
-import runpy
 import shutil
 import subprocess
 import sys
@@ -102,4 +101,4 @@ def test_a_kernel_compiled_at_the_build_is_loaded_at_the_start(tmp_path):
 
 
 def test_the_builds_compiling_step_runs_with_no_broker():
-    runpy.run_path(ROOT / "deploy/compile_kernels.py")
+    subprocess.run([sys.executable, ROOT / "deploy/compile_kernels.py"], check=True)
