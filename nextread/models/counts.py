@@ -7,10 +7,11 @@ from nextread.models.cells import OWNER, TARGET, Cells
 from nextread.models.jit import inline, inner, mix
 from nextread.models.pools import Arena
 from nextread.models.structs import Ints, Longs, Struct, struct_at
-from nextread.models.visit import CONTEXT_FIELDS, COUNTED_VIEWS, DEVICE, HISTORY, REFERRER, Visit
+from nextread.models.visit import CONTEXT_FIELDS, COUNTED_VIEWS, DEVICE, HISTORY, REFERRER, REGION, Visit
 from nextread.models.windows import Lane, Relation, Table, add, advance, drop_cells, make_room
 
-NEARBY_VIEWS = 5
+NEARBY_VIEWS = 8
+COUNTED_FIELDS = (DEVICE, REGION, REFERRER)  # the system says little that the device does not
 CATEGORY_CODES = 512
 ROWS_A_SITE = 256 * CONTEXT_FIELDS + CATEGORY_CODES
 PATH_ROWS = 1 << 18
@@ -137,7 +138,7 @@ def count_visit(counts: Counts, visit: Visit) -> None:
         _count(table, Relation.INTRA.value, visit, visit.before, article)
         _count_pairs(table, Relation.NEARBY.value, visit, max(last - NEARBY_VIEWS, visit.start), last, True)
         _count_pairs(table, Relation.COVISIT.value, visit, visit.start, last, True)
-        for field in range(CONTEXT_FIELDS):
+        for field in COUNTED_FIELDS:
             if visit.context[field]:
                 _count(table, Relation.CONTEXT.value, visit, context_row(site, field, visit.context[field]), article)
         category = category_code(visit.articles.rows[visit.before].category)

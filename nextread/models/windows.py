@@ -27,7 +27,7 @@ class Relation(IntEnum):
     FOLLOWS = 1  # site -> article, as a later view of a session
     SESSIONS = 2  # site -> article, once for each session that holds it
     INTRA = 3  # article -> the next of its session
-    NEARBY = 4  # article <-> one within five views in its session
+    NEARBY = 4  # article <-> one within eight views in its session
     COVISIT = 5  # article <-> any other of its session
     COREAD = 6  # article <-> any other of its reader's last 24
     INTER = 7  # article -> one in its reader's next session
@@ -38,12 +38,14 @@ class Relation(IntEnum):
 class Lane(NamedTuple):
     relation: Relation
     window_ms: int
+    enough: int = 0
+    """If set, the window is shorter on a site whose newer slices already hold this many counts."""
 
     def __str__(self) -> str:
         return f"{self.relation.name.lower()} over {Duration(self.window_ms)}"
 
 
-_LANE = np.dtype([("relation", "i8"), ("slice_ms", "i8")])
+_LANE = np.dtype([("relation", "i8"), ("slice_ms", "i8"), ("enough", "i8")])
 _HEAD = np.dtype([("number", "i8"), ("start_ms", "i8"), ("place", "i8")])  # the newest slice
 _SLICE = np.dtype([("entries", "i8"), ("size", "i4"), ("capacity", "i4")])  # a block of (cell, amount) pairs
 
@@ -63,12 +65,21 @@ class Table(Struct):
 
     def __init__(self, cells: Cells, lanes: tuple[Lane, ...], *, sites: int) -> None:
         self.cells, self.layout = cells, lanes
-        self.lanes = np.array([(lane.relation, 2 * lane.window_ms // (2 * SLICES - 1)) for lane in lanes], _LANE)
+        self.lanes = np.array(
+            [(lane.relation, 2 * lane.window_ms // (2 * SLICES - 1), lane.enough) for lane in lanes], _LANE
+        )
         self.heads = reserve((sites + 1, len(lanes)), _HEAD)
         self.slices = reserve((sites + 1, len(lanes), SLICES), _SLICE)
         self.due_ms = np.zeros(sites + 1, np.int64)
         self.merged_at = reserve(len(cells.counts), np.int32)
         self.relations = sum({1 << lane.relation for lane in lanes})
+
+    def oldest_ms(self, sites: Longs) -> Longs:
+        """Return, for each site, when the oldest slice that holds anything began."""
+        heads, sizes = self.heads[sites], self.slices["size"][sites]
+        ages = (heads["place"][..., None] - np.arange(SLICES)) % SLICES * (sizes > 0)
+        oldest_ms: Longs = (heads["start_ms"] - ages.max(axis=2) * self.lanes["slice_ms"]).min(axis=1)
+        return oldest_ms
 
 
 @inner
@@ -113,6 +124,17 @@ def _expire(table: Table, lane: int, log: Records) -> None:
 
 
 @inner
+def _keep_enough(table: Table, site: int, lane: int) -> None:
+    ints, held = table.cells.arena.ints, 0
+    for age in range(SLICES):
+        log = table.slices[site, lane, (table.heads[site, lane].place - age) % SLICES]
+        if held >= table.lanes[lane].enough:
+            _expire(table, lane, log)
+        for at in range(log.entries + 1, log.entries + 2 * log.size, 2):
+            held += ints[at]
+
+
+@inner
 def advance(table: Table, site: int, now_ms: int) -> None:
     """Move the site's windows on to `now_ms`, which never falls."""
     due_ms = 1 << 62
@@ -125,6 +147,8 @@ def advance(table: Table, site: int, now_ms: int) -> None:
             for opened in range(head.number + 1, min(number, head.number + SLICES) + 1):
                 _expire(table, lane, table.slices[site, lane, opened % SLICES])
             head.number, head.start_ms, head.place = number, number * slice_ms, number % SLICES
+            if table.lanes[lane].enough:
+                _keep_enough(table, site, lane)
         due_ms = min(due_ms, head.start_ms + slice_ms)
     table.due_ms[site] = due_ms
 

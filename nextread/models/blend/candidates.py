@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextread.models.articles import FRESH_MS, published_until
-from nextread.models.blend.tables import Tables
+from nextread.models.blend.tables import DAYS, LONG, Tables
 from nextread.models.cells import Cells, leaders_of
 from nextread.models.counts import category_code, context_row
 from nextread.models.jit import inline, inner
@@ -15,6 +15,7 @@ MOST_CANDIDATES = 160
 _ENOUGH = 96
 _NEWEST, _IN_TURN = 8, 8  # of the articles published in the last 48 hours
 _ALL = 255
+_THIN = 60  # transitions from an article lately; with fewer, the long windows add their strongest
 
 
 class Candidates(Struct):
@@ -63,18 +64,20 @@ def choose_candidates(candidates: Candidates, tables: Tables, visit: Visit) -> N
     candidates.count = 0
     _nominate_leaders(candidates, visit, tables.trending, site, 0, 50)
     _nominate_leaders(candidates, visit, tables.successors, article, 0, 20)
-    _nominate_leaders(candidates, visit, tables.pairs, article, 0, 25)
+    _nominate_leaders(candidates, visit, tables.pairs, article, DAYS, 25)
     _nominate_fresh(candidates, visit)
     for at in range(visit.size - 2, max(visit.size - 4, -1), -1):
-        _nominate_leaders(candidates, visit, tables.pairs, visit.trail[at], 0, 12)
+        _nominate_leaders(candidates, visit, tables.pairs, visit.trail[at], DAYS, 12)
     _nominate_leaders(candidates, visit, tables.context, context_row(site, CONTEXT_FIELDS, category), 0, 15)
     _nominate_leaders(candidates, visit, tables.context, context_row(site, REGION, visit.context[REGION]), 0, 20)
     for at in range(max(visit.start - 6, 0), visit.start):
         _nominate(candidates, visit, visit.trail[at])
-    # Where the short windows hold too little, the long ones make up the number.
+    if tables.successors.totals[article, 0] < _THIN:
+        _nominate_leaders(candidates, visit, tables.lasting, article, 0, 30)
+        _nominate_leaders(candidates, visit, tables.pairs, article, LONG, 30)
+        for at in range(visit.size - 2, max(visit.size - 10, visit.start - 1), -1):
+            _nominate_leaders(candidates, visit, tables.pairs, visit.trail[at], LONG, 15)
+        _nominate_leaders(candidates, visit, tables.popular, site, LONG, 10)
     _nominate_leaders(candidates, visit, tables.trending, site, 0, _ALL)
-    for at in range(visit.size - 1, max(visit.size - 4, -1), -1):
-        if candidates.count < _ENOUGH:
-            _nominate_leaders(candidates, visit, tables.pairs, visit.trail[at], 1, 30)
-    _nominate_leaders(candidates, visit, tables.popular, site, 0, _ALL)
-    _nominate_leaders(candidates, visit, tables.popular, site, 1, _ALL)
+    _nominate_leaders(candidates, visit, tables.popular, site, DAYS, _ALL)
+    _nominate_leaders(candidates, visit, tables.popular, site, LONG, _ALL)

@@ -9,9 +9,9 @@ from nextread.durations import HOUR_MS, MINUTE_MS
 from nextread.models.blend.candidates import MOST_CANDIDATES, Candidates
 from nextread.models.blend.tables import FOLLOWS_LANE, INTRA_LANE, PAIRS, POPULAR, Tables
 from nextread.models.cells import Cells, find_cell, find_cells
-from nextread.models.counts import CATEGORY_CODES, category_code, context_row, path_rows
+from nextread.models.counts import CATEGORY_CODES, COUNTED_FIELDS, category_code, context_row, path_rows
 from nextread.models.jit import inline, inner, reserve
-from nextread.models.simd import WIDTH, Vector, fma, load, rough_log2, splat, store
+from nextread.models.simd import WIDTH, Vector, fma, load, rough_log2, splat, store, total
 from nextread.models.structs import Floats, Ints, Struct
 from nextread.models.visit import CONTEXT_FIELDS, Visit
 
@@ -20,15 +20,16 @@ VIEWS = 0  # its counts in `POPULAR`
 CURRENT = VIEWS + len(POPULAR)  # its counts in `PAIRS` from the article being read
 EARLIER = CURRENT + len(PAIRS)  # its shares of those rows of the articles before
 LIFTS = EARLIER + len(PAIRS)  # seen over expected: in each context field, after this category, and on three paths
-CATEGORY_LIFT, PATH_LIFTS = LIFTS + CONTEXT_FIELDS, LIFTS + CONTEXT_FIELDS + 1
+DEVICE_LIFT, REGION_LIFT, REFERRER_LIFT, CATEGORY_LIFT, PATH_LIFTS = range(LIFTS, LIFTS + 5)
 AGE, OLDER_THAN_VISIT, UNREAD_FOR, NEW_SINCE_VISIT, READ_BEFORE = range(PATH_LIFTS + 3, PATH_LIFTS + 8)
 SAME_CATEGORY, CATEGORY_IN_HISTORY, CATEGORY_IN_SESSION = range(READ_BEFORE + 1, READ_BEFORE + 4)
-TASTE = CATEGORY_IN_SESSION + 1  # filled in from the tastes
+PRIOR = CATEGORY_IN_SESSION + 1  # a plain mixture of the shares in every window
+TASTE = PRIOR + 1  # filled in from the tastes
 ROW = 48
 SETTING = 32  # features of the visit alone
 
 _YES = 16  # before the logarithm, which makes it 1
-MOST_EARLIER, _LEAST_EARLIER = 4, 2  # a short session borrows from the one before
+MOST_EARLIER, _LEAST_EARLIER = 8, 2  # a short session borrows from the one before
 
 
 class Features(Struct):
@@ -38,6 +39,8 @@ class Features(Struct):
     # Scratch.
     cells: Ints  # [1 + candidate]
     sums: Floats  # [candidate, WIDTH]
+    priors: Floats  # [candidate, WIDTH] the terms of the mixture
+    mixture: Floats  # [3, WIDTH] the weight of each lane in it: `POPULAR`, `PAIRS` now, `PAIRS` earlier
     follows: Floats  # [candidate]
     intra: Floats
     totals: Floats
@@ -47,6 +50,9 @@ class Features(Struct):
         self.rows, self.setting = reserve((MOST_CANDIDATES + 4) * ROW, np.float32), reserve(SETTING, np.float32)
         self.places, self.cells = reserve(articles, np.int32), np.zeros(MOST_CANDIDATES + 1, np.int32)
         self.sums, self.totals = reserve(MOST_CANDIDATES * WIDTH, np.float32), reserve(WIDTH, np.float32)
+        self.priors, mixture = reserve(MOST_CANDIDATES * WIDTH, np.float32), np.zeros((3, WIDTH), np.float32)
+        mixture[0, : len(POPULAR)], mixture[1, : len(PAIRS)], mixture[2, : len(PAIRS) // 2] = 0.1, 1, 1 / 256
+        self.mixture = mixture.reshape(-1)
         self.follows, self.intra = np.zeros((2, MOST_CANDIDATES), np.float32)
         self.categories = np.zeros(2 * CATEGORY_CODES, np.int32)
 
@@ -76,18 +82,23 @@ def _log(vector: Vector) -> Vector:
 @inner
 def _write_counts(features: Features, candidates: Candidates, tables: Tables, visit: Visit) -> None:
     rows, popular, pairs = features.rows, tables.popular, tables.pairs
-    half_total = _log(_totals(features, popular, visit.site) + 1) * 0.5
+    totals, priors = _totals(features, popular, visit.site), features.priors
+    half_total, shares = _log(totals + 1) * 0.5, load(features.mixture, 0) / (totals + 100)
     _find(features, candidates, popular, visit.site)
     for at in range(candidates.count):
         store(rows, at * ROW + VIEWS, _log(_counts(features, popular, at) + 1) - half_total)
+        store(priors, at * WIDTH, _counts(features, popular, at) * shares)
         features.follows[at] = popular.counts[np.uint32(features.cells[at + 1]), FOLLOWS_LANE]
+    totals = _totals(features, pairs, visit.article)
+    shares = load(features.mixture, WIDTH) / (totals + 20)
     _find(features, candidates, pairs, visit.article)
     for at in range(candidates.count):
         store(rows, at * ROW + CURRENT, _log(_counts(features, pairs, at) + 1))
+        store(priors, at * WIDTH, fma(_counts(features, pairs, at), shares, load(priors, at * WIDTH)))
         features.intra[at] = pairs.counts[np.uint32(features.cells[at + 1]), INTRA_LANE]
     own_views = load(popular.counts, find_cell(popular, visit.site, visit.article) * WIDTH)
     store(features.setting, 0, _log(own_views + 1) - half_total)
-    store(features.setting, len(POPULAR), _log(_totals(features, pairs, visit.article) + 1) * 0.5 - 0.5)
+    store(features.setting, len(POPULAR), _log(totals + 1) * 0.5 - 0.5)
 
 
 @inner
@@ -102,9 +113,13 @@ def _write_earlier(features: Features, candidates: Candidates, pairs: Cells, vis
         _find(features, candidates, pairs, source)
         for at in range(count):
             store(sums, at * WIDTH, fma(_counts(features, pairs, at), scale, load(sums, at * WIDTH)))
-        weight *= 0.6
+        weight *= 0.8
     for at in range(count):
-        store(features.rows, at * ROW + EARLIER, _log(load(sums, at * WIDTH)))
+        shares = load(sums, at * WIDTH)
+        store(features.rows, at * ROW + EARLIER, _log(shares))
+        store(sums, at * WIDTH, splat(1))  # the lifts and facts start from here
+        prior = total(fma(shares - 1, load(features.mixture, 2 * WIDTH), load(features.priors, at * WIDTH)))
+        sums[at * WIDTH + PRIOR - LIFTS] = 100 * prior + 0.001
 
 
 @inner
@@ -172,17 +187,11 @@ def write_features(features: Features, candidates: Candidates, tables: Tables, v
         features.places[candidates.articles[at]] = at + 1
     _write_counts(features, candidates, tables, visit)
     _write_earlier(features, candidates, tables.pairs, visit)
-    for at in range(candidates.count):
-        store(features.sums, at * WIDTH, splat(1))
-    for field in range(CONTEXT_FIELDS + 1):
-        code = (
-            visit.context[field]
-            if field < CONTEXT_FIELDS
-            else category_code(visit.articles.rows[visit.article].category)
-        )
-        _note_lift(
-            features, candidates, tables.context, context_row(visit.site, field, code), features.follows, LIFTS + field
-        )
+    for at, field in enumerate(COUNTED_FIELDS):
+        row = context_row(visit.site, field, visit.context[field])
+        _note_lift(features, candidates, tables.context, row, features.follows, LIFTS + at)
+    row = context_row(visit.site, CONTEXT_FIELDS, category_code(visit.articles.rows[visit.article].category))
+    _note_lift(features, candidates, tables.context, row, features.follows, CATEGORY_LIFT)
     if visit.article:
         for path, row in enumerate(path_rows(visit, visit.size - 1, visit.context)):
             _note_lift(features, candidates, tables.paths, row, features.intra, PATH_LIFTS + path)

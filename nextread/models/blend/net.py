@@ -5,9 +5,8 @@ Lists are made with a running average of the weights, which is steadier than the
 
 import numpy as np
 
-from nextread.models.blend import features as columns
 from nextread.models.blend.candidates import MOST_CANDIDATES
-from nextread.models.blend.features import ROW, SETTING, TASTE
+from nextread.models.blend.features import PRIOR, ROW, SETTING, TASTE
 from nextread.models.jit import inline, inner, reserve
 from nextread.models.simd import WIDTH, Vector, exp2, fma, load, maximum, splat, sqrt, store, total, where_positive
 from nextread.models.structs import Floats, Floats2, Ints, Struct
@@ -23,14 +22,11 @@ _CASES_A_STEP = 8
 
 
 def first_weights() -> Floats:
-    """Sensible before any learning: popular articles, and those read with this session's."""
+    """Before any learning, the net ranks by the plain mixture of the counts."""
     weights = np.zeros(SIZE, np.float32)
     weights[:_TAGS] = np.random.default_rng(0).normal(0, 0.1, _TAGS)
     weights[_OUT:_LINEAR] = np.resize([0.1, -0.1], HIDDEN)
-    linear = weights[_LINEAR:]
-    linear[columns.VIEWS : columns.CURRENT] = 0.12
-    linear[columns.CURRENT : columns.EARLIER] = 0.3
-    linear[columns.EARLIER : columns.LIFTS] = 0.1
+    weights[_LINEAR + PRIOR] = 4 * np.log(2)  # undoes the features' scale, so the logit is the prior's logarithm
     return weights
 
 

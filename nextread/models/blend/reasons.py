@@ -8,21 +8,21 @@ from nextread.durations import HOUR_MS, MINUTE_MS
 from nextread.models.blend import features as columns
 from nextread.models.blend.features import ROW, Features
 from nextread.models.blend.net import Net, forward
-from nextread.models.blend.tables import PAIRS, POPULAR, Tables
+from nextread.models.blend.tables import LONG, PAIRS, POPULAR, Tables
 from nextread.models.cells import Cells
 from nextread.models.jit import kernel
 from nextread.models.model import lately, look_up, read_both, readers, went_on
 from nextread.models.structs import Floats, Ints
-from nextread.models.visit import DEVICE, REFERRER, REGION, SYSTEM, Visit
+from nextread.models.visit import Visit
 from nextread.models.windows import Lane, Relation
 
 _CURRENT, _EARLIER, _POPULAR = "current", "earlier", "popular"
 _GROUPS = {
     _CURRENT: [*range(columns.CURRENT, columns.EARLIER), *range(columns.PATH_LIFTS, columns.AGE)],
     _EARLIER: [*range(columns.EARLIER, columns.LIFTS)],
-    "popular on this kind of device": [columns.LIFTS + DEVICE, columns.LIFTS + SYSTEM],
-    "popular in this region": [columns.LIFTS + REGION],
-    "popular with readers who arrived the same way": [columns.LIFTS + REFERRER],
+    "popular on this kind of device": [columns.DEVICE_LIFT],
+    "popular in this region": [columns.REGION_LIFT],
+    "popular with readers who arrived the same way": [columns.REFERRER_LIFT],
     "popular after articles of this category": [columns.CATEGORY_LIFT],
     "in the same category": [columns.SAME_CATEGORY],
     "in a category that this reader reads": [columns.CATEGORY_IN_HISTORY, columns.CATEGORY_IN_SESSION],
@@ -47,7 +47,9 @@ def put_in_words(group: str, tables: Tables, visit: Visit, article: int, title: 
     if group in (_CURRENT, _EARLIER):
         trail = visit.trail[: visit.size - (visit.article > 0)][-columns.MOST_EARLIER :].tolist()
         source = (
-            visit.article if group == _CURRENT else max(trail, key=lambda each: look_up(tables.pairs, each, article, 1))
+            visit.article
+            if group == _CURRENT
+            else max(trail, key=lambda each: look_up(tables.pairs, each, article, LONG))
         )
         for relation, words in ((Relation.INTRA, went_on), (Relation.NEARBY, read_both)):
             if found := _telling_count(tables.pairs, PAIRS, relation, source, article):

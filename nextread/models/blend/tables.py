@@ -6,13 +6,17 @@ from nextread.models.counts import Counts
 from nextread.models.structs import Struct
 from nextread.models.windows import Lane, Relation
 
-_MONTH_MS = 30 * DAY_MS
-_VIEW_WINDOWS_MS = (DAY_MS, _MONTH_MS, HOUR_MS, 3 * MINUTE_MS, 15 * MINUTE_MS, 6 * HOUR_MS)
-_PAIR_WINDOWS_MS = (2 * DAY_MS, _MONTH_MS, 30 * MINUTE_MS, 4 * HOUR_MS)
 
-# The first two lanes of each are ranked.
-POPULAR = tuple(Lane(relation, ms) for relation in (Relation.VIEWS, Relation.FOLLOWS) for ms in _VIEW_WINDOWS_MS)
-PAIRS = tuple(Lane(relation, ms) for relation in (Relation.NEARBY, Relation.INTRA) for ms in _PAIR_WINDOWS_MS)
+def _lanes(relation: Relation, enough: int, *windows_ms: int) -> tuple[Lane, ...]:
+    """The first lane spans up to a year, but no more than it needs: a busy site's news is soon stale."""
+    return Lane(relation, 365 * DAY_MS, enough), *(Lane(relation, window_ms) for window_ms in windows_ms)
+
+
+_VIEW_WINDOWS_MS = (DAY_MS, 6 * HOUR_MS, HOUR_MS, 15 * MINUTE_MS, 3 * MINUTE_MS)
+_PAIR_WINDOWS_MS = (2 * DAY_MS, 4 * HOUR_MS, 30 * MINUTE_MS)
+LONG, DAYS = 0, 1  # the lanes that are ranked
+POPULAR = _lanes(Relation.VIEWS, 1_000_000, *_VIEW_WINDOWS_MS) + _lanes(Relation.FOLLOWS, 700_000, *_VIEW_WINDOWS_MS)
+PAIRS = _lanes(Relation.NEARBY, 5_000_000, *_PAIR_WINDOWS_MS) + _lanes(Relation.INTRA, 700_000, *_PAIR_WINDOWS_MS)
 # What the context and path counts are compared with.
 FOLLOWS_LANE = POPULAR.index(Lane(Relation.FOLLOWS, 6 * HOUR_MS))
 INTRA_LANE = PAIRS.index(Lane(Relation.INTRA, 4 * HOUR_MS))
@@ -22,6 +26,7 @@ class Tables(Struct):
     # Short windows are ranked in tables of their own, whose rows are small enough to sort often.
     trending: Cells
     successors: Cells
+    lasting: Cells
     popular: Cells
     pairs: Cells
     context: Cells
@@ -30,6 +35,7 @@ class Tables(Struct):
     def __init__(self, counts: Counts) -> None:
         self.trending = counts.table(Lane(Relation.VIEWS, HOUR_MS)).cells
         self.successors = counts.table(PAIRS[INTRA_LANE]).cells
+        self.lasting = counts.table(PAIRS[len(PAIRS) // 2]).cells
         self.popular = counts.table(*POPULAR, ranked=2).cells
         self.pairs = counts.table(*PAIRS, ranked=2).cells
         self.context = counts.table(Lane(Relation.CONTEXT, POPULAR[FOLLOWS_LANE].window_ms)).cells

@@ -18,8 +18,6 @@ _KEPT_AT_A_CAP = 0.9  # evicting a tenth at a time spreads the cost of finding t
 class Bounds:
     def __init__(self, state: State, directory: Directory, limits: Limits) -> None:
         self._state, self._directory, self._limits = state, directory, limits
-        longest_ms = max(lane.window_ms for table in state.counts.tables.values() for lane in table.layout)
-        self._unused_after_ms = longest_ms + IDLE_MS  # until then, an idle reader's return can still count it
         self._articles_checked, self._sites_checked_ms = 0, 0
         self.evicted_readers = self.evicted_articles = 0
 
@@ -45,7 +43,12 @@ class Bounds:
         numbers, rows = self._directory.used(), self._state.articles.rows
         active_ms = np.maximum(rows["last_ms"][numbers], rows["published_ms"][numbers])
         idle_ms = (self._state.sites.rows["clock_ms"][rows["site"][numbers]] - active_ms) * (active_ms > 0)
-        unused = numbers[idle_ms > self._unused_after_ms]
+        sites, counted_since_ms = np.unique(rows["site"][numbers]), np.zeros(len(self._state.sites.rows), np.int64)
+        counted_since_ms[sites] = np.min(
+            [table.oldest_ms(sites) for table in self._state.counts.tables.values()], axis=0
+        )
+        # For a week after its last view, an idle reader's return can still count an article.
+        unused = numbers[(active_ms > 0) & (active_ms + IDLE_MS < counted_since_ms[rows["site"][numbers]])]
         if len(numbers) - len(unused) > self._limits.articles:
             # A flood of ids is all recent, so an article that is still counted as read more than once goes last.
             cells = self._state.models[0].popular

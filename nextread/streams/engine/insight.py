@@ -15,8 +15,8 @@ from nextread.streams.events.views import text_key
 def ranked_lane(state: State, relation: Relation) -> tuple[Table, int] | None:
     """Return the first table and lane in which a model ranks the relation."""
     for table in state.counts.tables.values():
-        for lane, (counted, _) in enumerate(table.layout[: table.cells.ranked]):
-            if counted == relation:
+        for lane, counted in enumerate(table.layout[: table.cells.ranked]):
+            if counted.relation == relation:
                 return table, lane
     return None
 

@@ -14,7 +14,7 @@ from nextread.models.cells import OWNER, TARGET
 from nextread.models.jit import kernel
 from nextread.models.pools import KeyIndex, add_key, blocks, resize
 from nextread.models.structs import Ints, Longs, Records
-from nextread.models.windows import SLICES, Lane, Relation, Table, restore_slice
+from nextread.models.windows import SLICES, Lane, Table, restore_slice
 from nextread.streams.engine.catalogue import Catalogue
 from nextread.streams.engine.directory import Directory
 from nextread.streams.engine.experiments import Experiments
@@ -63,7 +63,7 @@ class Snapshots:
         yield (
             "contents",
             needs,
-            [(int(relation), int(window)) for relation, window in lanes],
+            [[*map(int, lane)] for lane in lanes],
             sites.model_names,
             readers.sessions,
         )
@@ -86,14 +86,13 @@ class Snapshots:
                 waiting,
                 blocks(state.arena, rows["readers"], waiting),
             )
-        for (relation, window_ms), [(table, lane), *_] in lanes.items():
+        for counted, [(table, lane), *_] in lanes.items():
             for site in sites.numbers.values():
                 if slices := list(slices_of(table, site, lane)):
                     sizes = [(number, len(triples)) for number, triples in slices]
                     yield (
                         "counts",
-                        int(relation),
-                        int(window_ms),
+                        [*map(int, counted)],
                         site,
                         sizes,
                         np.concatenate([each for _, each in slices]),
@@ -128,7 +127,7 @@ class Snapshots:
             if needs[name] >= len(rows):
                 raise UserError(f"The stored state holds {needs[name]:,} {name}. Raise limits.{name} to at least that.")
         self._saved_models, state.readers.sessions = model_names, sessions
-        saved = {Lane(Relation(relation), window_ms) for relation, window_ms in lanes}
+        saved = set(map(tuple, lanes))
         if missing := [str(lane) for lane in self._lanes if lane not in saved]:
             self._notes.append(f"These counts were not kept before, so they start empty: {', '.join(missing)}.")
         for name, model in zip(state.sites.model_names, state.models, strict=True):
@@ -157,9 +156,9 @@ class Snapshots:
             self._state.articles.rows[field][numbers] = values
         _restore_waiting(self._state, numbers, waiting, readers)
 
-    def _load_counts(self, relation: int, window_ms: int, site: int, sizes: list[list[int]], triples: Ints) -> None:
+    def _load_counts(self, counted: list[int], site: int, sizes: list[list[int]], triples: Ints) -> None:
         clock_ms = int(self._state.sites.rows["clock_ms"][site])
-        for table, lane in self._lanes.get(Lane(Relation(relation), window_ms), ()):
+        for table, lane in self._lanes.get(Lane._make(counted), ()):
             start = 0
             for number, size in sizes:
                 restore_slice(table, site, clock_ms, lane, number, triples[start : start + size].reshape(-1))
