@@ -55,6 +55,9 @@ class Traffic(threading.Thread):
             with self.pause:
                 partitions = {newsroom.site: own for newsroom, own in self._sites}
                 events = [event for newsroom, _ in self._sites for event in newsroom.advance(MINUTE_MS).events]
+                # The engine itself takes a reader's repeat for a reload. Only the marks stop an anonymous one.
+                anonymous = {event["ts"]: event | {"reader": ""} for event in events[::5]}
+                events = sorted([*events, *anonymous.values()], key=lambda event: event["ts"])
 
                 def place(event, partitions=partitions):
                     own = partitions[event["site"]]
@@ -114,6 +117,8 @@ class Chaos:
         self._end(ingester, signal.SIGKILL)
 
     def restart_broker(self):
+        for worker in self.workers:
+            worker.wait_for_log("Restored")  # one that starts with no broker says so and ends
         with self.traffic.pause:  # or the producer's own retries would send views twice
             self._broker.stop(kill=self._random.random() < 0.5)
             wait_until(lambda: any("Alarm broker_away" in worker.log for worker in self.workers))
@@ -200,7 +205,7 @@ def compare(deployment, events):
     listed = {name for name, verdict in zip(names, answers.outcomes["verdict"], strict=True) if verdict <= LATE}
     cases = Counter(name[0] for name, rank in zip(names, answers.ranks[:, 0], strict=True) if rank >= 0)
     for record in (records := deployment.read("recommendations")):
-        ids[record["site"], record["reader"], record["after"], record["ts"]].add(record["id"])
+        ids[record["site"], record["reader"] or "", record["after"], record["ts"]].add(record["id"])
     print(f"{len(listed):,} views, {cases.total():,} cases, {len(records) - len(ids):,} lists sent again")
     pairs = {name: (digest.get(name), value) for name, value in engine.digest().items()}
     pairs |= {f"cases of {site}": (deployment.total(site=site), count) for site, count in cases.items()}

@@ -83,6 +83,7 @@ def measure(deployment, folder):
     started = time.monotonic()
     worker = deployment.start(wait=False).wait_for_log("Restored")
     yield "s until a fresh worker is ready", time.monotonic() - started, 15
+    yield "s of CPU for that", worker.cpu_s(), None
     yield f"MB more, at its peak, for a worker {len(values):,} views behind", behind_mb - worker.memory_mb("VmRSS"), 300
 
     readers = Readers(deployment, articles)

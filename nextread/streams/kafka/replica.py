@@ -24,6 +24,7 @@ from nextread.streams.kafka.records import (
 )
 
 ENTRIES_AT_A_TIME = 200
+ENTRY_WEIGHT = 1_500  # a restart takes as long over an entry, however small, as over this many bytes of a large one
 
 Entries = list[tuple[int, int, Part | Entry | None]]  # the offset and size of each
 
@@ -90,7 +91,7 @@ class Replica:
         ledger, lessons = self.ledger, list[Lesson]()
         for offset, size, entry in entries:
             ledger.position = offset + 1
-            ledger.bytes_since_snapshot += size
+            ledger.bytes_since_snapshot += size + ENTRY_WEIGHT
             match entry:
                 case Segment():
                     packed = ledger.count(entry, offset)
