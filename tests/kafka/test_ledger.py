@@ -84,7 +84,7 @@ def test_a_repeated_change_cannot_undo_a_withdrawal():
 )
 def test_a_snapshot_is_due_in_time_or_when_the_log_outgrows_the_state(now_ms, grown, due):
     ledger = Ledger(ORIGIN, 1)
-    ledger.note_snapshot(Manifest(1, 1, 1, 2, size=500, at_ms=1_000, ahead={}, warm=False))
+    ledger.note_snapshot(Manifest(1, 1, 2, size=500, at_ms=1_000, ahead={}, warm=False))
     ledger.bytes_since_snapshot = grown
     assert ledger.snapshot_due(now_ms, every_ms=1_000, min_bytes=100) == due
 

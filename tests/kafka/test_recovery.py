@@ -5,7 +5,7 @@ import random
 import pytest
 
 from nextread.durations import HOUR_MS
-from nextread.streams.kafka.records import FORMAT, Chunk, Manifest, Origin, encode
+from nextread.streams.kafka.records import FORMAT, Chunk, Manifest, Origin, Weights, encode
 from nextread.streams.replay.simulation import Newsroom
 from tests.support.reference import Reference, by_view
 from tests.support.waiting import wait_until
@@ -36,6 +36,21 @@ def test_a_deployment_stopped_for_longer_than_every_retention_comes_back_with_it
     assert by_view(deployment.read("recommendations")).items() <= reference.lists().items()
     assert "so they start empty: views over 5h" in worker.log
     assert "Alarm" not in worker.log
+
+
+def test_blends_weights_outlive_a_stop_and_then_the_records_that_saved_them(deployment):
+    deployment.models = ("blend",)
+    worker = deployment.start()
+    deployment.send(Newsroom(1).advance(HOUR_MS // 2).events)
+    deployment.settle()
+    worker.stop()
+    saved = deployment.settle().engine.save_weights()
+    assert len(saved) == 1
+    end, worker = deployment.count("changelog"), deployment.start(config=OFTEN)
+    trimmed_past(deployment, end)
+    worker.kill()
+    assert not any(isinstance(entry, Weights) for entry in deployment.changelog())
+    assert deployment.settle().engine.save_weights() == saved
 
 
 def test_the_changelog_stays_in_proportion_to_the_state(deployment):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Coroutine
+from itertools import islice
 
 from xxhash import xxh3_64_intdigest
 
@@ -13,7 +14,7 @@ from nextread.streams.kafka.replica import Replica
 from nextread.streams.kafka.snapshots import write_chunks
 
 REPORT_S = 1.0
-WEIGHTS_S = 60.0
+WEIGHTS_S, WEIGHT_CHUNKS = 60.0, 4
 SNAPSHOT_RETRY_S = 60.0
 log = logging.getLogger("nextread")
 
@@ -24,7 +25,8 @@ class Keeper:
     def __init__(self, context: Context, replica: Replica, seal: Callable[[], None]) -> None:
         self._context, self._replica, self._ledger, self._seal = context, replica, replica.ledger, seal
         self._done: Marks = {}
-        self._saved_weights: set[int] = set()
+        self._saved_weights: dict[int, int] = {}  # a checksum for each chunk
+        self._weights_turn = 0
 
     def jobs(self) -> list[Coroutine[None, None, None]]:
         return [self._report_often(), self._save_weights_often(), self._snapshot_when_due(), self._trim_changelog()]
@@ -50,14 +52,16 @@ class Keeper:
     async def _save_weights_often(self) -> None:
         while True:
             await asyncio.sleep(WEIGHTS_S)
-            await self.save_weights()
+            await self.save_weights(WEIGHT_CHUNKS)
 
-    async def save_weights(self) -> None:
-        chunks = {xxh3_64_intdigest(chunk): chunk for chunk in self._replica.engine.save_weights()}
-        for digest, chunk in chunks.items():
-            if digest not in self._saved_weights:
-                await self._context.append(Weights(chunk), "keeper")
-        self._saved_weights = set(chunks)
+    async def save_weights(self, limit: int | None = None) -> None:
+        """Write the chunks that have changed. Under a `limit` they take turns, or many sites would swamp the log."""
+        chunks = list(enumerate(self._replica.engine.save_weights()))
+        chunks = chunks[self._weights_turn :] + chunks[: self._weights_turn]
+        changed = ((at, chunk) for at, chunk in chunks if self._saved_weights.get(at) != xxh3_64_intdigest(chunk))
+        for at, chunk in list(islice(changed, limit)):
+            await self._context.append(Weights(chunk), "keeper")
+            self._saved_weights[at], self._weights_turn = xxh3_64_intdigest(chunk), at + 1
 
     async def _snapshot_when_due(self) -> None:
         kafka, alarms = self._context.kafka, self._context.alarms

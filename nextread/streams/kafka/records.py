@@ -103,11 +103,10 @@ class Chunk(Record):
 
 
 class Manifest(Record):
-    """Ends a snapshot, whose chunks hold first the ledger as of `position` and then the engine."""
+    """Ends a snapshot: the ledger as of `position`, the engine and its weights, with an empty chunk between each."""
 
     snapshot: int
     position: int
-    ledger_chunks: int
     chunks: int
     size: int
     at_ms: int

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import secrets
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import aclosing
+from itertools import takewhile
 
 import cramjam
 import msgspec
@@ -85,11 +85,11 @@ async def _from_snapshot(context: Context, first: int, end: int, wanted: Manifes
 
 
 def _load(context: Context, manifest: Manifest, chunks: dict[int, bytes]) -> Replica:
-    def unpacked(start: int, end: int) -> Iterator[bytes]:
-        return (bytes(cramjam.zstd.decompress(chunks.pop(index))) for index in range(start, end))
-
-    ledger = msgspec.msgpack.decode(b"".join(unpacked(0, manifest.ledger_chunks)), type=Ledger)
+    unpacked = (bytes(cramjam.zstd.decompress(chunks.pop(index))) for index in range(manifest.chunks))
+    ledger = msgspec.msgpack.decode(b"".join(takewhile(bool, unpacked)), type=Ledger)
     engine = _new_engine(context, ledger.origin)
-    for note in engine.restore(unpacked(manifest.ledger_chunks, manifest.chunks)):
+    for note in engine.restore(takewhile(bool, unpacked)):
         log.warning("%s", note)
+    for chunk in filter(None, unpacked):
+        engine.load_weights(chunk)
     return Replica(context, ledger, engine, manifest.ahead)

@@ -23,19 +23,21 @@ async def write_chunks(context: Context, replica: Replica, *, warm: bool = False
     """Write the state as it is now, and return the manifest that would make it count. All work must be sealed."""
     ledger, snapshot, at_ms = replica.ledger, secrets.randbits(63), now_ms()
     position, ahead = ledger.position, {claim: at for claim, at in replica.ahead.items() if claim in ledger.tenures}
-    packed = msgspec.msgpack.encode(ledger)
-    pieces = [packed[start : start + MAX_PIECE_BYTES] for start in range(0, len(packed), MAX_PIECE_BYTES)]
     count = size = 0
-    async with aclosing(_compressed_in_child(_chunks(pieces, replica))) as chunks:
+    async with aclosing(_compressed_in_child(_chunks(replica))) as chunks:
         async for data in chunks:
             await context.append(Chunk(snapshot, count, data), "snapshot")
             count, size = count + 1, size + len(data)
-    return Manifest(snapshot, position, len(pieces), count, size, at_ms, ahead, warm)
+    return Manifest(snapshot, position, count, size, at_ms, ahead, warm)
 
 
-def _chunks(pieces: list[bytes], replica: Replica) -> Iterable[bytes]:
-    yield from pieces
+def _chunks(replica: Replica) -> Iterable[bytes]:
+    packed = msgspec.msgpack.encode(replica.ledger)
+    yield from (packed[start : start + MAX_PIECE_BYTES] for start in range(0, len(packed), MAX_PIECE_BYTES))
+    yield b""
     yield from replica.engine.snapshot()
+    yield b""
+    yield from replica.engine.save_weights()
 
 
 async def _compressed_in_child(chunks: Iterable[bytes]) -> AsyncGenerator[bytes]:
