@@ -36,6 +36,7 @@ Floats = Annotated[NDArray[np.float32], Layout(np.float32)]
 Floats2 = Annotated[NDArray[np.float32], Layout(np.float32, 2)]
 Doubles = Annotated[NDArray[np.float64], Layout(np.float64)]
 Records = NDArray[Any]
+Record = Any  # one of them; in a kernel its fields are attributes
 
 _WORD = ir.IntType(64)
 
@@ -179,7 +180,7 @@ call_hook = extending.intrinsic(_call_hook)
 
 
 @cache
-def compile_hook(function: Callable[[Any, Any], int], owner: type[Struct], argument: type[Struct]) -> Any:
-    """Compile `function(owner, argument)` on its own. The result's `address` is what `call_hook` takes."""
+def compile_hook(function: Callable[[Any, Any], int], owner: Any, argument: Any) -> Any:
+    """Compile a function of two `Struct` classes on its own. The result's `address` is what `call_hook` takes."""
     signature = types.int64(owner._numba_type_, argument._numba_type_)
     return numba.cfunc(signature, cache=True, **OPTIONS)(function)

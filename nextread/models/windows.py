@@ -13,7 +13,7 @@ from nextread.durations import Duration
 from nextread.models.cells import Cells, lower_count, make_cell, raise_count
 from nextread.models.jit import inline, inner, kernel, reserve
 from nextread.models.pools import release, resize, slots_left
-from nextread.models.structs import Ints, Layout, Longs, Records, Struct
+from nextread.models.structs import Ints, Layout, Longs, Record, Records, Struct
 
 SLICES = 32
 _COMPACT_FROM = 4096  # entries; a smaller slice is not worth merging
@@ -83,11 +83,11 @@ class Table(Struct):
 
 
 @inner
-def _compact(table: Table, log: Records) -> None:
+def _compact(table: Table, log: Record) -> None:
     """Merge the entries of each cell, so that a slice grows with its distinct pairs and not with the traffic."""
     ints, merged_at, size = table.cells.arena.ints, table.merged_at, 0
-    entries = log["entries"]
-    for at in range(entries, entries + 2 * log["size"], 2):
+    entries = log.entries
+    for at in range(entries, entries + 2 * log.size, 2):
         cell, amount = ints[at], ints[at + 1]
         if merged_at[cell]:
             ints[entries + 2 * merged_at[cell] - 1] += amount
@@ -97,30 +97,30 @@ def _compact(table: Table, log: Records) -> None:
             merged_at[cell] = size
     for at in range(entries, entries + 2 * size, 2):
         merged_at[ints[at]] = 0
-    table.logged -= log["size"] - size
-    log["size"] = size
+    table.logged -= log.size - size
+    log.size = size
 
 
 @inner
-def _refit(table: Table, log: Records, spare: int) -> None:
+def _refit(table: Table, log: Record, spare: int) -> None:
     """Compact a slice, and give it a block with room for `spare` times its entries."""
-    if log["size"] >= _COMPACT_FROM:
+    if log.size >= _COMPACT_FROM:
         _compact(table, log)
     capacity = 2
-    while capacity < spare * log["size"]:
+    while capacity < spare * log.size:
         capacity *= 2
-    log["entries"] = resize(table.cells.arena, log["entries"], 2 * log["capacity"], 2 * capacity)
-    log["capacity"] = capacity
+    log.entries = resize(table.cells.arena, log.entries, 2 * log.capacity, 2 * capacity)
+    log.capacity = capacity
 
 
 @inner
-def _expire(table: Table, lane: int, log: Records) -> None:
+def _expire(table: Table, lane: int, log: Record) -> None:
     ints = table.cells.arena.ints
-    for at in range(log["entries"], log["entries"] + 2 * log["size"], 2):
+    for at in range(log.entries, log.entries + 2 * log.size, 2):
         lower_count(table.cells, ints[at], lane, ints[at + 1])
-    release(table.cells.arena, log["entries"], 2 * log["capacity"])
-    table.logged -= log["size"]
-    log["entries"] = log["size"] = log["capacity"] = 0
+    release(table.cells.arena, log.entries, 2 * log.capacity)
+    table.logged -= log.size
+    log.entries = log.size = log.capacity = 0
 
 
 @inner
@@ -174,12 +174,12 @@ def make_room(table: Table, cells: int) -> None:
 
 
 @inline
-def _log(table: Table, log: Records, cell: int, amount: int) -> None:
-    if log["size"] == log["capacity"]:
+def _log(table: Table, log: Record, cell: int, amount: int) -> None:
+    if log.size == log.capacity:
         _refit(table, log, 2)
-    at = log["entries"] + 2 * log["size"]
+    at = log.entries + 2 * log.size
     table.cells.arena.ints[at], table.cells.arena.ints[at + 1] = cell, amount
-    log["size"] += 1
+    log.size += 1
     table.logged += 1
 
 

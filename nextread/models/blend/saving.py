@@ -16,7 +16,7 @@ def _articles_of(popular: Cells, site: int) -> Longs:
     """Return the site's articles that have been viewed in the longest window."""
     start, places, _ = popular.rows[site].item()
     cells = popular.arena.ints[start + 1 : start + 2 * places : 2]
-    return popular.counts[cells[cells > 0], TARGET].astype(np.int64)
+    return np.asarray(popular.counts[cells[cells > 0], TARGET], np.int64)
 
 
 def _values_of(tastes: Tastes, site: int) -> Longs:

@@ -33,7 +33,7 @@ class Answers:
         return len(self.views)
 
     def records(self, model: int | None = None) -> tuple[Longs, list[bytes]]:
-        """Return the rows that get a list, and the `recommendations` record of each: its reader's model's, or `model`'s."""
+        """Return the rows that get a list, and each one's `recommendations` record, by its own model or `model`."""
         rows = (self.outcomes["verdict"] <= LATE).nonzero()[0]
         models = self.outcomes["model"][rows].astype(np.int64) if model is None else np.full(len(rows), model)
         return rows, write_records(self._state, self._key, self.views, self.outcomes, self.results, rows, models)

@@ -6,7 +6,7 @@ import numpy as np
 from nextread.models.articles import FRESH_MS
 from nextread.models.jit import kernel, mix
 from nextread.models.pools import allocate, release
-from nextread.models.structs import Bytes, Ints, Longs, Records
+from nextread.models.structs import Bytes, Ints, Longs, Record, Records
 from nextread.streams.engine.catalogue import Catalogue
 from nextread.streams.engine.sessions import forget_in_trails
 from nextread.streams.engine.state import State
@@ -56,14 +56,14 @@ class Directory:
         """Fill in each row's site and article, looking up each distinct pair once."""
         pairs = np.empty((len(views), 2), np.int32)
         count = _find_pairs(views.rows, np.zeros(len(views.texts), np.int32), pairs, outcomes)
-        texts, resolve, numbers = views.texts, self._catalogue.resolve, []
+        texts, resolve, numbers = views.texts, self._catalogue.resolve, list[int]()
         for site_code, article_code in pairs[:count].tolist():
             name = texts[site_code]
             site = self._sites.number(name)
             numbers += site, self.number(site, resolve(name, texts[article_code])) if site and article_code else 0
         _spread_pairs(np.array(numbers, np.int32), outcomes)
 
-    def describe(self, view: Records, texts: list[str], number: int, site: int) -> None:
+    def describe(self, view: Record, texts: list[str], number: int, site: int) -> None:
         _, _, _, category, url, title, *_, flags, _ = view.item()
         names = self._sites.names[site], self.names[number]
         said = {"url": texts[url], "title": texts[title], "category": texts[category]}
@@ -76,7 +76,7 @@ class Directory:
         if isinstance(record.published, int) and (site := self._sites.number(record.site)):
             rules = self._sites.rows[site]
             rules["heard_ms"] = self._state.wall_ms
-            # It needs a number to be a candidate before anyone has read it. A flood of records stops at the arrays' end.
+            # It needs a number to be a candidate before anyone reads it. A flood must leave room for views.
             has_room = self._free or len(self.names) < len(self._state.articles.rows) // 2
             if has_room and record.published > (self._state.wall_ms or rules["clock_ms"]) - FRESH_MS:
                 self.number(site, self._catalogue.resolve(record.site, record.article))

@@ -24,7 +24,7 @@ from nextread.streams.events.views import Views
 
 class Engine:
     def __init__(self, settings: Settings, *, key: int = 0, wall_clock: Callable[[], int] | None = None) -> None:
-        """`key` is the deployment's hash key. With a `wall_clock`, editorial times go by it and not by the views' own."""
+        """`key` is the deployment's hash key. Editorial times go by `wall_clock`, or else by the views' own."""
         self.catalogue, self.experiments = Catalogue(settings), Experiments(settings)
         self._settings, self._key, self._wall_clock = settings, key, wall_clock
         self._state = State(settings)

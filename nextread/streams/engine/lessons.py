@@ -30,8 +30,8 @@ class Lesson:
 
     def take(self, which: NDArray[np.bool_] | NDArray[np.integer] | slice) -> "Lesson":
         rows = np.arange(len(self))[which]
-        columns = (column.take(rows, axis=0) for column in (self.outcomes, self.ranks, self.shown, self.lengths))
-        outcomes, ranks, shown, lengths = columns
+        columns: tuple[Records, ...] = (self.outcomes, self.ranks, self.shown, self.lengths)
+        outcomes, ranks, shown, lengths = (column.take(rows, axis=0) for column in columns)
         items = self.items.take(rows, axis=1)
         return Lesson(self.views.take(rows), outcomes, ranks, shown, lengths, items, self.names, self.model_names)
 

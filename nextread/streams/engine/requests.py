@@ -1,7 +1,7 @@
 """Lists on request: the stream's own models and rules, with nothing learned or stored."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -117,7 +117,7 @@ class Desk:
 
 
 @kernel
-def _begin(state: State, site: int, key: int, history: bool, seen: Ints, article: int) -> tuple[int, int]:
+def _begin(state: State, site: int, key: Any, history: bool, seen: Ints, article: int) -> tuple[int, int]:
     """Set up the visit. Return the place of the reader's variant among the labels, and their model."""
     visit, readers, rules = state.visit, state.readers, state.sites.rows[site]
     set_rules(state, site, rules.clock_ms)

@@ -68,8 +68,8 @@ class Readers(Struct):
         self.lists = reserve((capacity + 1, len(sites.model_names), ITEMS + top), np.int32)
 
     def idle_ms(self, slots: Longs) -> Longs:
-        idle_ms: Longs = self.sites.clocks_ms[self.rows["site"][slots], self.rows["partition"][slots]]
-        return idle_ms - self.rows["last_ms"][slots]
+        clocks_ms = self.sites.clocks_ms[self.rows["site"][slots], self.rows["partition"][slots]]
+        return np.asarray(clocks_ms - self.rows["last_ms"][slots])
 
 
 @inline

@@ -60,7 +60,8 @@ class Sites(Struct):
         experiments = {site.experiment.name: site.experiment for site in sections if site.experiment}
         arms = [arm for site in sections if site.experiment for arm in site.experiment.variants.values()]
         named = [*settings.models, *(name for site in sections for name in site.models)]
-        named += [user.model for user in (*arms, *settings.placements.values()) if user.model]
+        named += [arm.model for arm in arms if arm.model]
+        named += [placement.model for placement in settings.placements.values() if placement.model]
         self.model_names = list(dict.fromkeys(named))
         self.labels = ["default", *self.model_names]
         """The texts that list records take from the config: no variant, the models, then each site's variants."""

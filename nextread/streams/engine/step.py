@@ -9,7 +9,7 @@ from nextread.models.articles import note_viewed
 from nextread.models.counts import advance_counts, count_visit
 from nextread.models.jit import inline, inner, kernel, mix
 from nextread.models.pools import release, resize
-from nextread.models.structs import Ints3, Records, call_hook
+from nextread.models.structs import Ints3, Record, Records, call_hook
 from nextread.models.visit import CONTEXT_FIELDS, COUNTED_VIEWS
 from nextread.streams.engine import sessions
 from nextread.streams.engine.consent import may_remember, take_notice
@@ -111,13 +111,13 @@ def _move_clocks(state: State, site: int, partition: int, at_ms: int) -> None:
 
 
 @inner
-def _step(state: State, view: Records, outcome: Records, mode: int, results: Results, row: int) -> None:
-    readers, visit, site, article, at_ms = state.readers, state.visit, outcome["site"], outcome["article"], view["ts"]
+def _step(state: State, view: Record, outcome: Record, mode: int, results: Results, row: int) -> None:
+    readers, visit, site, article, at_ms = state.readers, state.visit, outcome.site, outcome.article, view.ts
     key, partition = state.repeats.reader, state.repeats.partition
     _move_clocks(state, site, partition, at_ms)
     slot = sessions.find_reader(readers, key) if key else 0
     verdict, place = judge(state, view, outcome, slot)
-    outcome["verdict"], outcome["known"] = verdict, slot > 0
+    outcome.verdict, outcome.known = verdict, slot > 0
     reader = readers.rows[slot]
     if verdict > LATE:
         if slot and at_ms - reader.last_ms <= GAP_MS:  # a repeat keeps the session open, and does no more
@@ -127,17 +127,17 @@ def _step(state: State, view: Records, outcome: Records, mode: int, results: Res
     set_rules(state, site, at_ms)
     visit.article, counts = article, True
     for field in range(CONTEXT_FIELDS):
-        visit.context[field] = view["context"][field]
+        visit.context[field] = view.context[field]
     if key and verdict == VIEW:
         slot = slot or sessions.add_reader(readers, key, site)
         reader = readers.rows[slot]
-        if not outcome["known"] or at_ms - reader.last_ms > GAP_MS:
+        if not outcome.known or at_ms - reader.last_ms > GAP_MS:
             sessions.begin_session(readers, slot, at_ms)
         else:
-            visit.before, outcome["listed_ms"] = state.arena.ints[reader.trail + reader.size - 1], reader.listed_ms
+            visit.before, outcome.listed_ms = state.arena.ints[reader.trail + reader.size - 1], reader.listed_ms
             _score(state, slot, place >= 0, mode, results, row)
-        outcome["session_ms"], outcome["depth"] = reader.session_ms, reader.depth
-        outcome["returning"], counts = reader.last_visit_ms > 0, place < 0 and reader.depth < COUNTED_VIEWS
+        outcome.session_ms, outcome.depth = reader.session_ms, reader.depth
+        outcome.returning, counts = reader.last_visit_ms > 0, place < 0 and reader.depth < COUNTED_VIEWS
         for field in range(CONTEXT_FIELDS):
             visit.context_before[field], reader.context[field] = reader.context[field], visit.context[field]
         sessions.extend_session(readers, slot, article, place)
@@ -155,17 +155,17 @@ def _step(state: State, view: Records, outcome: Records, mode: int, results: Res
     about.last_ms = max(about.last_ms, state.sites.clocks_ms[site, partition])
     if counts and state.learning:
         _learn(state, key)
-    outcome["age_ms"] = max(at_ms - (about.published_ms or about.first_ms or at_ms), 0)
+    outcome.age_ms = max(at_ms - (about.published_ms or about.first_ms or at_ms), 0)
     _answer(state, slot, mode, results, row)
 
 
 @kernel
 def run(state: State, views: Records, outcomes: Records, results: Results, start: int, mode: int) -> int:
-    """Work through the rows from `start`. Stop before one that tells the catalogue something new, and return its index."""
+    """Work through the rows from `start`. Stop at one with news for the catalogue, and return its index."""
     repeats = state.repeats
     for row in range(start, len(views)):
         view, outcome = views[row], outcomes[row]
-        site, rules, reader_key = outcome.site, state.sites.rows[outcome.site], np.int64(view.reader_key)
+        site, rules, reader_key = outcome.site, state.sites.rows[outcome.site], int(np.int64(view.reader_key))
         outcome.variant = -1
         if view.site and not site:
             outcome.verdict = TOO_MANY_SITES
