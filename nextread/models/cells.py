@@ -65,23 +65,31 @@ def find_cell(cells: Cells, row: int, target: int) -> int:
 
 
 @inner
-def find_cells(cells: Cells, row: int, targets: Ints, count: int, places: Ints, found: Ints) -> None:
-    """Set `found[1 + i]` to the cell of `targets[i]`. `places` maps each target to that 1 + i, and all else to 0."""
-    header, ints = cells.rows[row], cells.arena.ints
+def find_cells(cells: Cells, row: int, targets: Ints, count: int, places: Ints, found: Ints, pending: Ints) -> None:
+    """Set `found[1 + i]` to the cell of `targets[i]`. `places` maps each target to that 1 + i, and all else to 0.
+
+    No branch depends on what is found, so none is mispredicted and the processor fetches many entries at once.
+    """
+    header, ints, one = cells.rows[row], cells.arena.ints, np.uint64(1)
     entries, mask = header.entries, header.places - 1
     if header.places <= 2 * count:
         for at in range(count + 1):
             found[at] = 0
-        for at in range(entries, entries + 2 * header.places, 2):
-            found[np.uint32(places[np.uint32(ints[np.uint64(at)])])] = ints[np.uint64(at + 1)]
+        for at in range(header.places):
+            entry = np.uint64(entries + 2 * at)
+            found[np.uint32(places[np.uint32(ints[entry])])] = ints[entry + one]
         return
-    for at in range(count):  # with no branch to mispredict, the processor fetches many entries at once
-        entry = np.uint64(entries + 2 * _home(targets[at], mask))
-        there, cell = ints[entry], ints[entry + np.uint64(1)]
-        found[at + 1] = cell if there == targets[at] else -cell
     for at in range(count):
-        if found[at + 1] < 0:
-            found[at + 1] = ints[probe(cells, entries, mask, targets[at]) + 1]
+        pending[at] = at
+    step = 0
+    while count:  # each round probes once more for the targets that met another in their place
+        left = np.uint64(0)
+        for at in range(count):
+            which = np.uint32(pending[at])
+            entry = np.uint64(entries + 2 * ((_home(targets[which], mask) + step) & mask))
+            there, found[which + one], pending[left] = ints[entry], ints[entry + one], which
+            left += np.uint64((there != targets[which]) & (there != 0))
+        count, step = int(np.int64(left)), step + 1
 
 
 @inline

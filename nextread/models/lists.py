@@ -23,14 +23,13 @@ def begin_list(visit: Visit) -> None:
 @inline
 def claim(visit: Visit, article: int) -> bool:
     """Whether an article may be listed, and has not been claimed for this list before."""
-    if visit.stamps[article] == visit.stamp:
-        return False
-    visit.stamps[article] = visit.stamp
-    row = visit.articles.rows[article]
+    row, stamp = visit.articles.rows[np.uint64(article)], visit.stamps[np.uint64(article)]
+    visit.stamps[np.uint64(article)] = visit.stamp
     return bool(
-        (row.from_ms <= visit.editorial_ms)
+        (stamp != visit.stamp)
+        & (row.from_ms <= visit.editorial_ms)
         & (visit.editorial_ms < row.until_ms)
-        & ((row.dated_ms or row.first_ms) >= visit.oldest_ms)
+        & ((row.dated_ms + (row.dated_ms == 0) * row.first_ms) >= visit.oldest_ms)
         & (row.reader_count >= row.readers_needed)
         & (row.placements & visit.placement == visit.placement)
     )

@@ -28,9 +28,9 @@ class Candidates(Struct):
 
 @inline
 def _nominate(candidates: Candidates, visit: Visit, article: int) -> None:
-    if candidates.count < MOST_CANDIDATES and claim(visit, article):
+    if candidates.count < MOST_CANDIDATES:
         candidates.articles[candidates.count] = article
-        candidates.count += 1
+        candidates.count += claim(visit, article)
 
 
 @inner

@@ -38,6 +38,9 @@ class Features(Struct):
     places: Ints  # [article] 1 + its place among the candidates; zero between uses
     # Scratch.
     cells: Ints  # [1 + candidate]
+    pending: Ints
+    seen: Floats  # [candidate, WIDTH] the counts behind the lifts
+    shares: Floats  # [2, WIDTH] each lift's row total over that of `follows`, or of `intra`
     sums: Floats  # [candidate, WIDTH]
     priors: Floats  # [candidate, WIDTH] the terms of the mixture
     mixture: Floats  # [3, WIDTH] the weight of each lane in it: `POPULAR`, `PAIRS` now, `PAIRS` earlier
@@ -53,13 +56,15 @@ class Features(Struct):
         self.priors, mixture = reserve(MOST_CANDIDATES * WIDTH, np.float32), np.zeros((3, WIDTH), np.float32)
         mixture[0, : len(POPULAR)], mixture[1, : len(PAIRS)], mixture[2, : len(PAIRS) // 2] = 0.1, 1, 1 / 256
         self.mixture = mixture.reshape(-1)
+        self.pending, self.shares = np.zeros(MOST_CANDIDATES, np.int32), reserve(2 * WIDTH, np.float32)
+        self.seen = reserve(MOST_CANDIDATES * WIDTH, np.float32)
         self.follows, self.intra = np.zeros((2, MOST_CANDIDATES), np.float32)
         self.categories = np.zeros(2 * CATEGORY_CODES, np.int32)
 
 
 @inline
 def _find(features: Features, candidates: Candidates, cells: Cells, row: int) -> None:
-    find_cells(cells, row, candidates.articles, candidates.count, features.places, features.cells)
+    find_cells(cells, row, candidates.articles, candidates.count, features.places, features.cells, features.pending)
 
 
 @inline
@@ -117,25 +122,43 @@ def _write_earlier(features: Features, candidates: Candidates, pairs: Cells, vis
     for at in range(count):
         shares = load(sums, at * WIDTH)
         store(features.rows, at * ROW + EARLIER, _log(shares))
-        store(sums, at * WIDTH, splat(1))  # the lifts and facts start from here
+        store(sums, at * WIDTH, splat(1))  # the facts start from here
         prior = total(fma(shares - 1, load(features.mixture, 2 * WIDTH), load(features.priors, at * WIDTH)))
         sums[at * WIDTH + PRIOR - LIFTS] = 100 * prior + 0.001
 
 
 @inner
-def _note_lift(features: Features, candidates: Candidates, cells: Cells, row: int, usual: Floats, column: int) -> None:
-    """Compare the candidates' counts in the row with what they would be if shared out like `usual`."""
-    if not cells.rows[row].size:
-        return
-    _find(features, candidates, cells, row)
-    found, seen, expected = features.cells, 0, 1
+def _note_seen(features: Features, candidates: Candidates, cells: Cells, row: int, column: int) -> int:
+    """Note each candidate's count in the row, and return their sum."""
+    seen = 0
+    if cells.rows[row].size:
+        _find(features, candidates, cells, row)
+        for at in range(candidates.count):
+            count = cells.counts[np.uint32(features.cells[at + 1]), 0]
+            features.seen[np.uint64(at * WIDTH + column - LIFTS)] = count
+            seen += count
+    return seen
+
+
+@inner
+def _write_lifts(features: Features, candidates: Candidates, tables: Tables, visit: Visit) -> None:
+    """Write the lifts and the facts. A lift compares a row's counts with the same sum shared out as usual."""
+    shares, follows, intra = features.shares, np.float32(1), np.float32(1)
     for at in range(candidates.count):
-        found[at + 1] = cells.counts[np.uint32(found[at + 1]), 0]
-        seen, expected = seen + found[at + 1], expected + int(usual[at])
-    share, one = np.float32(seen / expected), np.float32(1)
+        store(features.seen, at * WIDTH, splat(0))
+        follows, intra = follows + features.follows[at], intra + features.intra[at]
+    for at, field in enumerate(COUNTED_FIELDS):
+        row = context_row(visit.site, field, visit.context[field])
+        shares[at] = _note_seen(features, candidates, tables.context, row, LIFTS + at) / follows
+    row = context_row(visit.site, CONTEXT_FIELDS, category_code(visit.articles.rows[visit.article].category))
+    shares[CATEGORY_LIFT - LIFTS] = _note_seen(features, candidates, tables.context, row, CATEGORY_LIFT) / follows
+    for at, row in enumerate(path_rows(visit, visit.size - 1, visit.context) if visit.article else (0, 0, 0)):
+        seen = _note_seen(features, candidates, tables.paths, row, PATH_LIFTS + at)
+        shares[WIDTH + PATH_LIFTS + at - LIFTS] = seen / intra
     for at in range(candidates.count):
-        lift = (np.float32(found[at + 1]) + one) / (share * usual[at] + one)
-        features.sums[np.uint64(at * WIDTH + column - LIFTS)] = lift * lift
+        expected = fma(load(shares, 0), features.follows[at], fma(load(shares, WIDTH), features.intra[at], 1))
+        lifts = (_log(load(features.seen, at * WIDTH) + 1) - _log(expected)) * 2
+        store(features.rows, at * ROW + LIFTS, lifts + _log(load(features.sums, at * WIDTH)))
 
 
 @inner
@@ -187,16 +210,8 @@ def write_features(features: Features, candidates: Candidates, tables: Tables, v
         features.places[candidates.articles[at]] = at + 1
     _write_counts(features, candidates, tables, visit)
     _write_earlier(features, candidates, tables.pairs, visit)
-    for at, field in enumerate(COUNTED_FIELDS):
-        row = context_row(visit.site, field, visit.context[field])
-        _note_lift(features, candidates, tables.context, row, features.follows, LIFTS + at)
-    row = context_row(visit.site, CONTEXT_FIELDS, category_code(visit.articles.rows[visit.article].category))
-    _note_lift(features, candidates, tables.context, row, features.follows, CATEGORY_LIFT)
-    if visit.article:
-        for path, row in enumerate(path_rows(visit, visit.size - 1, visit.context)):
-            _note_lift(features, candidates, tables.paths, row, features.intra, PATH_LIFTS + path)
     _note_facts(features, candidates, visit)
+    _write_lifts(features, candidates, tables, visit)
     for at in range(candidates.count):
-        store(features.rows, at * ROW + LIFTS, _log(load(features.sums, at * WIDTH)))
         features.places[candidates.articles[at]] = 0
     _write_setting(features.setting, visit)
