@@ -2,4 +2,4 @@
 
 
 class UserError(Exception):
-    """The call, the config or a whole file is wrong. The message names the cause and the way out; the exit code is 2."""
+    """The call, the config or a whole file is wrong. The message names the cause and the way out."""

@@ -7,7 +7,7 @@ import numpy as np
 from nextread.durations import HOUR_MS
 from nextread.models.jit import inline, inner, reserve
 from nextread.models.pools import Arena
-from nextread.models.structs import Bytes, Ints, Ints2, Layout, Longs, Records, Struct
+from nextread.models.structs import Bytes, Ints, Ints2, Layout, Longs, Record, Records, Struct
 
 RECENT = 200
 FRESH_MS = 48 * HOUR_MS
@@ -38,6 +38,7 @@ class Articles(Struct):
     rows: Annotated[Records, Layout(ARTICLE)]
     prefixes: Longs  # [article] the first bytes of the id as a number, which settles most ties at a glance
     text: Bytes  # the arena as bytes
+    words: Longs  # and eight at a time
     recent: Ints2  # [site, RECENT] the most recently viewed, latest first
     schedule: Ints  # articles with a time of publication, by site and then by that time
     schedule_starts: Longs  # [site + 1] where each site's begin
@@ -45,16 +46,28 @@ class Articles(Struct):
     def __init__(self, arena: Arena, *, capacity: int, sites: int) -> None:
         self.rows = reserve(capacity + 1, ARTICLE)
         self.prefixes = reserve(capacity + 1, np.int64)
-        self.text = arena.ints.view(np.uint8)
+        self.text, self.words = arena.ints.view(np.uint8), arena.longs
         self.recent = reserve((sites + 1, RECENT), np.int32)
         self.schedule = np.zeros(0, np.int32)
         self.schedule_starts = np.zeros(sites + 2, np.int64)
 
 
+def are_public(rows: Record, at_ms: Record) -> Record:
+    """Whether articles may be shown at all. It takes one row or an array of them, in a kernel or outside."""
+    published = (rows["from_ms"] <= at_ms) & (at_ms < rows["until_ms"])
+    return published & (rows["reader_count"] >= rows["readers_needed"])
+
+
+is_public = inline(are_public)
+
+
 @inner
 def _text_precedes(articles: Articles, first: int, second: int) -> bool:
     one, other = articles.rows[first], articles.rows[second]
-    for at in range(min(one.name_size, other.name_size)):
+    size, word = min(one.name_size, other.name_size), 0
+    while word < size // 8 and articles.words[one.name // 2 + word] == articles.words[other.name // 2 + word]:
+        word += 1  # URLs share a long start
+    for at in range(8 * word, size):
         left, right = articles.text[4 * one.name + at], articles.text[4 * other.name + at]
         if left != right:
             return bool(left < right)

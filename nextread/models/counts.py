@@ -113,7 +113,7 @@ def _count_pairs(table: Table, relation: int, visit: Visit, first: int, end: int
     """Count each article of a stretch of the trail towards the one being read."""
     for at in range(first, end if table.relations >> relation & 1 else first):
         other = visit.trail[at]
-        if other != visit.article:
+        if other and other != visit.article:  # 0 stands where an article was forgotten
             add(table, relation, visit.site, other, visit.article, visit.at_ms)
             if both_ways:
                 add(table, relation, visit.site, visit.article, other, visit.at_ms)

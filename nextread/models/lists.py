@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextread.models.articles import RECENT, id_precedes
+from nextread.models.articles import RECENT, id_precedes, is_public
 from nextread.models.cells import Cells, count_of, leaders_of
 from nextread.models.jit import inline, inner, reserve
 from nextread.models.structs import Doubles, Ints, Struct
@@ -27,10 +27,8 @@ def claim(visit: Visit, article: int) -> bool:
     visit.stamps[np.uint64(article)] = visit.stamp
     return bool(
         (stamp != visit.stamp)
-        & (row.from_ms <= visit.editorial_ms)
-        & (visit.editorial_ms < row.until_ms)
+        & is_public(row, visit.editorial_ms)
         & ((row.dated_ms + (row.dated_ms == 0) * row.first_ms) >= visit.oldest_ms)
-        & (row.reader_count >= row.readers_needed)
         & (row.placements & visit.placement == visit.placement)
     )
 

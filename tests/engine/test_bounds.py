@@ -5,6 +5,7 @@ from nextread.durations import DAY_MS
 from nextread.errors import UserError
 from nextread.models.registry import model_classes
 from nextread.streams.config.limits import Limits
+from nextread.streams.config.sites import Site
 from nextread.streams.engine.lessons import Lesson
 from nextread.streams.engine.outcomes import TOO_MANY_SITES, VIEW
 from nextread.streams.events.articles import ArticleRecord
@@ -122,3 +123,39 @@ def test_workers_that_share_the_readers_reach_the_counts_of_one():
             worker.apply(lesson)
     lists(alone, records)
     assert all(alone.digest().items() <= worker.digest().items() for worker in workers)
+
+
+@pytest.mark.parametrize("model", sorted(model_classes()))
+def test_a_forgotten_article_in_an_open_session_counts_for_nothing(model):
+    engine = engine_for(model, "covisit:scope=reader", limits=Limits(articles=100))
+    engine.process(batch([view(0, "ann", "idle"), *(view(1, "", f"junk{at}") for at in range(150))]))
+    engine.process(batch([view(2, "ann", "next"), view(2, "bob", "own", site="other")]))
+    assert not engine.knows("default", "idle")
+    assert engine.digest()["coread over 3h: total"] == 0
+    assert items(engine, site="other") == ["own"]
+
+
+def test_a_replica_that_let_an_article_go_hears_of_its_category_again():
+    rules = {"site": Site(exclude_categories=("ads",))}
+    owner, replica = engine_for("most-read", **rules), engine_for("most-read", limits=Limits(articles=100), **rules)
+    advert = {"reader": "", "article": "advert", "category": "ads"}
+    for records in ([view(0, **advert)], [view(1, "", f"junk{at}") for at in range(150)], [view(2, **advert)] * 5):
+        replica.apply(owner.process(batch(records)).lesson())
+    assert "advert" not in items(replica)
+
+
+def test_a_replica_counts_the_article_that_the_owner_did_whatever_aliases_it_knows():
+    record = ArticleRecord("default", "story", url="https://example.com/story")
+    for knows in range(2):
+        engines = engine_for(), engine_for()
+        engines[knows].update_articles([record])
+        engines[1].apply(engines[0].process(batch(visits(0, ann=["example.com/story", "b"]))).lesson())
+        assert engines[0].digest() == engines[1].digest()
+
+
+def test_evicting_a_record_does_not_lift_its_embargo():
+    engine = engine_for("most-read", limits=Limits(articles=100), wall_clock=lambda: START_MS)
+    engine.update_articles([ArticleRecord("default", "secret", published=START_MS + DAY_MS)])
+    engine.update_articles([ArticleRecord("default", f"a{at}", title="Filler") for at in range(300)])
+    engine.process(batch([view(0, "editor", "secret")]))
+    assert items(engine) == []

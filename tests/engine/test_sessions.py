@@ -6,9 +6,11 @@ import pytest
 
 from nextread.streams.config.sites import Experiment, Site, Variant
 from nextread.streams.engine.outcomes import DUPLICATE, LATE, NOTICE, RELOAD, VIEW
+from nextread.streams.engine.requests import Request
 from nextread.streams.engine.scoring import Tally
+from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.views import ALLOW, BY_URL, CLICK, CONSENTED, FORGET, REFUSE
-from tests.support.engines import batch, engine_for, items, lists, scores, view, visits
+from tests.support.engines import START_MS, batch, engine_for, items, lists, scores, view, visits
 
 CASE, NO_CASE = True, False
 TIMELINES = {
@@ -228,3 +230,19 @@ def test_what_goes_to_other_workers_names_no_reader():
     engine = engine_for()
     lesson = engine.process(batch(visits(0, someone_in_particular="ab"))).lesson().pack()
     assert b"someone_in_particular" not in lesson + b"".join(engine.snapshot())
+
+
+@pytest.mark.parametrize(("reader", "minute"), [("ann", -5), ("bob", -10 * 24 * 60)])
+def test_a_view_that_no_session_remembers_still_counts_once(reader, minute):
+    engine = engine_for("most-read:window=30d")
+    engine.process(batch([view(0, "ann", "a"), *[view(minute, reader, "pushed")] * 150]))
+    assert scores(engine) == {"a": 1, "pushed": 1}
+
+
+@pytest.mark.parametrize("barred", [{"recommendable": False}, {"published": 2 * START_MS}, {"expires": START_MS}])
+def test_a_reason_never_names_a_page_that_may_not_be_listed(barred):
+    engine = engine_for()
+    engine.update_articles([ArticleRecord("default", "a", title="Secret", **barred)])
+    engine.process(batch(visits(0, one="ab", two="ab")))
+    [item] = engine.recommend(Request(article="a", explain=True)).items
+    assert item.reason == "2 readers went on to this from 'a page that cannot be listed' in the last hour"

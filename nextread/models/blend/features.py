@@ -28,6 +28,7 @@ TASTE = PRIOR + 1  # filled in from the tastes
 ROW = 48
 SETTING = 32  # features of the visit alone
 
+LEAST_PRIOR = 1e-5
 _YES = 16  # before the logarithm, which makes it 1
 MOST_EARLIER, _LEAST_EARLIER = 8, 2  # a short session borrows from the one before
 
@@ -42,8 +43,8 @@ class Features(Struct):
     seen: Floats  # [candidate, WIDTH] the counts behind the lifts
     shares: Floats  # [2, WIDTH] each lift's row total over that of `follows`, or of `intra`
     sums: Floats  # [candidate, WIDTH]
-    priors: Floats  # [candidate, WIDTH] the terms of the mixture
-    mixture: Floats  # [3, WIDTH] the weight of each lane in it: `POPULAR`, `PAIRS` now, `PAIRS` earlier
+    priors: Floats  # [candidate, part, WIDTH] the terms of the mixture: from `VIEWS`, `CURRENT` and `EARLIER`
+    mixture: Floats  # [part, WIDTH] the weight of each lane in it
     follows: Floats  # [candidate]
     intra: Floats
     totals: Floats
@@ -53,7 +54,7 @@ class Features(Struct):
         self.rows, self.setting = reserve((MOST_CANDIDATES + 4) * ROW, np.float32), reserve(SETTING, np.float32)
         self.places, self.cells = reserve(articles, np.int32), np.zeros(MOST_CANDIDATES + 1, np.int32)
         self.sums, self.totals = reserve(MOST_CANDIDATES * WIDTH, np.float32), reserve(WIDTH, np.float32)
-        self.priors, mixture = reserve(MOST_CANDIDATES * WIDTH, np.float32), np.zeros((3, WIDTH), np.float32)
+        self.priors, mixture = reserve(MOST_CANDIDATES * 3 * WIDTH, np.float32), np.zeros((3, WIDTH), np.float32)
         mixture[0, : len(POPULAR)], mixture[1, : len(PAIRS)], mixture[2, : len(PAIRS) // 2] = 0.1, 1, 1 / 256
         self.mixture = mixture.reshape(-1)
         self.pending, self.shares = np.zeros(MOST_CANDIDATES, np.int32), reserve(2 * WIDTH, np.float32)
@@ -92,14 +93,14 @@ def _write_counts(features: Features, candidates: Candidates, tables: Tables, vi
     _find(features, candidates, popular, visit.site)
     for at in range(candidates.count):
         store(rows, at * ROW + VIEWS, _log(_counts(features, popular, at) + 1) - half_total)
-        store(priors, at * WIDTH, _counts(features, popular, at) * shares)
+        store(priors, 3 * at * WIDTH, _counts(features, popular, at) * shares)
         features.follows[at] = popular.counts[np.uint32(features.cells[at + 1]), FOLLOWS_LANE]
     totals = _totals(features, pairs, visit.article)
     shares = load(features.mixture, WIDTH) / (totals + 20)
     _find(features, candidates, pairs, visit.article)
     for at in range(candidates.count):
         store(rows, at * ROW + CURRENT, _log(_counts(features, pairs, at) + 1))
-        store(priors, at * WIDTH, fma(_counts(features, pairs, at), shares, load(priors, at * WIDTH)))
+        store(priors, (3 * at + 1) * WIDTH, _counts(features, pairs, at) * shares)
         features.intra[at] = pairs.counts[np.uint32(features.cells[at + 1]), INTRA_LANE]
     own_views = load(popular.counts, find_cell(popular, visit.site, visit.article) * WIDTH)
     store(features.setting, 0, _log(own_views + 1) - half_total)
@@ -123,8 +124,10 @@ def _write_earlier(features: Features, candidates: Candidates, pairs: Cells, vis
         shares = load(sums, at * WIDTH)
         store(features.rows, at * ROW + EARLIER, _log(shares))
         store(sums, at * WIDTH, splat(1))  # the facts start from here
-        prior = total(fma(shares - 1, load(features.mixture, 2 * WIDTH), load(features.priors, at * WIDTH)))
-        sums[at * WIDTH + PRIOR - LIFTS] = 100 * prior + 0.001
+        terms, parts = (shares - 1) * load(features.mixture, 2 * WIDTH), 3 * at * WIDTH
+        store(features.priors, parts + 2 * WIDTH, terms)
+        prior = total(terms + load(features.priors, parts) + load(features.priors, parts + WIDTH))
+        sums[at * WIDTH + PRIOR - LIFTS] = 100 * (prior + LEAST_PRIOR)
 
 
 @inner
@@ -197,7 +200,7 @@ def _note_facts(features: Features, candidates: Candidates, visit: Visit) -> Non
 def _write_setting(setting: Floats, visit: Visit) -> None:
     first, depth = len(POPULAR) + len(PAIRS), visit.size - visit.start
     away_ms = max(visit.at_ms - visit.last_visit_ms, 0) if visit.last_visit_ms else 0
-    age_ms = max(visit.now_ms - visit.articles.rows[visit.article].first_ms, 0) if visit.article else 0
+    age_ms = max(visit.now_ms - (visit.articles.rows[visit.article].first_ms or visit.now_ms), 0)
     values = (2.0, (1.0 + depth) ** 2, 1.0 + visit.start, 1 + away_ms / HOUR_MS, (1 + age_ms * 0.1 / MINUTE_MS) ** 0.5)
     for at in range(first, SETTING):
         setting[at] = np.log(values[at - first]) * 0.36 if at - first < len(values) else 0

@@ -12,6 +12,7 @@ from nextread.models.blend.tables import LONG, PAIRS, POPULAR, Tables
 from nextread.models.cells import Cells
 from nextread.models.jit import kernel
 from nextread.models.model import lately, look_up, read_both, readers, went_on
+from nextread.models.simd import WIDTH
 from nextread.models.structs import Floats, Ints
 from nextread.models.visit import Visit
 from nextread.models.windows import Lane, Relation
@@ -38,6 +39,9 @@ _MOST_READ = 20
 def strongest_group(net: Net, weights: Floats, features: Features, tags: Ints, place: int) -> str:
     row = features.rows[place * ROW : place * ROW + ROW]
     without = np.where(_MASKS & (row > 0), np.float32(0), row)  # only evidence for it can be a reason
+    parts = features.priors.reshape(-1, 3, WIDTH)[place].sum(axis=1)
+    whole = parts.sum() + columns.LEAST_PRIOR
+    without[1:3, columns.PRIOR] += np.log2(1 - parts[1:] / whole) / 4  # the first two groups are in the mixture too
     _forward(net, weights, without.reshape(-1), features.setting, tags, len(without))
     falls = net.scores[0] - net.scores[1 : len(without)]
     return list(_GROUPS)[falls.argmax()] if falls.max() > _DECISIVE else _POPULAR

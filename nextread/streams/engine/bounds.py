@@ -36,7 +36,7 @@ class Bounds:
             _remove_keys(state.consent.index, _highest(slots, -worth, limits.readers))
         if self._directory.count > min(limits.articles, self._articles_checked * 9 // 8 + 100):
             self._clear_out_articles()
-        if state.wall_ms > self._sites_checked_ms + MINUTE_MS:
+        elif state.wall_ms > self._sites_checked_ms + MINUTE_MS:
             self._forget_silent_sites()
 
     def _clear_out_articles(self) -> None:
@@ -64,16 +64,18 @@ class Bounds:
     def _forget_silent_sites(self) -> None:
         state = self._state
         self._sites_checked_ms, heard_ms = state.wall_ms, state.sites.rows["heard_ms"]
-        for site in list(state.sites.numbers.values()):
-            heard_ms[site] = heard_ms[site] or state.wall_ms  # time spent stopped is no silence
-            if state.wall_ms - heard_ms[site] > IDLE_MS:
-                numbers, slots = self._directory.used(), state.readers.index.used()
-                erase_readers(state.readers, slots[state.readers.rows["site"][slots] == site])
-                state.counts.forget_site(site)
-                self._directory.forget(numbers[state.articles.rows["site"][numbers] == site])
-                for model in state.models:
-                    model.load_weights(site, None)
-                state.sites.close(site)
+        heard_ms[(heard_ms == 0) & (state.sites.rows["key"] > 0)] = state.wall_ms  # time spent stopped is no silence
+        silent = [site for site in state.sites.numbers.values() if state.wall_ms - heard_ms[site] > IDLE_MS]
+        if not silent:
+            return
+        numbers, slots = self._directory.used(), state.readers.index.used()
+        erase_readers(state.readers, slots[np.isin(state.readers.rows["site"][slots], silent)])
+        self._directory.forget(numbers[np.isin(state.articles.rows["site"][numbers], silent)])
+        for site in silent:
+            state.counts.forget_site(site)
+            for model in state.models:
+                model.load_weights(site, None)
+            state.sites.close(site)
 
 
 def _highest(slots: Longs, values: Longs, cap: int) -> Longs:

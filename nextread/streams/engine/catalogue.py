@@ -61,14 +61,14 @@ class Catalogue:
         """The sites that have records."""
         return {site for site, shelf in self._shelves.items() if shelf.entries or shelf.withdrawn}
 
-    def update(self, record: ArticleRecord) -> list[str]:
+    def update(self, record: ArticleRecord, now_ms: int = 0) -> list[str]:
         """Merge a record field by field. Return the ids on its site whose standing may have changed."""
         shelf = self._shelf(record.site)
         before = len(shelf.entries)
         touched = shelf.update(record)
         self._size += len(shelf.entries) - before
         if self._size > self._evict_above:
-            self._evict()
+            self._evict(now_ms)
         return touched
 
     def describe(self, site: str, article: str, *, url: str, title: str, category: str, by_url: bool) -> list[str]:
@@ -152,13 +152,15 @@ class Catalogue:
             self._shelves[site] = Shelf(site, self._settings.of_site(site))
         return self._shelves[site]
 
-    def _evict(self) -> None:
+    def _evict(self, now_ms: int) -> None:
         """Free a twentieth of the room, from the largest sites first, so that one site's flood spares the others."""
         limit = self._settings.limits.articles
         for site, shelf in sorted(self._shelves.items(), key=lambda item: -len(item[1].entries)):
             for article in shelf.unread(self._size - (limit - limit // 20)):
                 entry = shelf.entries[article]
-                shelf.evict(article, barred=entry.expires is not None or _excludes(shelf.rules, entry))
+                # Without its record, nothing would hold an article to its dates.
+                dated = entry.published and (shelf.rules.max_age or 0 < now_ms < entry.published)
+                shelf.evict(article, barred=bool(dated) or entry.expires is not None or _excludes(shelf.rules, entry))
                 self._size -= 1
                 self.evicted += 1
             self._discard_if_empty(site)

@@ -52,16 +52,23 @@ class Directory:
     def used(self) -> Longs:
         return np.flatnonzero(self._state.articles.rows["site"][: len(self.names)])
 
-    def number_views(self, views: Views, outcomes: Records) -> None:
-        """Fill in each row's site and article, looking up each distinct pair once."""
+    def number_views(self, views: Views, outcomes: Records, *, resolved: bool) -> None:
+        """Fill in each row's site and article, looking up each distinct pair once.
+
+        An alias is replaced in `views` by its article, so that other workers count the same one whatever they know.
+        """
         pairs = np.empty((len(views), 2), np.int32)
         count = _find_pairs(views.rows, np.zeros(len(views.texts), np.int32), pairs, outcomes)
         texts, resolve, numbers = views.texts, self._catalogue.resolve, list[int]()
         for site_code, article_code in pairs[:count].tolist():
             name = texts[site_code]
             site = self._sites.number(name)
-            numbers += site, self.number(site, resolve(name, texts[article_code])) if site and article_code else 0
-        _spread_pairs(np.array(numbers, np.int32), outcomes)
+            article = texts[article_code] if resolved else resolve(name, texts[article_code])
+            if article != texts[article_code]:
+                article_code = len(texts)
+                texts.append(article)
+            numbers += site, self.number(site, article) if site and article else 0, article_code
+        _spread_pairs(np.array(numbers, np.int32), views.rows, outcomes)
 
     def describe(self, view: Record, texts: list[str], number: int, site: int) -> None:
         _, _, _, category, url, title, *_, flags, _ = view.item()
@@ -72,7 +79,7 @@ class Directory:
             self._state.articles.rows["described"][number] = 0  # hear the next view out too
 
     def update(self, record: ArticleRecord) -> None:
-        changed = self._catalogue.update(record)
+        changed = self._catalogue.update(record, self._state.wall_ms)
         if isinstance(record.published, int) and (site := self._sites.number(record.site)):
             rules = self._sites.rows[site]
             rules["heard_ms"] = self._state.wall_ms
@@ -146,10 +153,11 @@ def _find_pairs(views: Records, seen: Ints, pairs: Ints, outcomes: Records) -> i
 
 
 @kernel
-def _spread_pairs(numbers: Ints, outcomes: Records) -> None:
+def _spread_pairs(numbers: Ints, views: Records, outcomes: Records) -> None:
     for row in range(len(outcomes)):
         pair = outcomes[row].article
-        outcomes[row].site, outcomes[row].article = numbers[2 * pair], numbers[2 * pair + 1]
+        outcomes[row].site, outcomes[row].article = numbers[3 * pair], numbers[3 * pair + 1]
+        views[row].article = numbers[3 * pair + 2]
 
 
 @kernel

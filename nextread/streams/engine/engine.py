@@ -53,7 +53,7 @@ class Engine:
 
     def apply(self, lesson: Lesson) -> None:
         """Count what another worker processed, and keep its lists as their readers' last."""
-        answers = self._prepare(lesson.views)
+        answers = self._prepare(lesson.views, resolved=True)
         self._copy_lists(lesson, answers)
         self._run(answers, step.COPY)
         self.experiments.observe(lesson)
@@ -77,12 +77,12 @@ class Engine:
             self._state.wall_ms = self._wall_clock()
         self._directory.update_schedule()
 
-    def _prepare(self, views: Views) -> Answers:
+    def _prepare(self, views: Views, *, resolved: bool = False) -> Answers:
         if len(views) > MAX_BATCH:
             raise ValueError(f"a batch holds {len(views):,} views; split it into batches of at most {MAX_BATCH:,}")
         self.tidy()
         answers = Answers(self._state, self._key, views, self._directory.names)
-        self._directory.number_views(views, answers.outcomes)
+        self._directory.number_views(views, answers.outcomes, resolved=resolved)
         return answers
 
     def _run(self, answers: Answers, mode: int) -> Answers:
@@ -167,7 +167,7 @@ class Engine:
             "sessions": len(state.readers.list_slots),
             "cells": sum(len(table.cells.slots) for table in tables),
             "bytes": insight.bytes_used(state),
-            "evicted_readers": self._bounds.evicted_readers,
+            "evicted_readers": self._bounds.evicted_readers + state.repeats.overflowed,
             "evicted_articles": self._bounds.evicted_articles + self.catalogue.evicted,
             "evicted_cells": sum(table.evicted for table in tables),
         }

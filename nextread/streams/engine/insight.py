@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nextread.models.articles import are_public
 from nextread.models.cells import Cells, leaders_of
 from nextread.models.counts import BY_ARTICLE, ROWS_A_SITE
 from nextread.models.jit import kernel
@@ -28,9 +29,7 @@ def strongest(state: State, directory: Directory, relation: Relation, row: int, 
     first, end = _leaders(found[0].cells, row, found[1])
     pairs = state.arena.ints[first:end].reshape(-1, 2)
     rows = state.articles.rows[pairs[:, 0]]
-    now_ms = state.wall_ms or state.sites.rows["clock_ms"][rows["site"]]
-    listed = (rows["from_ms"] <= now_ms) & (now_ms < rows["until_ms"])
-    listed &= rows["reader_count"] >= rows["readers_needed"]
+    listed = are_public(rows, state.wall_ms or state.sites.rows["clock_ms"][rows["site"]])
     return [(directory.names[number], count) for number, count in pairs[listed][:n].tolist()]
 
 

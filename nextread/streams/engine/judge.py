@@ -1,9 +1,7 @@
 """What a row is: a view, a late one, or a repeat. Repeats are judged first."""
 
-import numpy as np
-
 from nextread.models.jit import inner, mix
-from nextread.models.structs import Record, Records
+from nextread.models.structs import Record
 from nextread.streams.engine.outcomes import DUPLICATE, LATE, RELOAD, VIEW
 from nextread.streams.engine.repeats import is_new, use_up
 from nextread.streams.engine.sessions import GAP_MS, place_in_session

@@ -22,6 +22,6 @@ OUTCOME = np.dtype(
         ("returning", "?"),  # the reader had an earlier session
         ("known", "?"),  # the reader was seen before
         ("resent", "?"),  # its event id was seen before
-        ("described", "?"),  # it told the catalogue something new
+        ("described", "?"),  # what it says of its article may be news to a catalogue
     ]
 )

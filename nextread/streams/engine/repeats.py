@@ -21,6 +21,7 @@ class Repeats(Struct):
     index: KeyIndex
     rows: Annotated[Records, Layout(_SEEN)]
     swept: int
+    overflowed: int
     # The view in hand, to which anything remembered now belongs.
     site: int
     partition: int
@@ -59,6 +60,8 @@ def is_new(repeats: Repeats, key: int, at_ms: int) -> bool:
         seen = repeats.rows[add_key(repeats.index, key)]
         seen.at_ms = max(at_ms, repeats.readers.sites.clocks_ms[repeats.site, repeats.partition])
         seen.reader, seen.site, seen.partition = repeats.reader, repeats.site, repeats.partition
+    else:
+        repeats.overflowed += 1
     return True
 
 

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from nextread.errors import UserError
+from nextread.models.articles import are_public
 from nextread.models.jit import kernel, mix
 from nextread.models.pools import find_key
 from nextread.models.structs import Ints
@@ -104,7 +105,7 @@ class Desk:
         visit, names, rows = self._state.visit, self._directory.names, self._state.articles.rows
 
         def title(number: int) -> str:
-            if rows["reader_count"][number] < rows["readers_needed"][number] or not rows["until_ms"][number]:
+            if not are_public(rows[number], visit.editorial_ms):
                 return "a page that cannot be listed"  # its title must not leak through a reason
             return self._catalogue.entry(site, names[number]).title or names[number]
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nextread.durations import MINUTE_MS
 from nextread.models.articles import note_viewed
 from nextread.models.counts import advance_counts, count_visit
 from nextread.models.jit import inline, inner, kernel, mix
@@ -16,7 +17,7 @@ from nextread.streams.engine.consent import may_remember, take_notice
 from nextread.streams.engine.judge import judge
 from nextread.streams.engine.outcomes import DUPLICATE, LATE, NOTICE, TOO_MANY_SITES, VIEW
 from nextread.streams.engine.repeats import is_new, sweep_repeats
-from nextread.streams.engine.sessions import GAP_MS, ITEMS, LENGTH, TICKET
+from nextread.streams.engine.sessions import GAP_MS, IDLE_MS, ITEMS, LENGTH, TICKET
 from nextread.streams.engine.sites import MAX_PARTITIONS, variant_of
 from nextread.streams.engine.state import State, make_list, set_rules
 from nextread.streams.events.views import CLICK, CONSENTED
@@ -55,12 +56,13 @@ def _score(state: State, slot: int, is_return: bool, mode: int, results: Results
 def _note_reader(state: State, article: int, reader_key: int) -> None:
     """Count the distinct readers of a page that needs some before it may be listed."""
     row, ints, fingerprint = state.articles.rows[article], state.arena.ints, reader_key & 0x7FFFFFFF
-    for at in range(row.readers, row.readers + row.reader_count if row.readers else 0):
+    if not row.readers:  # it had enough under a lower setting, and who they were is gone
+        row.reader_count = 0
+    for at in range(row.readers, row.readers + row.reader_count):
         if ints[at] == fingerprint:
             return
-    if row.readers or not row.reader_count:
-        row.readers = resize(state.arena, row.readers, row.reader_count, row.reader_count + 1)
-        ints[row.readers + row.reader_count] = fingerprint
+    row.readers = resize(state.arena, row.readers, row.reader_count, row.reader_count + 1)
+    ints[row.readers + row.reader_count] = fingerprint
     row.reader_count += 1
     if row.reader_count >= row.readers_needed:
         release(state.arena, row.readers, row.reader_count)
@@ -150,8 +152,11 @@ def _step(state: State, view: Record, outcome: Record, mode: int, results: Resul
             counts = place < 0 and reader.late < COUNTED_VIEWS
             reader.late += counts
         slot = 0
+    if key and counts and (verdict == LATE or state.sites.clocks_ms[site, partition] - at_ms > IDLE_MS):
+        counts = is_new(state.repeats, mix(article, key), at_ms)  # no session remembers such a view
 
     about = state.articles.rows[article]
+    outcome.described |= visit.now_ms - about.last_ms > MINUTE_MS  # another worker may have let go of it meanwhile
     about.last_ms = max(about.last_ms, state.sites.clocks_ms[site, partition])
     if counts and state.learning:
         _learn(state, key)

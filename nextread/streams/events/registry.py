@@ -27,7 +27,7 @@ class Registry:
         try:
             import fastavro
         except ImportError:
-            raise UserError("A schema registry needs an extra: pip install 'nextread[avro]'") from None
+            raise UserError("A schema registry needs an extra. In nextread's folder: pip install '.[avro]'") from None
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise UserError("kafka.schema_registry must be a URL such as https://USER:PASSWORD@registry.example.com")

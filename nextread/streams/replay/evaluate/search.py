@@ -37,7 +37,7 @@ class Contender:
         if contender.offline:
             contender.training({})
             if not find_spec("torch"):
-                raise UserError(f"{contender.name} needs PyTorch. Install it with: pip install 'nextread[neural]'")
+                raise UserError(f"{contender.name} needs PyTorch. In nextread's folder, run: pip install '.[neural]'")
         elif contender.name in model_classes():
             parse_model(typed)
         else:
