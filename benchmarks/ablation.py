@@ -1,0 +1,101 @@
+"""What each part of `blend` earns on G1, and how it does on little data: the tables of docs/models.md."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from nextread.durations import DAY_MS, HOUR_MS
+from nextread.models.windows import Relation
+from nextread.streams.config.settings import Settings
+from nextread.streams.engine.engine import Engine
+from nextread.streams.events.views import Views
+from nextread.streams.replay.files import Log, read_articles
+from nextread.streams.replay.replay import Replay, Scoring
+
+START_MS, SCORED_FROM_MS = 1_506_826_800_000, 1_507_172_400_000
+RANKED_BY_WINDOW = ("most-read", "transitions", "intra-inter", "covisit")
+PLAIN = (
+    *(f"{name}:window={window}" for name in RANKED_BY_WINDOW for window in ("1h", "3h", "12h", "2d")),
+    "session-knn",
+)
+PARTS = {
+    "`blend`": (),
+    "without categories": ("categories",),
+    "without context": ("context",),
+    "without earlier sessions": ("history",),
+    "without all three: article ids alone": ("categories", "context", "history"),
+    "without tastes": ("tastes",),
+    "without lifts": ("lifts",),
+}
+
+
+def stripped(batches, without):
+    sessions = Engine(Settings(models=("most-read",)))
+    for batch in batches:
+        views = Views(batch.rows.copy(), batch.texts)
+        if "context" in without:
+            views.rows["context"] = 0
+        if "history" in without:  # each session becomes a reader of its own; a reload belongs to none, and stays out
+            outcomes = sessions.learn(views).outcomes
+            views.rows["reader_key"] += outcomes["session_ms"].astype(np.uint64)
+            views = views.take(outcomes["session_ms"] > 0)
+        yield views
+
+
+def figures(batches, articles, models=("blend",), from_ms=0, without=()):
+    engine = Engine(Settings(models=models))
+    if "categories" not in without:
+        engine.update_articles(articles)
+    if "tastes" in without:  # with no noise to start from, the vectors stay zero
+        engine._state.models[0].tastes.noise[:] = 0
+    if "lifts" in without:
+        for table in engine._state.counts.tables.values():
+            table.relations &= ~(1 << Relation.CONTEXT | 1 << Relation.PATH)
+    replay = Replay(engine, Scoring(from_ms=from_ms))
+    for views in stripped(batches, without):
+        replay.add(views)
+    return replay.result({}, {}).models
+
+
+def small_logs(files):
+    """Each as its name and its batches."""
+
+    def between(log, start_ms, length_ms):
+        batches = [views.take((views.rows["ts"] - start_ms) // length_ms == 0) for views in log]
+        return [views for views in batches if len(views)]
+
+    sample, whole = list(Log(files, Settings(format="g1"), sample=0.01)), Log(files[:1], Settings(format="g1"))
+    yield "G1's first hour", between(whole, START_MS, HOUR_MS)
+    yield "1% of G1's readers, the third day", between(sample, START_MS + 2 * DAY_MS, DAY_MS)
+    yield "1% of G1's readers, all eight days", sample
+
+
+def against_plain(batches, articles):
+    """Return the cases, then `blend`'s hit rates at 5 and 20, then the best of the plain models' at each."""
+    ours, *plain = figures(batches, articles, ("blend", *PLAIN)).values()
+    names = ("hr@5", "hr@20")
+    return ours["cases"], [ours[name] for name in names], [max(each[name] for each in plain) for name in names]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data/g1"))
+    folder = parser.parse_args().data
+    files, settings = sorted(folder.glob("clicks-*")), Settings(format="g1")
+    articles = list(read_articles(folder / "categories.csv.gz", settings))
+    print("| Log | Cases | `blend` HR@5 | HR@20 | Best plain HR@5 | HR@20 |\n|---|---|---|---|---|---|")
+    for name, batches in small_logs(files):
+        cases, ours, plain = against_plain(batches, articles)
+        print(f"| {name} | {cases:,} |", *(f"{value:.3f} |" for value in (*ours, *plain)), flush=True)
+    batches, names = list(Log(files, settings)), ("hr@5", "hr@20", "mrr@20", "coverage")
+    print("\n| Model | HR@5 | HR@20 | MRR@20 | Coverage |\n|---|---|---|---|---|")
+    for title, without in PARTS.items():
+        found = figures(batches, articles, from_ms=SCORED_FROM_MS, without=without)["blend"]
+        print(f"| {title} |", *(f"{found[name]:.4f} |" for name in names), flush=True)
+    for model, found in figures(batches, articles, ("transitions", "most-read"), SCORED_FROM_MS).items():
+        print(f"| `{model}` |", *(f"{found[name]:.4f} |" for name in names))
+
+
+if __name__ == "__main__":
+    main()

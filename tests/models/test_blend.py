@@ -1,0 +1,116 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks import ablation
+from nextread.durations import HOUR_MS
+from nextread.streams.engine.requests import Request
+from nextread.streams.engine.scoring import Tally
+from nextread.streams.events.articles import ArticleRecord
+from tests.support.engines import START_MS, batch, engine_for, items, traffic, view, visits
+
+
+def hit_rates(engine, records, n, start=0):
+    answers, tallies = engine.process(batch(records)), [Tally() for _ in engine.model_names]
+    for model, tally in enumerate(tallies):
+        tally.add(answers.ranks[start:, model], answers.shown[start:, model])
+    return [tally.hit_rate(n) for tally in tallies]
+
+
+def choices(count, choose):
+    """Readers who all start at the same article, and then pick one of eight by `choose(group)`."""
+    random, records = np.random.default_rng(0), []
+    for reader in range(count):
+        records += choose(reader / 5, f"r{reader}", int(random.integers(8)))
+    return sorted(records, key=lambda record: record["ts"])
+
+
+@pytest.mark.parametrize("field", ["device", "os", "region", "referrer"])
+def test_it_gains_from_each_field_of_the_context(field):
+    def choose(minute, reader, group):
+        return [
+            view(minute + at / 10, reader, each, **{field: f"v{group}"})
+            for at, each in enumerate(("home", f"a{group}"))
+        ]
+
+    blend, transitions = hit_rates(engine_for("blend", "transitions"), choices(1500, choose), 1, start=1500)
+    assert blend > 0.9 > 0.3 > transitions
+
+
+def test_it_gains_from_what_the_reader_read_on_an_earlier_visit():
+    def choose(minute, reader, group):
+        return [view(minute, reader, f"old{group}"), *visits(minute + 45, **{reader: ["home", f"a{group}"]})]
+
+    blend, transitions = hit_rates(engine_for("blend", "transitions"), choices(1500, choose), 1, start=2500)
+    assert blend > 0.9 > 0.3 > transitions
+
+
+def test_categories_lead_it_to_articles_that_nobody_has_read():
+    engine, records = engine_for("blend"), []
+    for reader in range(2500):
+        minute, category = 5 * reader, f"c{reader * 7919 % 11 % 6}"
+        fields = {"category": category, "published": view(minute - 10, "", "")["ts"]}
+        engine.update_articles([ArticleRecord("default", f"{name}{reader}", **fields) for name in "ab"])
+        records += visits(minute, **{f"r{reader}": [f"a{reader}", f"b{reader}"]})
+    assert hit_rates(engine, records, 2, start=3000)[0] > 0.8
+
+
+@pytest.mark.parametrize(("hours", "listed"), [(-1, False), (3, True), (47, True), (49, False)])
+def test_an_unread_article_is_a_candidate_for_48_hours(hours, listed):
+    engine = engine_for("blend")
+    engine.update_articles([ArticleRecord("default", "new", published=START_MS - hours * HOUR_MS)])
+    engine.process(batch([view(0, "ann", "a")]))
+    reasons = {item.article: item.reason for item in engine.recommend(Request(explain=True)).items}
+    assert reasons.get("new") == (f"new: published {hours} hours ago" if listed else None)
+
+
+def test_it_suits_a_slow_catalogue_over_months():
+    random, records = np.random.default_rng(0), []
+    for reader, day in enumerate(np.sort(random.uniform(0, 200, 2500))):
+        shelf = 8 * random.integers(250)
+        records += visits(day * 24 * 60, **{f"r{reader}": [f"p{shelf + at}" for at in random.permutation(8)[:3]]})
+    plain = [f"{model}:window=365d" for model in ("most-read", "transitions", "covisit", "session-knn")]
+    blend, *others = hit_rates(engine_for("blend", *plain), records, 5)
+    assert blend > max(others) - 0.01 > 0.3
+
+
+def test_reasons_name_what_put_each_article_there():
+    engine = engine_for("blend")
+    engine.update_articles([ArticleRecord("default", "a", title="Storm hits coast")])
+    engine.process(batch(visits(0, **{f"r{at}": "ab" for at in range(41)}) + [view(1, "", "hit")] * 300))
+    assert [item.reason for item in engine.recommend(Request(article="a", explain=True)).items] == [
+        "41 readers went on to this from 'Storm hits coast' in the last 30 minutes",
+        "most read now",
+    ]
+
+
+def test_its_weights_fit_a_record_and_make_a_difference():
+    engine, restored = engine_for("blend"), engine_for("blend")
+    engine.process(batch(traffic(0, 12_000, readers=900, articles=3000)))
+    restored.restore(engine.snapshot())
+    assert items(restored, reader="r1") != items(engine, reader="r1")
+    [chunk] = engine.save_weights()
+    restored.load_weights(chunk)
+    assert len(chunk) < 480_000
+    assert items(restored, reader="r1")[:5] == items(engine, reader="r1")[:5]
+
+
+def test_on_little_real_data_it_is_as_good_as_the_best_plain_model(data):
+    for name, batches in ablation.small_logs(sorted((data / "g1").glob("clicks-day-[1-3]*"))):
+        cases, ours, plain = ablation.against_plain(batches, [])
+        assert cases > 1000
+        assert np.greater_equal(ours, plain).all(), name
+
+
+def test_the_manuals_example_of_a_model_works(tmp_path):
+    [source] = re.findall(r"```python\n(.*?)```", Path("docs/models.md").read_text(), re.DOTALL)
+    check = "engine = engine_for('read-next'); engine.process(batch(visits(0, ann='ab'))); print(scores(engine))"
+    (tmp_path / "example.py").write_text(source)
+    command = [sys.executable, "-c", f"import example; from tests.support.engines import *; {check}"]
+    done = subprocess.run(command, env={**os.environ, "PYTHONPATH": str(tmp_path)}, capture_output=True, text=True)
+    assert done.stdout == "{'b': 1.0}\n", done.stderr

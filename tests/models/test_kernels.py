@@ -1,0 +1,63 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nextread.models import simd
+from nextread.models.jit import kernel, mix
+from nextread.models.pools import KeyIndex, add_key, find_key, remove_key
+from nextread.streams.engine import step
+from tests.support.engines import batch, engine_for, traffic
+
+
+@kernel
+def toggle(index, value):
+    slot = find_key(index, mix(value, 1))
+    if slot:
+        remove_key(index, slot)
+        return -slot
+    return add_key(index, mix(value, 1))
+
+
+@given(st.lists(st.integers(0, 80), max_size=400))
+def test_a_key_keeps_its_slot_while_the_index_grows_and_shrinks(values):
+    index, slots = KeyIndex(100), {}
+    for value in values:
+        slot = toggle(index, value)
+        if value in slots:
+            assert slot == -slots.pop(value)
+        else:
+            assert 0 < slot not in slots.values()
+            slots[value] = slot
+
+
+@kernel
+def apply_all(values, logs, powers):
+    simd.store(logs, 0, simd.rough_log2(simd.load(values, 0)))
+    simd.store(powers, 0, simd.exp2(0 - simd.load(values, 0)))
+    return simd.total(simd.load(values, 0))
+
+
+def test_the_quick_logarithm_and_power_are_as_near_as_they_say():
+    values, (logs, powers) = np.geomspace(0.01, 50, 16, dtype=np.float32), np.zeros((2, 16), np.float32)
+    assert apply_all(values, logs, powers) == pytest.approx(values.sum())
+    assert logs == pytest.approx(np.log2(values), abs=0.09)
+    assert powers == pytest.approx(np.exp2(-values), rel=0.003)
+
+
+def test_one_compiled_step_serves_every_mix_of_models():
+    for models in (("most-read",), ("blend", "session-knn")):
+        engine_for(*models).process(batch(traffic(0, 50)))
+    assert len(step.run.signatures) == 1
+
+
+def test_no_kernel_reads_or_writes_outside_its_arrays():
+    """Numba checks bounds only when asked, so the engine's tests run again that way, with kernels of their own."""
+    tests = ["tests/engine/test_bounds.py", "tests/engine/test_sessions.py", "tests/models/test_contract.py"]
+    command = [sys.executable, "-m", "pytest", "-qx", "-W", "error::pytest.PytestUnraisableExceptionWarning", *tests]
+    done = subprocess.run(command, env={**os.environ, "NUMBA_BOUNDSCHECK": "1"}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3000:]
