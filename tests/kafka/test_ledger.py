@@ -74,9 +74,18 @@ def test_ingest_resumes_from_the_mark_of_the_slowest_partition():
 def test_a_repeated_change_cannot_undo_a_withdrawal():
     ledger = Ledger(ORIGIN, 1)
     listed, withdrawn = (ArticleRecord("daily", "a", recommendable=truth) for truth in (True, False))
-    assert ledger.change(Changes("s", [(0, listed), (1, withdrawn)], 2)) == [listed, withdrawn]
-    assert ledger.change(Changes("s", [(0, listed)], 1)) == []
-    assert ledger.change(Changes("s", [(1, withdrawn), (2, listed)], 3)) == [listed]
+    assert ledger.change(Changes("s", [(0, 5, listed), (1, 5, withdrawn)], 2)) == [listed, withdrawn]
+    assert ledger.change(Changes("s", [(0, 5, listed)], 1)) == []
+    assert ledger.change(Changes("s", [(1, 5, withdrawn), (2, 4, listed)], 3)) == [listed]
+
+
+def test_only_a_later_change_in_another_partition_undoes_a_withdrawal():
+    ledger = Ledger(ORIGIN, 1)
+    listed = ArticleRecord("daily", "a", title="Storm", recommendable=True)
+    ledger.change(Changes("s", [(0, 1_005, ArticleRecord("daily", "a", recommendable=False))], 1))
+    ledger = msgspec.msgpack.decode(msgspec.msgpack.encode(ledger), type=Ledger)
+    assert ledger.change(Changes("t", [(0, 1_000, listed)], 1)) == [ArticleRecord("daily", "a", title="Storm")]
+    assert ledger.change(Changes("t", [(1, 1_010, listed)], 2)) == [listed]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +103,9 @@ def test_a_newer_format_is_refused_even_where_it_would_parse():
         decode(bytes([FORMAT + 1]) + encode(ORIGIN)[1:])
 
 
-@pytest.mark.parametrize("value", [None, b"", b"\x01", b'{"site": "daily"}', b"\x01\x93junk", "é".encode()])
+@pytest.mark.parametrize(
+    "value", [None, b"", b"\x01", b'{"site": "daily"}', b"\x01\x93junk", b"\x08\x96\x01", "é".encode()]
+)
 def test_records_that_are_not_ours_are_told_apart(value):
     assert decode(value) is None
     assert describe(value)["record"] == "foreign"

@@ -1,6 +1,7 @@
 """Restarts: from snapshots, after retention, with other models, and on a changelog that cannot be used."""
 
 import random
+import signal
 
 import pytest
 
@@ -106,6 +107,23 @@ def test_views_that_expired_unread_are_read_again_and_lost_input_is_reported(dep
     assert deployment.settle().engine.digest() == Reference(first + second + last).digest
     assert f"Alarm gap: {len(lost):,} records of {deployment.prefix}impressions/0" in worker.log
     assert worker.metric("nextread_alarm", name="gap") == 1
+
+
+def test_a_running_worker_recovers_when_views_is_made_again(deployment):
+    worker, newsroom = deployment.start(), Newsroom(1)
+    steps = [newsroom.advance(HOUR_MS // 60).events for _ in range(9)]
+    for events in steps[:-1]:
+        deployment.send(events)
+        deployment.settle()
+    worker.signal(signal.SIGSTOP)
+    deployment.broker.delete(name := deployment.prefix + "views")
+    wait_until(lambda: name not in deployment.broker.topics())
+    deployment.create("views", 4)
+    worker.signal(signal.SIGCONT)
+    deployment.send(steps[-1])
+    assert deployment.settle().engine.digest() == Reference([event for step in steps for event in step]).digest
+    assert "was cut back or made again" in worker.log
+    assert "keeps readers' ids for more than a day" in deployment.start().log
 
 
 def test_a_deleted_input_topic_rings_until_it_is_back_and_is_not_made_by_the_worker(deployment):

@@ -1,4 +1,5 @@
 import msgspec
+import psutil
 
 from nextread.durations import HOUR_MS
 from nextread.streams.replay.simulation import Newsroom
@@ -20,10 +21,12 @@ def test_files_and_topics_that_overlap_count_no_view_twice(deployment, tmp_path)
         write(tmp_path / "2.jsonl", events[third : 2 * third]),
     )
     other = deployment.start()  # it must take up what the next one learns
+    reserved = psutil.Process(other.process.pid).memory_info().vms  # nearly all of it is the engine's
     worker = deployment.start("--warm", *files)
     other.wait_for_log("Another worker has learned from files")
     assert deployment.count("impressions") == deployment.count("recommendations") == 0
     assert len(other.wait_for_log("Restored", times=2).items(site="daily")) == 20
+    assert psutil.Process(other.process.pid).memory_info().vms < 1.5 * reserved  # the engine that it replaced is gone
 
     deployment.send(events[third:])
     reference, warmed = Reference(events), Reference(events[: 2 * third])

@@ -40,12 +40,23 @@ class _Thread(WorkerThread):  # type: ignore[misc]
         self.daemon = True  # with the broker away it may never end
         super().start()
 
+    def run(self) -> None:
+        with suppress(Exception):  # the app crashes with it, and `take_part` tells
+            super().run()
+
+
+class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
+    logger = FAUST_LOG
+
+    def on_crash(self, *_: object) -> None:
+        """Faust would print a traceback for a broker that is away."""
+
 
 class _Consumer(driver.Consumer):  # type: ignore[misc]
     logger = FAUST_LOG
 
     def _new_consumer_thread(self) -> Any:
-        return driver.AIOKafkaConsumerThread(self, loop=self.loop, beacon=self.beacon, Worker=_Thread)
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon, Worker=_Thread)
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
         await self.app.member.revoke()

@@ -111,7 +111,7 @@ class Cluster:
     async def delete_before(self, topic: str, offset: int) -> None:
         async def attempt() -> None:
             request = DeleteRecordsRequest([(topic, [(0, offset)])], TIMEOUT_MS)
-            check((await self.ask((await self._leaders(topic))[0], "admin", request)).topics[0][1][0][2])
+            check((await self.ask((await self._leaders(topic))[0], "trim", request)).topics[0][1][0][2])
 
         await self._insist(attempt, "snapshot_failed", f"delete old records (the right DELETE) of {topic}")
 
@@ -142,9 +142,12 @@ class Cluster:
         return known.leaders
 
     async def _describe(self, topics: list[str]) -> dict[str, Topic]:
-        address, self._describer = self._describer or random.choice([*self._seeds, *self._addresses.values()]), None
+        address = self._describer or random.choice([*self._seeds, *self._addresses.values()])
         try:
             response = await self._ask(address, "admin", MetadataRequest(topics))
+        except TROUBLE:
+            self._describer = None
+            raise
         except NotImplementedError:
             raise UserError("This broker is too old to give topic ids. nextread needs Kafka 2.8 or later.") from None
         self._describer = address

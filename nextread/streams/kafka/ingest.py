@@ -21,7 +21,7 @@ from nextread.streams.kafka.agent import FAUST_LOG
 from nextread.streams.kafka.changes import follow_articles, follow_item_updates
 from nextread.streams.kafka.clocks import HOLD_MS, KEPT, REASONS, STAMP
 from nextread.streams.kafka.commands import Forget
-from nextread.streams.kafka.context import Context, Fault, now_ms
+from nextread.streams.kafka.context import Context, Fault, Restart, now_ms
 from nextread.streams.kafka.inputs import Gaps, PatientDecoder, record_times
 from nextread.streams.kafka.merge import Merge
 from nextread.streams.kafka.pace import ROUND_RECORDS, Pace
@@ -31,6 +31,7 @@ from nextread.streams.kafka.rounds import Dealer, first_position
 
 MAX_UNCOUNTED = 40_000
 STALL_S = 20.0
+CATALOGUE_S = 30.0
 log = logging.getLogger("nextread")
 
 
@@ -44,18 +45,32 @@ class Ingest(faust.Service):  # type: ignore[misc]
     ) -> None:
         super().__init__()
         self._context, self._replica, self._fail = context, replica, fail
+        self._has_catalogue = asyncio.Event()
         self._decoder, self._has_item_updates = PatientDecoder(context, decoder), decoder.format.preset == "plista"
 
     @faust.Service.task  # type: ignore[untyped-decorator]
     async def _ingest_views(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CATALOGUE_S):  # so that no list holds what was withdrawn while nobody ingested
+                await self._has_catalogue.wait()
+                await self._replica.reach((await self._context.cluster.bounds(self._context.changelog))[1])
         while True:
             with closing(Pass(self._context, self._replica, self._decoder)) as one_pass:
                 await one_pass.run()
             log.warning("Nothing that ingest sent was counted for %d s, so it sends all that again.", STALL_S)
+            await self._check_views()
+
+    async def _check_views(self) -> None:
+        """The agents would wait for offsets that `views` may never reach again. A rebalance puts them right."""
+        views = self._context.kafka.topic("views")
+        for partition, counted in list(self._replica.ledger.offsets.items()):
+            if (await self._context.cluster.bounds(views, partition))[1] < counted:
+                self._context.alarms.gap(f"{views} was cut back or made again. The input topics are read again.")
+                raise Restart(f"The offsets of {views} went back.")
 
     @faust.Service.task  # type: ignore[untyped-decorator]
     async def _ingest_articles(self) -> None:
-        await follow_articles(self._context, self._replica.ledger, self._decoder)
+        await follow_articles(self._context, self._replica.ledger, self._decoder, self._has_catalogue)
 
     @faust.Service.task  # type: ignore[untyped-decorator]
     async def _ingest_item_updates(self) -> None:
@@ -80,7 +95,7 @@ class Pass:
         self._lanes = self._reader.partitions
         self._merge, self._dealer = Merge(), Dealer(origin.deployment, origin.partitions)
         self._pace = Pace()
-        self._counted, self._counted_at = 0, time.monotonic()
+        self._waiting: dict[tuple[str, int], float] = {}  # the marks that have records above them -> since when
 
     def close(self) -> None:
         self._reader.close()
@@ -105,13 +120,14 @@ class Pass:
 
     async def _wait_for_room(self) -> bool:
         while True:
-            marks = list(map(self._ledger.lowest_mark, self._dealer.sources))
-            lanes = zip(self._lanes, self._dealer.sent, marks, strict=True)
-            uncounted = sum([sent - mark for lane, sent, mark in lanes if sent > mark and lane.leader is not None])
-            self._context.activity.lag["views"] = uncounted
-            if not uncounted or sum(marks) != self._counted:
-                self._counted, self._counted_at = sum(marks), time.monotonic()
-            if time.monotonic() > self._counted_at + STALL_S:
+            now, uncounted, waiting = time.monotonic(), 0, {}
+            since = {} if "write_refused" in self._context.activity.alarms else self._waiting  # repeats would not help
+            for lane, sent in zip(self._lanes, self._dealer.sent, strict=True):
+                if lane.leader is not None and (mark := self._ledger.lowest_mark(lane.source)) < sent:
+                    uncounted += sent - mark
+                    waiting[lane.source, mark] = since.get((lane.source, mark), now)
+            self._waiting, self._context.activity.lag["views"] = waiting, uncounted
+            if min(waiting.values(), default=now) < now - STALL_S:
                 return False
             if uncounted < MAX_UNCOUNTED:
                 return True

@@ -1,6 +1,7 @@
 """The rules of the changelog: which records count. Every worker that reads it in order reaches the same ledger."""
 
 import msgspec
+from msgspec import UNSET
 
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.kafka.minutes import Minutes
@@ -8,6 +9,7 @@ from nextread.streams.kafka.records import Changes, Claim, Manifest, Marks, Orig
 from nextread.streams.kafka.warm import Edge
 
 ENDED_KEPT = 1_000
+WITHDRAWALS_KEPT = 100_000
 
 
 class Tenure(msgspec.Struct):
@@ -29,6 +31,7 @@ class Ledger(msgspec.Struct):
     offsets: dict[int, int] = {}  # partition of `views` -> its first record that is not counted
     marks: dict[int, Marks] = {}  # by partition of `views`
     catalogue_marks: Marks = {}
+    withdrawals: dict[tuple[str, str], tuple[int, str]] = {}  # (site, article) -> the time and source of its latest
     minutes: Minutes = msgspec.field(default_factory=Minutes)
     warmed: dict[str, Edge] | None = None  # where the files of `--warm` ended, by site
     has_views: bool = False
@@ -75,7 +78,20 @@ class Ledger(msgspec.Struct):
         """Return the changes that are new. A repeat of an old one could undo a withdrawal."""
         mark = self.catalogue_marks.get(changes.source, 0)
         self.catalogue_marks[changes.source] = max(mark, changes.mark)
-        return [record for offset, record in changes.changes if offset >= mark]
+        return [self._in_order(record, changes.source, ms) for at, ms, record in changes.changes if at >= mark]
+
+    def _in_order(self, record: ArticleRecord, source: str, at_ms: int) -> ArticleRecord:
+        """Sources are read in no order among themselves, so between them the records' times decide."""
+        if record.recommendable is not UNSET:
+            key = (record.site, record.article)
+            withdrawn_ms, by = self.withdrawals.get(key, (0, source))
+            if not record.recommendable:
+                self.withdrawals[key] = max((withdrawn_ms, by), (at_ms, source))
+                if len(self.withdrawals) > WITHDRAWALS_KEPT:
+                    del self.withdrawals[next(iter(self.withdrawals))]
+            elif by != source and at_ms <= withdrawn_ms:
+                return msgspec.structs.replace(record, recommendable=UNSET)
+        return record
 
     def note_snapshot(self, manifest: Manifest) -> None:
         if self.snapshot is None or manifest.position >= self.snapshot.position:

@@ -6,7 +6,6 @@ still compressed, until its records are taken.
 
 import asyncio
 import itertools
-import logging
 import random
 import time
 from collections import defaultdict, deque
@@ -25,7 +24,7 @@ DESCRIBE_EVERY_S = 2.0
 MAX_FETCH_BYTES = 8 << 20
 MAX_PARTITION_BYTES = 1 << 20
 MAX_HELD_BYTES = 64 << 20
-log = logging.getLogger("nextread")
+PATIENCE_S = 10.0  # with a broker whose fetches fail
 
 
 class Partition:
@@ -106,6 +105,7 @@ class Reader:
         self._fetches: dict[int, asyncio.Task[None]] = {}
         self._described_at = -DESCRIBE_EVERY_S
         self._failed = False
+        self._failing: dict[int, tuple[float, str]] = {}  # leader -> since when, and why
         self._rings = False
 
     def close(self) -> None:
@@ -162,8 +162,10 @@ class Reader:
                         if data:
                             partition.receive(data, aborted or [])
             check(failure)
+            self._failing.pop(leader, None)
         except TROUBLE as error:
-            log.debug("Fetching from %s failed: %r", ", ".join(by_topic), error)
+            if not isinstance(error, errors.OffsetOutOfRangeError):  # which is a gap
+                self._failing.setdefault(leader, (time.monotonic(), type(error).__name__))
             self._failed = True
             await asyncio.sleep(0.1)
 
@@ -199,6 +201,7 @@ class Reader:
             first, end = await self._cluster.try_bounds(partition.topic, partition.number)
         except TROUBLE:
             return  # the next fetch fails again
+        partition.end = end  # or one that was cut back would seem behind for ever
         if not first <= partition.fetched <= end:
             self._on_gap(partition, first, end)
 
@@ -209,6 +212,10 @@ class Reader:
                 causes[partition.topic] = f"its partition {partition.number} has no leader"
             elif partition.leader is not None and partition.error == errors.TopicAuthorizationFailedError.errno:
                 causes[partition.topic] = "the right READ is missing"
+        self._failing = {leader: failing for leader, failing in self._failing.items() if leader in self._by_leader}
+        for leader, (since, cause) in self._failing.items():
+            if time.monotonic() > since + PATIENCE_S:
+                causes.setdefault(self._by_leader[leader][0].topic, f"{cause} from broker {leader}")
         for name, cause in causes.items():
             self._cluster.alarms.ring("read_refused", f"The topic {name} cannot be read: {cause}. Retrying.")
         if self._rings and not causes:

@@ -84,6 +84,9 @@ class Recommender:
         self._closed = True
         self.seal()
 
+    def discard(self) -> None:
+        self._uncounted.clear()
+
     def seal(self) -> None:
         """Turn all work so far into a segment."""
         unsealed, self._unsealed = self._unsealed, []

@@ -4,6 +4,7 @@ A source is one partition of one incarnation of an input topic, named `topic/par
 source below which everything has been dealt with.
 """
 
+import re
 from typing import Any, NamedTuple
 
 import cramjam
@@ -78,10 +79,10 @@ class Segment(Record):
 
 
 class Changes(Record):
-    """The changes to the catalogue that a source holds below `mark`, each with its offset."""
+    """The changes to the catalogue that a source holds below `mark`, each with its offset and its record's time."""
 
     source: str
-    changes: list[tuple[int, ArticleRecord]]
+    changes: list[tuple[int, int, ArticleRecord]]
     mark: int
 
 
@@ -115,6 +116,8 @@ class Manifest(Record):
 
 
 Entry = Origin | Claim | Segment | Changes | Report | Weights | Chunk | Manifest
+# In every format: the version, a short array, and the name of a kind of record.
+_OURS = re.compile(rb"[\x01-\x1f][\x91-\x9f][\xa4-\xb0][A-Z][A-Za-z]{3}")
 _ENCODER = msgspec.msgpack.Encoder()
 _DECODER = msgspec.msgpack.Decoder(Part | Entry)
 _BODY = msgspec.msgpack.Decoder(tuple[list[Score], memoryview])
@@ -126,9 +129,9 @@ def encode(record: Record) -> bytes:
 
 def decode(value: bytes | None) -> Part | Entry | None:
     """None if `value` is not ours, as when someone produced to the wrong topic."""
-    if not value or len(value) < 2 or value[1] & 0xF0 != 0x90:  # in every format a short array follows the version
+    if not value or not _OURS.match(value):
         return None
-    if FORMAT < value[0] < 32:
+    if value[0] > FORMAT:
         raise UserError(
             f"This deployment's topics hold records of format {value[0]}, and this nextread reads only format "
             f"{FORMAT}. Upgrade nextread."
@@ -137,7 +140,7 @@ def decode(value: bytes | None) -> Part | Entry | None:
         record: Part | Entry = _DECODER.decode(memoryview(value)[1:])
     except msgspec.DecodeError:
         return None
-    return record if value[0] == FORMAT else None
+    return record
 
 
 def pack_body(scores: list[Score], lesson: bytes) -> memoryview:

@@ -18,6 +18,8 @@ from nextread.streams.kafka.context import Context, now_ms
 from nextread.streams.kafka.records import MAX_PIECE_BYTES, Chunk, Manifest
 from nextread.streams.kafka.replica import Replica
 
+CHUNK_S = 300
+
 
 async def write_chunks(context: Context, replica: Replica, *, warm: bool = False) -> Manifest:
     """Write the state as it is now, and return the manifest that would make it count. All work must be sealed."""
@@ -49,10 +51,14 @@ async def _compressed_in_child(chunks: Iterable[bytes]) -> AsyncGenerator[bytes]
     try:
         stream, link = await asyncio.open_connection(sock=ours, limit=MAX_PIECE_BYTES)  # which now owns the socket
         with closing(link):
-            while size := int.from_bytes(await stream.readexactly(4)):
-                yield await stream.readexactly(size)
-    except asyncio.IncompleteReadError:
-        raise OSError("the process that copies the state has died, perhaps for lack of memory") from None
+            while True:
+                async with asyncio.timeout(CHUNK_S):
+                    data = await stream.readexactly(int.from_bytes(await stream.readexactly(4)))
+                if not data:
+                    return
+                yield data
+    except (asyncio.IncompleteReadError, TimeoutError):
+        raise OSError("the process that copies the state has died or hangs, perhaps for lack of memory") from None
     finally:
         os.kill(child, signal.SIGKILL)
         asyncio.get_running_loop().run_in_executor(None, os.waitpid, child, 0)

@@ -58,6 +58,11 @@ class Term:
             self._replica.on_change = lambda: None
             self._context.activity.partitions = 0
 
+    def discard(self) -> None:
+        """Let go of the work that was not counted, which refers to the engine's state."""
+        if self._recommender:
+            self._recommender.discard()
+
     async def revoke(self) -> None:
         if self._recommender and not self._ending:
             self._recommender.close()

@@ -1,5 +1,6 @@
 """Creates the topics that are missing, and refuses those that would lose data."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -45,6 +46,9 @@ def prepare_topics(kafka: Kafka) -> dict[Role, int]:
     with admin(kafka) as client:
         partitions = _open(client, kafka, rights, create=True, group=True)
         _check_changelog(client, kafka.topic("changelog"), partitions["changelog"])
+        for role in rights:
+            if _CONFIGS.get(role) is _A_DAY:
+                _check_retention(client, kafka.topic(role))
     return partitions
 
 
@@ -178,6 +182,21 @@ def _rights_message(kafka: Kafka, rights: Rights, lacking: list[str], *, create:
         ours = [role for role in rights if not (role in INPUTS and getattr(kafka.topics, role))]
         lines += [f"  --create --topic {kafka.topic(role)} {_spell(_settings(kafka, role))}" for role in ours]
     return "\n".join(lines)
+
+
+def _check_retention(client: Any, name: str) -> None:
+    """Someone else may have made the topic, or the broker by itself, with its own defaults."""
+    try:
+        configs = client.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")["topic"][name]
+        policy, retention_ms = configs["cleanup.policy"]["value"], int(configs["retention.ms"]["value"])
+    except (errors.KafkaError, KeyError):  # a worker needs no right to see this
+        return
+    if "delete" not in policy or not 0 <= retention_ms <= DAY_MS:
+        logging.getLogger("nextread").warning(
+            "The topic `%s` keeps readers' ids for more than a day. Mend it with: kafka-configs.sh --bootstrap-server "
+            "HOST:PORT --alter --topic %s --add-config %s",
+            *(name, name, ",".join(f"{key}={value}" for key, value in _A_DAY.items())),
+        )
 
 
 def _check_changelog(client: Any, name: str, partitions: int) -> None:

@@ -48,10 +48,12 @@ class Worker:
             replica = await self._restore()
             if logs is not None:
                 replica = await self._warm(replica, logs)
-            gc.freeze()  # or each full collection walks all of numba, and delays lists
             gc.set_threshold(50_000)  # more than the objects of a round, which all go without its help
             while True:
                 self.engine, self._context.activity.ready = replica.engine, True
+                gc.unfreeze()
+                gc.collect()  # the engine that this one replaces
+                gc.freeze()  # or each full collection walks all of numba, and delays lists
                 replica = await self._work(replica)
         finally:
             self._context.cluster.close()
@@ -64,6 +66,8 @@ class Worker:
             if isinstance(restart, Outrun) or not term.settled:
                 log.warning("%s Restoring the counted state.", restart)
                 self._context.activity.incidents["restore"] += 1
+                del replica.engine  # Faust may hold on to the term, and so to this replica
+                term.discard()
                 return await self._restore(restart if isinstance(restart, Outrun) else None)
             log.warning("%s Joining the group again.", restart)
             await self._context.cluster.bounds(self._context.changelog)  # waits for a broker that is away
