@@ -1,5 +1,7 @@
 """The `nextread` program. Each module of this package that has a function `command` is a command of that name."""
 
+import atexit
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -41,6 +43,9 @@ for _module in pkgutil.iter_modules(cli.__path__):
 
 
 def main() -> None:
+    # Or the collector walks all of numba again and again as it loads, and at exit: a quarter of a small replay.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="nextread")
     except UserError as error:
