@@ -218,7 +218,7 @@ def test_a_wrong_model_is_named(typed, message):
 
 def test_without_torch_a_comparator_says_what_to_install(monkeypatch):
     monkeypatch.setattr(search, "find_spec", lambda name: None)
-    with pytest.raises(UserError, match=r"nextread\[neural\]"):
+    with pytest.raises(UserError, match=r"pip install .*\[neural\]"):
         contenders([], neural=True)
 
 
