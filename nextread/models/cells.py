@@ -8,12 +8,14 @@ from typing import Annotated
 import numpy as np
 
 from nextread.models.articles import Articles, id_precedes
-from nextread.models.jit import inline, inner, reserve
+from nextread.models.jit import inline, inner, kernel, reserve
 from nextread.models.pools import Arena, Slots, allocate, give_slot, release, take_slot
 from nextread.models.structs import Ints, Ints2, Layout, Longs2, Records, Struct
 
 _ROW = np.dtype([("entries", "i8"), ("places", "i4"), ("size", "i4")])  # a block of (target, cell) pairs; 0 is empty
 OWNER, TARGET = -2, -1  # the last two columns of a cell
+# A block of leaders: how many, room for how many, whether the row has others, then (target, count) pairs in order.
+_SIZE, _CAPACITY, _PARTIAL, _PAIRS = 0, 1, 2, 4
 
 
 class Cells(Struct):
@@ -23,10 +25,10 @@ class Cells(Struct):
     rows: Annotated[Records, Layout(_ROW)]
     counts: Ints2  # [cell, lane]; cell 0 stays zero and stands for every absent pair
     totals: Longs2  # [row, lane]
-    leaders: Longs2  # [row, lane] a block: size, capacity, then (target, count) pairs, strongest first; 0 if not made
+    leaders: Longs2  # [row, lane] a block laid out as below; 0 if not made
     lanes: int
     ranked: int  # lanes below this one can have leaders
-    depth: int  # the most leaders of a row
+    depth: int  # the most leaders that a row gives out; it keeps twice as many, so that some can fall
 
     def __init__(
         self, arena: Arena, articles: Articles, *, rows: int, cells: int, lanes: int, ranked: int, depth: int
@@ -101,7 +103,7 @@ def count_of(cells: Cells, row: int, target: int, lane: int) -> int:
 def _drop_leaders(cells: Cells, row: int, lane: int) -> None:
     leaders = cells.leaders[row, lane]
     if leaders:
-        release(cells.arena, leaders, 2 * cells.arena.ints[leaders + 1] + 2)
+        release(cells.arena, leaders, _PAIRS + 2 * cells.arena.ints[leaders + _CAPACITY])
         cells.leaders[row, lane] = 0
 
 
@@ -168,28 +170,35 @@ def _place_of(cells: Cells, leaders: int, end: int, target: int, count: int) -> 
     low = 0
     while low < end:
         middle = (low + end) // 2
-        if _outranks(cells, target, count, leaders + 2 + 2 * middle):
+        if _outranks(cells, target, count, leaders + _PAIRS + 2 * middle):
             end = middle
         else:
             low = middle + 1
     return low
 
 
+@inline
+def _find_leader(cells: Cells, leaders: int, target: int) -> int:
+    """Return the target's place, or the number of leaders if it is none of them."""
+    ints, place = cells.arena.ints, 0
+    while place < ints[leaders + _SIZE] and ints[np.uint64(leaders + _PAIRS + 2 * place)] != target:
+        place += 1
+    return place
+
+
 @inner
 def _promote(cells: Cells, leaders: int, target: int, before: int, count: int) -> None:
     """Move `target` up among the leaders, or into them, now that its count has risen from `before`."""
-    ints, first = cells.arena.ints, leaders + 2
-    size, full = ints[leaders], ints[leaders] == ints[leaders + 1]
-    if full and not _outranks(cells, target, count, first + 2 * size - 2):
+    ints, first, size = cells.arena.ints, leaders + _PAIRS, cells.arena.ints[leaders + _SIZE]
+    full = size == ints[leaders + _CAPACITY]
+    if (full or ints[leaders + _PARTIAL]) and not _outranks(cells, target, count, first + 2 * size - 2):
+        ints[leaders + _PARTIAL] = True
         return
-    place = size
-    if before:
-        place = 0
-        while place < size and ints[first + 2 * place] != target:
-            place += 1
+    place = _find_leader(cells, leaders, target) if before else size
     if place == size:
         place -= full
-        ints[leaders] += not full
+        ints[leaders + _SIZE] += not full
+        ints[leaders + _PARTIAL] |= full
     if place and _outranks(cells, target, count, first + 2 * place - 2):
         pairs, old = cells.arena.longs, place
         place = _place_of(cells, leaders, place - 1, target, count)
@@ -199,21 +208,37 @@ def _promote(cells: Cells, leaders: int, target: int, before: int, count: int) -
 
 
 @inner
+def _demote(cells: Cells, row: int, lane: int, target: int, count: int) -> None:
+    """Move `target` down among the leaders, or out of them: below the last, others of the row may outrank it."""
+    leaders, ints, pairs = cells.leaders[row, lane], cells.arena.ints, cells.arena.longs
+    place, first = _find_leader(cells, leaders, target), (leaders + _PAIRS) // 2
+    if place < ints[leaders + _SIZE]:
+        ints[leaders + _SIZE] -= 1
+        for at in range(first + place, first + ints[leaders + _SIZE]):
+            pairs[at] = pairs[at + 1]
+        if ints[leaders + _PARTIAL] and ints[leaders + _SIZE] < cells.depth:
+            _drop_leaders(cells, row, lane)
+        elif count:
+            _promote(cells, leaders, target, 0, count)
+
+
+@inner
 def leaders_of(cells: Cells, row: int, lane: int) -> tuple[int, int]:
     """Return the arena offsets between which the row's strongest (target, count) pairs lie, ties in order of id.
 
-    They are exact: a rise moves its target at once, and a fall among them has them made again when next asked for.
+    They are exact. Once asked for, they follow every count; the row is searched again only when too many have fallen.
     """
     leaders, header, ints = cells.leaders[row, lane], cells.rows[row], cells.arena.ints
     if not leaders and cells.totals[row, lane]:
-        capacity = min(cells.depth, header.places - 1)
-        leaders = allocate(cells.arena, 2 * capacity + 2)
-        cells.leaders[row, lane], ints[leaders], ints[leaders + 1] = leaders, 0, capacity
+        capacity = min(2 * cells.depth, max(header.places - 2, 2))
+        leaders = allocate(cells.arena, _PAIRS + 2 * capacity)
+        cells.leaders[row, lane], ints[leaders + _CAPACITY] = leaders, capacity
+        ints[leaders + _SIZE] = ints[leaders + _PARTIAL] = 0
         for at in range(header.entries, header.entries + 2 * header.places, 2):
             count = cells.counts[ints[at + 1], lane]
             if count:
                 _promote(cells, leaders, ints[at], 0, count)
-    return leaders + 2, leaders + 2 + 2 * ints[leaders]
+    return leaders + _PAIRS, leaders + _PAIRS + 2 * min(ints[leaders + _SIZE], cells.depth)
 
 
 @inline
@@ -231,10 +256,21 @@ def lower_count(cells: Cells, cell: int, lane: int, amount: int) -> None:
     cells.counts[cell, lane] = before - amount
     cells.totals[row, lane] -= amount
     leaders = cells.leaders[row, lane] if lane < cells.ranked else 0
-    if leaders and before >= ints[leaders + 2 * ints[leaders] + 1]:
-        _drop_leaders(cells, row, lane)
+    if leaders and before >= ints[leaders + _PAIRS + 2 * ints[leaders + _SIZE] - 1]:
+        _demote(cells, row, lane, cells.counts[cell, TARGET], before - amount)
     if before == amount:
         for other in range(cells.lanes - 1, -1, -1):
             if cells.counts[cell, other]:
                 return
         _remove_cell(cells, cell)
+
+
+@kernel
+def _leaders(cells: Cells, row: int, lane: int) -> tuple[int, int]:
+    return leaders_of(cells, row, lane)
+
+
+def leading_pairs(cells: Cells, row: int, lane: int) -> Ints2:
+    """`leaders_of` for Python: a row for each (target, count)."""
+    first, end = _leaders(cells, row, lane)
+    return cells.arena.ints[first:end].reshape(-1, 2)

@@ -2,15 +2,17 @@
 
 import numpy as np
 
+from nextread.durations import DAY_MS
 from nextread.models.articles import Articles
 from nextread.models.cells import OWNER, TARGET, Cells
 from nextread.models.jit import inline, inner, mix
 from nextread.models.pools import Arena
 from nextread.models.structs import Ints, Longs, Struct, struct_at
 from nextread.models.visit import CONTEXT_FIELDS, COUNTED_VIEWS, DEVICE, HISTORY, REFERRER, REGION, Visit
-from nextread.models.windows import Lane, Relation, Table, add, advance, drop_cells, make_room
+from nextread.models.windows import Lane, Relation, Table, add, advance, drop_cells, make_room, set_busy
 
 NEARBY_VIEWS = 8
+BUSY_VIEWS = 500_000  # a day
 COUNTED_FIELDS = (DEVICE, REGION, REFERRER)  # the system says little that the device does not
 CATEGORY_CODES = 512
 ROWS_A_SITE = 256 * CONTEXT_FIELDS + CATEGORY_CODES
@@ -25,31 +27,29 @@ class Counts(Struct):
     arena: Arena
     articles: Articles
     addresses: Longs  # of the tables
+    daily: int  # the address of the one that tells whether a site is busy; 0 if no lane asks
 
     def __init__(self, arena: Arena, articles: Articles, *, sites: int, cells: int) -> None:
         self.arena, self.articles, self.addresses = arena, articles, np.zeros(0, np.int64)
         self.sites, self._cells = sites, cells
-        self.tables: dict[tuple[tuple[Lane, ...], int], Table] = {}
+        self.tables: dict[tuple[tuple[Lane, ...], int, int], Table] = {}
 
-    def table(self, *lanes: Lane, ranked: int = 1) -> Table:
-        """Return the table with these lanes, whose rows must be of one kind. The first `ranked` can have leaders."""
-        if (lanes, ranked) not in self.tables:
-            relation = lanes[0].relation
-            rows = {Relation.CONTEXT: (self.sites + 1) * ROWS_A_SITE, Relation.PATH: PATH_ROWS}.get(
-                relation, self.sites + 1
-            )
-            cells = Cells(
-                self.arena,
-                self.articles,
-                rows=len(self.articles.rows) if relation in BY_ARTICLE else rows,
-                cells=self._cells,
-                lanes=len(lanes),
-                ranked=ranked,
-                depth=255 if relation in BY_SITE else 127,
-            )
-            self.tables[lanes, ranked] = Table(cells, lanes, sites=self.sites)
+    def table(self, *lanes: Lane, ranked: int = 1, depth: int = 0) -> Table:
+        """Return the table with these lanes, whose rows must be of one kind.
+
+        The first `ranked` lanes can give a row's `depth` leaders: by default 127, or 255 for a site's.
+        """
+        relation, sites = lanes[0].relation, self.sites + 1
+        key = lanes, ranked, depth or (255 if relation in BY_SITE else 127)
+        if key not in self.tables:
+            rows = {Relation.CONTEXT: sites * ROWS_A_SITE, Relation.PATH: PATH_ROWS}.get(relation, sites)
+            rows = len(self.articles.rows) if relation in BY_ARTICLE else rows
+            shape = {"rows": rows, "cells": self._cells, "lanes": len(lanes), "ranked": ranked, "depth": key[2]}
+            self.tables[key] = Table(Cells(self.arena, self.articles, **shape), lanes, sites=self.sites)
             self.addresses = np.array([table.address for table in self.tables.values()])
-        return self.tables[lanes, ranked]
+            if any(lane.enough for lane in lanes):
+                self.daily = self.table(Lane(Relation.VIEWS, DAY_MS), ranked=0).address
+        return self.tables[key]
 
     def forget_articles(self, doomed: Ints) -> None:
         """Take back every count that involves an article marked in `doomed`."""
@@ -100,6 +100,8 @@ def advance_counts(counts: Counts, site: int, now_ms: int) -> None:
         table = struct_at(address, _TABLE)
         if now_ms >= table.due_ms[site]:
             advance(table, site, now_ms)
+        if counts.daily:
+            set_busy(table, site, struct_at(counts.daily, _TABLE).cells.totals[site, 0] >= BUSY_VIEWS)
 
 
 @inline

@@ -39,7 +39,7 @@ class Lane(NamedTuple):
     relation: Relation
     window_ms: int
     enough: int = 0
-    """If set, the window is shorter on a site whose newer slices already hold this many counts."""
+    """If set, the lane is for thin traffic: it keeps only the slices that make this many counts, and none if busy."""
 
     def __str__(self) -> str:
         return f"{self.relation.name.lower()} over {Duration(self.window_ms)}"
@@ -58,6 +58,7 @@ class Table(Struct):
     heads: Annotated[Records, Layout(_HEAD, 2)]  # [site, lane]
     slices: Annotated[Records, Layout(_SLICE, 3)]  # [site, lane, number % SLICES]
     due_ms: Longs  # [site] when a lane next moves on
+    busy: Longs  # [site] whether its lanes for thin traffic are off
     merged_at: Ints  # [cell] scratch, zero between uses
     relations: int  # a bit for each that a lane counts
     logged: int
@@ -70,7 +71,7 @@ class Table(Struct):
         )
         self.heads = reserve((sites + 1, len(lanes)), _HEAD)
         self.slices = reserve((sites + 1, len(lanes), SLICES), _SLICE)
-        self.due_ms = np.zeros(sites + 1, np.int64)
+        self.due_ms, self.busy = np.zeros((2, sites + 1), np.int64)
         self.merged_at = reserve(len(cells.counts), np.int32)
         self.relations = sum({1 << lane.relation for lane in lanes})
 
@@ -128,10 +129,19 @@ def _keep_enough(table: Table, site: int, lane: int) -> None:
     ints, held = table.cells.arena.ints, 0
     for age in range(SLICES):
         log = table.slices[site, lane, (table.heads[site, lane].place - age) % SLICES]
-        if held >= table.lanes[lane].enough:
+        if held >= table.lanes[lane].enough or table.busy[site]:
             _expire(table, lane, log)
         for at in range(log.entries + 1, log.entries + 2 * log.size, 2):
             held += ints[at]
+
+
+@inline
+def set_busy(table: Table, site: int, busy: bool) -> None:
+    if table.busy[site] != busy:
+        table.busy[site] = busy
+        for lane in range(len(table.lanes)):
+            if table.lanes[lane].enough:
+                _keep_enough(table, site, lane)
 
 
 @inner
@@ -188,7 +198,7 @@ def add(table: Table, relation: int, site: int, row: int, target: int, at_ms: in
     """Count one pair in each of the relation's lanes whose window still holds `at_ms`."""
     cell = 0
     for lane in range(len(table.lanes)):
-        if table.lanes[lane].relation != relation:
+        if table.lanes[lane].relation != relation or (table.lanes[lane].enough and table.busy[site]):
             continue
         head = table.heads[site, lane]
         place = head.place

@@ -3,6 +3,7 @@ import pytest
 
 from nextread.durations import DAY_MS
 from nextread.errors import UserError
+from nextread.models.counts import BUSY_VIEWS
 from nextread.models.registry import model_classes
 from nextread.streams.config.limits import Limits
 from nextread.streams.config.sites import Site
@@ -159,3 +160,13 @@ def test_evicting_a_record_does_not_lift_its_embargo():
     engine.update_articles([ArticleRecord("default", f"a{at}", title="Filler") for at in range(300)])
     engine.process(batch([view(0, "editor", "secret")]))
     assert items(engine) == []
+
+
+def test_a_busy_site_keeps_no_year_of_counts_and_a_quiet_one_beside_it_does():
+    engine, views = engine_for("blend"), batch([view(0, "", f"a{at % 10}") for at in range(10_000)])
+    for _ in range(BUSY_VIEWS // len(views)):
+        engine.learn(views)
+    engine.learn(batch([view(1, "", "a1"), view(1, "", "a1", site="quiet")]))
+    assert engine.digest()["views over 365d: total"] == 1
+    engine.learn(batch([view(3 * DAY, "", "a1"), view(3 * DAY + 1, "", "a1")]))
+    assert engine.digest()["views over 365d: total"] == 1 + 2

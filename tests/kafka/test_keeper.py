@@ -5,7 +5,7 @@ from nextread.streams.kafka.keeper import Keeper
 
 
 def test_changed_weights_take_turns_under_a_limit_and_all_go_without_one():
-    weights, written = [b"a", b"b", b"c", b"d", b"e"], []
+    weights, written = {site: site.encode() for site in "abcde"}, []
 
     async def append(entry, line):
         written.append(entry.chunk)
@@ -15,10 +15,10 @@ def test_changed_weights_take_turns_under_a_limit_and_all_go_without_one():
         asyncio.run(keeper.save_weights(limit))
         return written
 
-    engine = SimpleNamespace(save_weights=weights.copy)
+    engine = SimpleNamespace(clocks=weights.copy, save_weights=lambda site: [weights[site]])
     keeper = Keeper(SimpleNamespace(append=append), SimpleNamespace(engine=engine, ledger=None), seal=None)
     assert saved(2) == [b"a", b"b"]
-    weights[0] = b"A"
+    weights["a"] = b"A"
     assert saved(2) == [b"c", b"d"]
     assert saved(None) == [b"e", b"A"]
     assert saved(None) == []

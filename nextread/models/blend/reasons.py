@@ -8,8 +8,8 @@ from nextread.durations import HOUR_MS, MINUTE_MS
 from nextread.models.blend import features as columns
 from nextread.models.blend.features import ROW, Features
 from nextread.models.blend.net import Net, forward
-from nextread.models.blend.tables import LONG, PAIRS, POPULAR, Tables
-from nextread.models.cells import Cells
+from nextread.models.blend.tables import DAYS, LONG, PAIRS, POPULAR, Tables
+from nextread.models.cells import Cells, leading_pairs
 from nextread.models.jit import kernel
 from nextread.models.model import lately, look_up, read_both, readers, went_on
 from nextread.models.simd import WIDTH
@@ -53,7 +53,7 @@ def put_in_words(group: str, tables: Tables, visit: Visit, article: int, title: 
         source = (
             visit.article
             if group == _CURRENT
-            else max(trail, key=lambda each: look_up(tables.pairs, each, article, LONG))
+            else max(trail, key=lambda each: max(look_up(tables.pairs, each, article, lane) for lane in (LONG, DAYS)))
         )
         for relation, words in ((Relation.INTRA, went_on), (Relation.NEARBY, read_both)):
             if found := _telling_count(tables.pairs, PAIRS, relation, source, article):
@@ -65,9 +65,8 @@ def put_in_words(group: str, tables: Tables, visit: Visit, article: int, title: 
         age_ms = visit.editorial_ms - published_ms
         age = f"{age_ms // HOUR_MS} hours" if age_ms >= 2 * HOUR_MS else f"{age_ms // MINUTE_MS} minutes"
         return f"new: published {age} ago" if published_ms else "read on an earlier visit"
-    leaders = tables.trending.leaders[visit.site, 0]
-    pairs = tables.trending.arena.ints[leaders + 2 :][: 2 * min(tables.trending.arena.ints[leaders], _MOST_READ)]
-    return "most read now" if article in pairs[::2] else f"{readers(found[0])} read this {lately(found[1])}"
+    most_read = article in leading_pairs(tables.trending, visit.site, 0)[:_MOST_READ, 0]
+    return "most read now" if most_read else f"{readers(found[0])} read this {lately(found[1])}"
 
 
 def _telling_count(

@@ -33,10 +33,10 @@ class Tables(Struct):
     paths: Cells
 
     def __init__(self, counts: Counts) -> None:
-        self.trending = counts.table(Lane(Relation.VIEWS, HOUR_MS)).cells
-        self.successors = counts.table(PAIRS[INTRA_LANE]).cells
-        self.lasting = counts.table(PAIRS[len(PAIRS) // 2]).cells
-        self.popular = counts.table(*POPULAR, ranked=2).cells
-        self.pairs = counts.table(*PAIRS, ranked=2).cells
-        self.context = counts.table(Lane(Relation.CONTEXT, POPULAR[FOLLOWS_LANE].window_ms)).cells
+        self.trending = counts.table(Lane(Relation.VIEWS, HOUR_MS), depth=127).cells
+        self.successors = counts.table(PAIRS[INTRA_LANE], depth=31).cells
+        self.lasting = counts.table(PAIRS[len(PAIRS) // 2], depth=31).cells
+        self.popular = counts.table(*POPULAR, ranked=2, depth=127).cells
+        self.pairs = counts.table(*PAIRS, ranked=2, depth=31).cells
+        self.context = counts.table(Lane(Relation.CONTEXT, POPULAR[FOLLOWS_LANE].window_ms), depth=31).cells
         self.paths = counts.table(Lane(Relation.PATH, PAIRS[INTRA_LANE].window_ms), ranked=0).cells

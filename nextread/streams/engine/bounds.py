@@ -43,7 +43,8 @@ class Bounds:
         numbers, rows = self._directory.used(), self._state.articles.rows
         active_ms = np.maximum(rows["last_ms"][numbers], rows["published_ms"][numbers])
         idle_ms = (self._state.sites.rows["clock_ms"][rows["site"][numbers]] - active_ms) * (active_ms > 0)
-        sites, counted_since_ms = np.unique(rows["site"][numbers]), np.zeros(len(self._state.sites.rows), np.int64)
+        sites = np.flatnonzero(self._state.sites.rows["key"])
+        counted_since_ms = np.zeros(len(self._state.sites.rows), np.int64)
         counted_since_ms[sites] = np.min(
             [table.oldest_ms(sites) for table in self._state.counts.tables.values()], axis=0
         )

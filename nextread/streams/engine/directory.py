@@ -1,5 +1,7 @@
 """The engine's own numbers for articles, and the catalogue's word on each, copied to where kernels read it."""
 
+from collections.abc import Iterable
+
 import msgspec
 import numpy as np
 
@@ -28,25 +30,27 @@ class Directory:
     def find(self, site: int, article: str) -> int:
         return self._numbers[site].get(self._catalogue.resolve(self._sites.names[site], article), 0)
 
-    def number(self, site: int, article: str) -> int:
-        """Return the number of exactly this id, new if need be."""
+    def number(self, site: int, article: str, *, viewed: bool = False) -> int:
+        """Return the number of exactly this id, new if need be. If `viewed`, its standing waits for `describe`."""
         number = self._numbers[site].get(article)
         if number is None:
             number = self._free.pop() if self._free else len(self.names)
-            self.enter(number, site, article)
+            self._enter(number, site, article)
+            if not viewed:
+                self._refresh(number, site)
         return number
 
-    def enter(self, number: int, site: int, article: str) -> None:
+    def _enter(self, number: int, site: int, article: str) -> None:
         self.names[number : number + 1] = [article]
         self._numbers[site][article] = number
         self.count += 1
         _name(self._state, number, site, msgspec.json.encode(article))
-        self._refresh(number, site)
 
     def restore(self, numbers: list[int], sites: list[int], names: list[str]) -> None:
         self.names += [""] * (max(numbers, default=0) + 1 - len(self.names))
         for number, site, name in zip(numbers, sites, names, strict=True):
-            self.enter(number, site, name)
+            self._enter(number, site, name)
+            self._refresh(number, site)
         self._free = [number for number in range(1, len(self.names)) if not self.names[number]]
 
     def used(self) -> Longs:
@@ -67,14 +71,14 @@ class Directory:
             if article != texts[article_code]:
                 article_code = len(texts)
                 texts.append(article)
-            numbers += site, self.number(site, article) if site and article else 0, article_code
+            numbers += site, self.number(site, article, viewed=True) if site and article else 0, article_code
         _spread_pairs(np.array(numbers, np.int32), views.rows, outcomes)
 
     def describe(self, view: Record, texts: list[str], number: int, site: int) -> None:
         _, _, _, category, url, title, *_, flags, _ = view.item()
         names = self._sites.names[site], self.names[number]
         said = {"url": texts[url], "title": texts[title], "category": texts[category]}
-        self._refresh_ids(site, self._catalogue.describe(*names, **said, by_url=bool(flags & BY_URL)))
+        self._refresh_ids(site, {names[1], *self._catalogue.describe(*names, **said, by_url=bool(flags & BY_URL))})
         if self._catalogue.doubts(*names):
             self._state.articles.rows["described"][number] = 0  # hear the next view out too
 
@@ -89,7 +93,7 @@ class Directory:
                 self.number(site, self._catalogue.resolve(record.site, record.article))
         self._refresh_ids(self._sites.numbers.get(record.site, 0), changed)
 
-    def _refresh_ids(self, site: int, articles: list[str]) -> None:
+    def _refresh_ids(self, site: int, articles: Iterable[str]) -> None:
         for article in articles:
             if number := self._numbers[site].get(article):
                 self._refresh(number, site)

@@ -117,13 +117,13 @@ class Engine:
         """Fill a new engine from a snapshot. Return sentences on what starts empty."""
         return self._snapshots.load(from_chunks(chunks))
 
-    def save_weights(self) -> list[bytes]:
-        """Return what this engine's models have learned beyond the counts, a chunk for each model and site."""
+    def save_weights(self, only: str | None = None) -> list[bytes]:
+        """Return what the models have learned beyond the counts, a chunk for each model and site, or `only` one."""
         return [
             msgspec.msgpack.encode((model.name, site, weights))
             for model in self._state.models
             for site, number in self._state.sites.numbers.items()
-            if (weights := model.save_weights(number))
+            if only in (None, site) and (weights := model.save_weights(number))
         ]
 
     def load_weights(self, chunk: bytes) -> None:

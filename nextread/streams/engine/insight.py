@@ -3,9 +3,8 @@
 import numpy as np
 
 from nextread.models.articles import are_public
-from nextread.models.cells import Cells, leaders_of
+from nextread.models.cells import leading_pairs
 from nextread.models.counts import BY_ARTICLE, ROWS_A_SITE
-from nextread.models.jit import kernel
 from nextread.models.windows import Relation, Table
 from nextread.streams.engine.directory import Directory
 from nextread.streams.engine.snapshot import lanes_of, slices_of
@@ -26,8 +25,7 @@ def strongest(state: State, directory: Directory, relation: Relation, row: int, 
     """Return the row's strongest articles that may be listed, with their counts."""
     if not (found := ranked_lane(state, relation)):
         return []
-    first, end = _leaders(found[0].cells, row, found[1])
-    pairs = state.arena.ints[first:end].reshape(-1, 2)
+    pairs = leading_pairs(found[0].cells, row, found[1])
     rows = state.articles.rows[pairs[:, 0]]
     listed = are_public(rows, state.wall_ms or state.sites.rows["clock_ms"][rows["site"]])
     return [(directory.names[number], count) for number, count in pairs[listed][:n].tolist()]
@@ -63,8 +61,3 @@ def bytes_used(state: State) -> int:
     return used + sum(
         table.cells.slots.highest * (table.cells.counts.strides[0] + 4) for table in state.counts.tables.values()
     )
-
-
-@kernel
-def _leaders(cells: Cells, row: int, lane: int) -> tuple[int, int]:
-    return leaders_of(cells, row, lane)

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Coroutine
-from itertools import islice
 
 from xxhash import xxh3_64_intdigest
 
@@ -14,7 +13,7 @@ from nextread.streams.kafka.replica import Replica
 from nextread.streams.kafka.snapshots import write_chunks
 
 REPORT_S = 1.0
-WEIGHTS_S, WEIGHT_CHUNKS = 60.0, 4
+WEIGHTS_S, WEIGHT_SITES = 60.0, 4
 SNAPSHOT_RETRY_S = 60.0
 log = logging.getLogger("nextread")
 
@@ -25,7 +24,7 @@ class Keeper:
     def __init__(self, context: Context, replica: Replica, seal: Callable[[], None]) -> None:
         self._context, self._replica, self._ledger, self._seal = context, replica, replica.ledger, seal
         self._done: Marks = {}
-        self._saved_weights: dict[int, int] = {}  # a checksum for each chunk
+        self._saved_weights: dict[str, int] = {}  # a checksum for each site
         self._weights_turn = 0
 
     def jobs(self) -> list[Coroutine[None, None, None]]:
@@ -52,16 +51,17 @@ class Keeper:
     async def _save_weights_often(self) -> None:
         while True:
             await asyncio.sleep(WEIGHTS_S)
-            await self.save_weights(WEIGHT_CHUNKS)
+            await self.save_weights(WEIGHT_SITES)
 
     async def save_weights(self, limit: int | None = None) -> None:
-        """Write the chunks that have changed. Under a `limit` they take turns, or many sites would swamp the log."""
-        chunks = list(enumerate(self._replica.engine.save_weights()))
-        chunks = chunks[self._weights_turn :] + chunks[: self._weights_turn]
-        changed = ((at, chunk) for at, chunk in chunks if self._saved_weights.get(at) != xxh3_64_intdigest(chunk))
-        for at, chunk in list(islice(changed, limit)):
-            await self._context.append(Weights(chunk), "keeper")
-            self._saved_weights[at], self._weights_turn = xxh3_64_intdigest(chunk), at + 1
+        """Write the weights that have changed. Under a `limit` sites take turns, or many would swamp the log."""
+        sites = list(self._replica.engine.clocks())
+        for _ in sites[:limit]:
+            site, self._weights_turn = sites[self._weights_turn % len(sites)], self._weights_turn + 1
+            for chunk in self._replica.engine.save_weights(site):
+                if self._saved_weights.get(site) != (digest := xxh3_64_intdigest(chunk)):
+                    await self._context.append(Weights(chunk), "keeper")
+                    self._saved_weights[site] = digest
 
     async def _snapshot_when_due(self) -> None:
         kafka, alarms = self._context.kafka, self._context.alarms
