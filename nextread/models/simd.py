@@ -16,6 +16,7 @@ WIDTH = 16
 Vector = Any
 
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
+_BYTES = ir.VectorType(ir.IntType(8), WIDTH)
 _HALVES = ir.VectorType(ir.IntType(16), WIDTH)  # bfloat16: a float's upper half
 
 
@@ -104,7 +105,7 @@ _overload((operator.truediv,), "fdiv")
 
 def _pointer(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     data = context.make_array(kinds[0])(context, builder, values[0]).data
-    kind = {types.float32: _FLOATS, types.int32: _INTS, types.uint16: _HALVES}[kinds[0].dtype]
+    kind = {types.float32: _FLOATS, types.int32: _INTS, types.uint16: _HALVES, types.uint8: _BYTES}[kinds[0].dtype]
     return builder.bitcast(
         builder.gep(data, [context.cast(builder, values[1], kinds[1], types.int64)]), kind.as_pointer()
     )
@@ -132,6 +133,17 @@ def _store(_typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.none(array, offset, vector), generate
 
 
+def _copy_bytes(_typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        loaded = builder.load(_pointer(context, builder, signature.args[2:], values[2:]), align=1)
+        builder.store(loaded, _pointer(context, builder, signature.args, values), align=1)
+        return context.get_dummy_value()
+
+    return types.none(target, at, source, start), generate
+
+
+copy_bytes = extending.intrinsic(_copy_bytes)
+"""`copy_bytes(target, at, source, start)` copies sixteen bytes."""
 load = extending.intrinsic(_load)
 """`load(array, offset)` reads float32, int32, or bfloat16 kept as uint16."""
 store = extending.intrinsic(_store)

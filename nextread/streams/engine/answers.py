@@ -6,7 +6,7 @@ from nextread.models.jit import kernel
 from nextread.models.structs import Longs, Records
 from nextread.streams.engine.lessons import Lesson
 from nextread.streams.engine.outcomes import LATE, NO_CASE, OUTCOME, TOO_MANY_SITES
-from nextread.streams.engine.records import write_records
+from nextread.streams.engine.records import Joined, write_records
 from nextread.streams.engine.state import State
 from nextread.streams.engine.step import Results
 from nextread.streams.events.views import VIEW, Views
@@ -32,11 +32,16 @@ class Answers:
     def __len__(self) -> int:
         return len(self.views)
 
-    def records(self, model: int | None = None) -> tuple[Longs, list[bytes]]:
+    def written(self, model: int | None = None) -> tuple[Longs, Joined]:
         """Return the rows that get a list, and each one's `recommendations` record, by its own model or `model`."""
         rows = (self.outcomes["verdict"] <= LATE).nonzero()[0]
         models = self.outcomes["model"][rows].astype(np.int64) if model is None else np.full(len(rows), model)
         return rows, write_records(self._state, self._key, self.views, self.outcomes, self.results, rows, models)
+
+    def records(self, model: int | None = None) -> tuple[Longs, list[bytes]]:
+        """The same, with each record by itself."""
+        rows, records = self.written(model)
+        return rows, records.split()
 
     def lesson(self) -> Lesson:
         """Return what another worker needs to reach the same state."""

@@ -185,7 +185,7 @@ class Engine:
         settings = Settings(models=tuple(self.model_names))
         spare = Engine(settings)
         answers = spare.process(views)
-        answers.records()
+        answers.written()
         spare.apply(Lesson.unpack(answers.lesson().pack()))
         for model in self.model_names:
             spare.recommend(Request(article="a", model=model, explain=True))

@@ -1,32 +1,57 @@
 """Writes the JSON of `recommendations` records, a batch at a time."""
 
+from typing import NamedTuple
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from nextread.models.jit import inline, inner, kernel, mix
+from nextread.models.simd import WIDTH, copy_bytes
 from nextread.models.structs import Bytes, Longs, Records
 from nextread.streams.engine.state import State
 from nextread.streams.engine.step import Results
 from nextread.streams.events.views import Views
 
-_QUOTE, _BACKSLASH, _COMMA, _POINT, _ZERO, _NEWLINE = b'"\\,.0\n'
+_QUOTE, _BACKSLASH, _COMMA, _POINT, _ZERO = b'"\\,.0'
 _HEX = b"0123456789abcdef"
 _FIXED_BYTES, _ITEM_BYTES = 200, 32  # bounds on a record and on an item, without their texts
 _DECIMALS = 6
 
 
+class Joined(NamedTuple):
+    """Many byte strings in one buffer. Number i runs from `ends[i]` to `ends[i + 1]`."""
+
+    data: Bytes
+    ends: Longs
+
+    def split(self) -> list[bytes]:
+        data, ends = self.data.tobytes(), self.ends.tolist()
+        return list(map(data.__getitem__, map(slice, ends, ends[1:])))
+
+
 def write_records(
     state: State, key: int, views: Views, outcomes: Records, results: Results, rows: Longs, models: Longs
-) -> list[bytes]:
+) -> Joined:
     """Return a record for each of `rows`, with the list of the model beside it in `models` (-1 for none)."""
     labels = state.sites.labels
     quoted = np.frombuffer(msgspec.json.encode(labels + views.texts), np.uint8)
-    starts = np.empty(len(labels) + len(views.texts) + 1, np.int64)
+    starts, ends = np.empty(len(labels) + len(views.texts) + 1, np.int64), np.zeros(len(rows) + 1, np.int64)
     _find_texts(quoted, starts)
-    batch = (state, views.rows, outcomes, results, rows, models, starts, len(labels))
-    out = np.empty(_measure(*batch), np.uint8)
-    return out[: _write(*batch, quoted, key >> 1, out)].tobytes().splitlines()
+    batch = _Batch(views.rows, outcomes, results, rows, models, starts, len(labels))
+    out = np.empty(_measure(state, batch), np.uint8)
+    _write(state, batch, quoted, key >> 1, Joined(out, ends))
+    return Joined(out[: ends[-1]], ends)
+
+
+class _Batch(NamedTuple):
+    views: Records
+    outcomes: Records
+    results: Results
+    rows: Longs
+    models: Longs
+    starts: Longs  # of each text in the JSON array of the labels and then the views' texts
+    labels: int
 
 
 @kernel
@@ -43,16 +68,8 @@ def _find_texts(quoted: Bytes, starts: Longs) -> None:
 
 
 @kernel
-def _measure(
-    state: State,
-    views: Records,
-    outcomes: Records,
-    results: Results,
-    rows: Longs,
-    models: Longs,
-    starts: Longs,
-    labels: int,
-) -> int:
+def _measure(state: State, batch: _Batch) -> int:
+    views, outcomes, results, rows, models, starts, labels = batch
     size, names = 0, state.articles.rows
     for at in range(len(rows)):
         row, model = rows[at], models[at]
@@ -97,7 +114,10 @@ def _put_integer(out: Bytes, at: int, value: int) -> int:
 @inline
 def _put_score(out: Bytes, at: int, score: float) -> int:
     scaled = int(score * 10.0**_DECIMALS + 0.5)
-    at = _put_integer(out, at, scaled // 10**_DECIMALS)
+    if scaled < 10**_DECIMALS:
+        out[at], at = _ZERO, at + 1
+    else:
+        at = _put_integer(out, at, scaled // 10**_DECIMALS)
     if scaled % 10**_DECIMALS:
         out[at] = _POINT
         at = _put_digits(out, at + 1, scaled % 10**_DECIMALS, _DECIMALS)
@@ -115,7 +135,9 @@ def _put_hex(out: Bytes, at: int, value: int) -> int:
 def _put_article(out: Bytes, at: int, state: State, article: int) -> int:
     row = state.articles.rows[article]
     out[at] = _QUOTE
-    at = _copy(out, at + 1, state.articles.text, 4 * row.name, 4 * row.name + row.name_size)
+    for done in range(0, row.name_size, WIDTH):  # what is copied past the name's end is written over next
+        copy_bytes(out, at + 1 + done, state.articles.text, 4 * row.name + done)
+    at += 1 + row.name_size
     out[at] = _QUOTE
     return at + 1
 
@@ -139,24 +161,13 @@ def _put_items(
         at = _put_score(out, at, scores[place])
         out[at] = _COMMA
         at += place < length - 1
-    return _put(out, at, b"]}\n")
+    return _put(out, at, b"]}")
 
 
 @kernel
-def _write(
-    state: State,
-    views: Records,
-    outcomes: Records,
-    results: Results,
-    rows: Longs,
-    models: Longs,
-    starts: Longs,
-    labels: int,
-    quoted: Bytes,
-    key: int,
-    out: Bytes,
-) -> int:
-    at = 0
+def _write(state: State, batch: _Batch, quoted: Bytes, key: int, joined: Joined) -> None:
+    views, outcomes, results, rows, models, starts, labels = batch
+    at, out = 0, joined.data
     for index in range(len(rows)):
         row, model = rows[index], models[index]
         view, outcome = views[row], outcomes[row]
@@ -176,4 +187,4 @@ def _write(
         at = _put_text(out, _put(out, at, b',"variant":'), quoted, starts, variant)
         length = results.lengths[row, model] if model >= 0 else 0
         at = _put_items(out, at, state, results.items[model, row], results.scores[model, row], length)
-    return at
+        joined.ends[index + 1] = at

@@ -16,6 +16,7 @@ from aiokafka.record.util import calc_crc32c
 from numpy.typing import NDArray
 
 from nextread.models.jit import inline, kernel
+from nextread.streams.engine.records import Joined
 from nextread.streams.kafka.records import MAX_RECORD_BYTES
 
 _FRAME = struct.Struct(">qiibI")  # base offset, length, leader epoch, magic, CRC of all that follows
@@ -108,10 +109,12 @@ def _hash_keys(keys: NDArray[np.uint8], ends: NDArray[np.int64], hashes: NDArray
         hashes[row] = (bits ^ bits >> 15) & 0x7FFFFFFF if end > start else row
 
 
-def _joined(items: Sequence[bytes]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+def _joined(items: Sequence[bytes] | Joined) -> Joined:
+    if isinstance(items, Joined):
+        return items
     ends = np.zeros(len(items) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, items), np.int64, len(items)), out=ends[1:])
-    return np.frombuffer(b"".join(items), np.uint8), ends
+    return Joined(np.frombuffer(bytearray().join(items), np.uint8), ends)
 
 
 def _seal(records: memoryview, count: int, compression: str) -> bytes:
@@ -130,7 +133,7 @@ def single(value: bytes, compression: str = "none") -> bytes:
 
 
 def keyed(
-    keys: Sequence[bytes], values: Sequence[bytes], partitions: int, compression: str
+    keys: Sequence[bytes], values: Sequence[bytes] | Joined, partitions: int, compression: str
 ) -> Iterator[dict[int, bytes]]:
     """Yield batches by partition, to be written one after the other. Records of one key keep their order."""
     (key_bytes, key_ends), (value_bytes, value_ends) = _joined(keys), _joined(values)

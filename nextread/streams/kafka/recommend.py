@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from nextread.streams.engine.answers import Answers
 from nextread.streams.engine.lessons import Lesson
 from nextread.streams.engine.outcomes import TOO_MANY_SITES
+from nextread.streams.engine.records import Joined
 from nextread.streams.events.views import TEXT_FIELDS
 from nextread.streams.kafka import minutes
 from nextread.streams.kafka.context import Context, Fault, Restart, now_ms
@@ -27,7 +28,7 @@ PATIENCE_S = 0.25  # for the rest of a round
 
 class Output(NamedTuple):
     keys: list[bytes]
-    lists: list[bytes]
+    lists: Joined | None
     record_ms: NDArray[np.int64]
     faults: list[Fault]
 
@@ -126,7 +127,7 @@ class Recommender:
             if isinstance(output, asyncio.Event):
                 output.set()
                 continue
-            if output.lists:
+            if output.keys and output.lists:
                 await cluster.write_keyed(kafka.topic("recommendations"), output.keys, output.lists, kafka.compression)
             self._context.activity.latency.add_all((now_ms() - output.record_ms) / 1000)
             if output.faults:
@@ -169,8 +170,8 @@ class Recommender:
             self._too_many_sites(whole, row) for row in (answers.outcomes["verdict"] == TOO_MANY_SITES).nonzero()[0]
         ]
         if not self._context.kafka.recommendations:
-            return Output([], [], whole.record_ms, faults)
-        rows, lists = answers.records()
+            return Output([], None, whole.record_ms, faults)
+        rows, lists = answers.written()
         readers = map(answers.views.texts.__getitem__, answers.views.rows["reader"][rows].tolist())
         return Output(list(map(str.encode, readers)), lists, whole.record_ms[rows], faults)
 

@@ -1,8 +1,10 @@
 """A worker: it restores the counted state, works in the group, and starts over whenever its state is in doubt."""
 
 import asyncio
+import ctypes
 import gc
 import logging
+import platform
 import time
 from collections.abc import Iterable
 
@@ -48,6 +50,7 @@ class Worker:
             replica = await self._restore()
             if logs is not None:
                 replica = await self._warm(replica, logs)
+            _keep_freed_memory()
             gc.set_threshold(50_000)  # more than the objects of a round, which all go without its help
             while True:
                 self.engine, self._context.activity.ready = replica.engine, True
@@ -135,3 +138,11 @@ def load_kernels(settings: Settings) -> None:
     merge.add(Views.of([{"ts": 1}]), np.zeros(1, STAMP))
     merge.take(np.zeros(1, np.bool_), 0)
     list(batches.keyed([b"key"], [b"value"], 1, "none"))
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand each round's buffers back to the system, and faulting them in again costs a tenth of the CPU."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # as in malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 128 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
