@@ -72,7 +72,9 @@ def choose_candidates(candidates: Candidates, tables: Tables, visit: Visit) -> N
     _nominate_leaders(candidates, visit, tables.context, context_row(site, REGION, visit.context[REGION]), 0, 20)
     for at in range(max(visit.start - 6, 0), visit.start):
         _nominate(candidates, visit, visit.trail[at])
-    if tables.successors.totals[article, 0] < _THIN:
+    totals = tables.pairs.totals[article]
+    long_lived = 2 * totals[LONG] > 3 * totals[DAYS] or candidates.count < _ENOUGH // 2
+    if tables.successors.totals[article, 0] < _THIN and long_lived:
         _nominate_leaders(candidates, visit, tables.lasting, article, 0, 30)
         _nominate_leaders(candidates, visit, tables.pairs, article, LONG, 30)
         for at in range(visit.size - 2, max(visit.size - 10, visit.start - 1), -1):
