@@ -71,7 +71,7 @@ def resize(arena: Arena, offset: int, size: int, new_size: int) -> int:
 def blocks(arena: Arena, offsets: Longs, sizes: Records) -> Ints:
     """Return the contents of these blocks, one after another."""
     sizes = sizes.astype(np.int64)
-    return arena.ints[np.repeat(offsets - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())]
+    return np.asarray(arena.ints[np.repeat(offsets - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())])
 
 
 class Slots(Struct):

@@ -73,6 +73,9 @@ def choose_candidates(candidates: Candidates, tables: Tables, visit: Visit) -> N
     for at in range(max(visit.start - 6, 0), visit.start):
         _nominate(candidates, visit, visit.trail[at])
     totals = tables.pairs.totals[article]
+    for at in range(visit.size - 2, max(visit.size - 10, visit.start - 1), -1):
+        if 2 * tables.pairs.totals[visit.trail[at], DAYS] < totals[DAYS]:  # a rarer article says more of the session
+            _nominate_leaders(candidates, visit, tables.pairs, visit.trail[at], DAYS, 25)
     long_lived = 2 * totals[LONG] > 3 * totals[DAYS] or candidates.count < _ENOUGH // 2
     if tables.successors.totals[article, 0] < _THIN and long_lived:
         _nominate_leaders(candidates, visit, tables.lasting, article, 0, 30)

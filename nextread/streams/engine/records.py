@@ -137,7 +137,7 @@ def _put_article(out: Bytes, at: int, state: State, article: int) -> int:
     out[at] = _QUOTE
     for done in range(0, row.name_size, WIDTH):  # what is copied past the name's end is written over next
         copy_bytes(out, at + 1 + done, state.articles.text, 4 * row.name + done)
-    at += 1 + row.name_size
+    at += 1 + int(row.name_size)
     out[at] = _QUOTE
     return at + 1
 

@@ -1,6 +1,6 @@
 """Everything that the engine's kernels work on, behind one pointer."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class State(Struct):
         self.hooks = np.array([(model.address, *_compile_hooks(model)) for model in self.models], _HOOKS)
 
 
-def _compile_hooks(model: Model) -> list[int]:
+def _compile_hooks(model: Any) -> list[int]:
     hooks = (model.hooks.rank, model.hooks.learn, model.hooks.reward)
     return [compile_hook(hook, type(model), Visit).address if hook else 0 for hook in hooks]
 
