@@ -1,6 +1,6 @@
 """Everything that the engine's kernels work on, behind one pointer."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
@@ -54,9 +54,10 @@ class State(Struct):
         self.hooks = np.array([(model.address, *_compile_hooks(model)) for model in self.models], _HOOKS)
 
 
-def _compile_hooks(model: Any) -> list[int]:
+def _compile_hooks(model: Model) -> list[int]:
+    owner: type = type(model)
     hooks = (model.hooks.rank, model.hooks.learn, model.hooks.reward)
-    return [compile_hook(hook, type(model), Visit).address if hook else 0 for hook in hooks]
+    return [compile_hook(hook, owner, Visit).address if hook else 0 for hook in hooks]
 
 
 @inner
