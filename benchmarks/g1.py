@@ -46,10 +46,22 @@ def catch_up(deployment, values):
     return worker, costs
 
 
-def through_kafka(deployment, folder, count):
+def keep_up(deployment, values, rate):
+    """The same for two workers that get `rate` views a second."""
+    deployment.create("impressions", 4)
+    worker, _ = deployment.start(), deployment.start()
+    step, started = rate // 20, time.monotonic()
+    for start in range(0, len(values), step):
+        time.sleep(max(started + start / rate - time.monotonic(), 0))
+        deployment.send(values[start : start + step], partitions=4)
+    deployment.settle(timeout=600)
+    return worker, {"seconds": time.monotonic() - started}
+
+
+def through_kafka(deployment, folder, count, rate=None):
     """Return the figures of a deployment and of the engine alone, on the first `count` views."""
     values = first_events(g1_log(folder, days=count // 160_000 + 2), count)
-    worker, costs = catch_up(deployment, values)
+    worker, costs = keep_up(deployment, values, rate) if rate else catch_up(deployment, values)
     cases = deployment.total()
     figures = {"lists": deployment.count("recommendations"), "cases": cases}
     figures |= {f"hr@{top}": deployment.total(f"hits@{top}") / cases for top in (5, 20)}
@@ -72,6 +84,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="blend")
     parser.add_argument("--views", type=int, default=2_000_000, help="by default, all eight days")
+    parser.add_argument("--rate", type=int, help="send this many views a second to two workers, in place of a backlog")
     parser.add_argument("--data", type=Path, default=G1, help="the folder of G1's clicks")
     options = parser.parse_args()
     with (
@@ -79,7 +92,7 @@ def main():
         Broker(folder) as broker,
         Deployment(broker, "", folder, models=(options.model,)) as deployment,
     ):
-        kafka, replay = through_kafka(deployment, options.data, options.views)
+        kafka, replay = through_kafka(deployment, options.data, options.views, options.rate)
     print(f"{'':16}{'through Kafka':>16}{'engine alone':>16}")
     for name, value in kafka.items():
         shown = (
