@@ -16,6 +16,7 @@ from nextread.streams.cli.app import app
 from nextread.streams.config.load import load_settings
 from nextread.streams.engine.engine import Engine
 from nextread.streams.events.decode import Decoder
+from nextread.streams.replay.evaluate.search import contenders
 from nextread.streams.replay.simulation import START_MS, Newsroom
 from tests.support import settings_page
 from tests.support.workers import Deployment
@@ -78,6 +79,8 @@ def test_a_command_runs(words, newsroom, tmp_path, monkeypatch):
     (deployment, files), command = newsroom, PROGRAM.commands[words[0]]
     context = command.make_context(words[0], list(words[1:]))
     given = {name: value for name, value in context.params.items() if value}
+    if words[0] == "evaluate":  # it also takes the offline comparators
+        contenders(given.pop("models", ()), neural=False)
     check(load_settings(None, {key: given.get(key) for key in ("format", "models", "top")}))
     if words[0] in ("run", "demo", "evaluate") or "follow" in given:
         return
