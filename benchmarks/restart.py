@@ -112,7 +112,7 @@ def main():
     options, missed = parser.parse_args(), False
     with (
         tempfile.TemporaryDirectory(prefix="nextread-restart-") as folder,
-        Broker(folder) as broker,
+        Broker(folder, jvm=["-Xmx1g"]) as broker,  # the tests' small heap and serial collector would add their pauses
         Deployment(broker, "", folder, models=(options.model,)) as deployment,
     ):
         for what, value, limit in measure(deployment, options.data):
