@@ -94,7 +94,9 @@ def measure(deployment, folder):
     worker.stop()
     worker = deployment.start(config="kafka.snapshot_every = '4s'")
     worker.wait_for_log("Wrote a snapshot")
-    disturbed, count = readers.delays_ms(12), worker.log.count("Wrote a snapshot") - 1
+    readers.delays_ms(4)  # as above, a new worker's first lists are not timed
+    before = worker.log.count("Wrote a snapshot")
+    disturbed, count = readers.delays_ms(12), worker.log.count("Wrote a snapshot") - before
     yield f"ms that {count} snapshots add to it", disturbed.max() - calm.max() if count else np.inf, 100
 
     for how, seconds, limit in ((signal.SIGTERM, 6, 5), (signal.SIGKILL, 16, 15)):
