@@ -5,24 +5,32 @@ Faust commits no offsets. Where it would seek to the group's, it seeks to where 
 
 import asyncio
 import logging
+import secrets
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Protocol
 
 import faust
+from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
+from aiokafka.errors import InvalidSessionTimeoutError, KafkaError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 from mode.threads import WorkerThread
 
+from nextread.errors import UserError
 from nextread.streams.config.kafka import Kafka
 from nextread.streams.kafka.clients import connection
 from nextread.streams.kafka.context import Restart
 
 LEAVE_S = 2.0
+REJOIN_S = 5.0  # for a member to hear of a rebalance and to commit
+CHECK_S = 0.5
 FAUST_LOG = logging.getLogger("faust")
+CLIENT_PREFIX = "nextread-"
 # Partitions go round the members in the order of their names, so the oldest worker keeps partition 0, and so ingest.
-_CLIENT_ID = f"nextread-{time.time_ns() // 1_000_000}"
+CLIENT_ID = f"{CLIENT_PREFIX}{time.time_ns() // 1_000_000}-{secrets.token_hex(4)}"
 
 for _name in ("aiokafka", "faust", "mode"):  # they log each retry; what matters becomes an alarm or a restart
     logging.getLogger(_name).setLevel(logging.CRITICAL)
@@ -33,6 +41,18 @@ class Member(Protocol):
     async def assign(self, partitions: list[int]) -> None: ...
     def offsets(self) -> Mapping[int, int]: ...
     def receive(self, partition: int, offset: int, value: bytes | None) -> None: ...
+
+
+class _Assignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
+    """aiokafka's own deals out what its cached metadata lists, which is nothing if the broker was away at the start."""
+
+    def __init__(self, topic: str, partitions: int) -> None:
+        self._topic, self._partitions = topic, range(partitions)
+
+    def assign(self, _: object, members: Mapping[str, object]) -> dict[str, Any]:
+        workers = sorted(member for member in members if member.startswith(CLIENT_PREFIX))
+        shares = {each: [(self._topic, self._partitions[turn :: len(workers)])] for turn, each in enumerate(workers)}
+        return {each: ConsumerProtocolMemberAssignment(self.version, shares.get(each, []), b"") for each in members}
 
 
 class _Thread(WorkerThread):  # type: ignore[misc]
@@ -51,6 +71,21 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
     def on_crash(self, *_: object) -> None:
         """Faust would print a traceback for a broker that is away."""
 
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        consumer = super()._create_worker_consumer(transport)
+        consumer._partition_assignment_strategy = [self.app.dealer]  # Faust's setting holds only for apps with tables
+        return consumer
+
+    @faust.Service.task  # type: ignore[untyped-decorator]
+    async def _check_coordinator(self) -> None:
+        """After an error aiokafka leaves the group alone until someone collects it, which Faust never does."""
+        try:
+            while True:
+                await asyncio.sleep(CHECK_S)
+                self._consumer._coordinator.check_errors()
+        except KafkaError as error:
+            self.parent_loop.call_soon_threadsafe(self.app.fail, _explain(error))
+
 
 class _Consumer(driver.Consumer):  # type: ignore[misc]
     logger = FAUST_LOG
@@ -65,6 +100,9 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         await self.app.member.assign(sorted(each.partition for each in assigned))
         await super().on_partitions_assigned(assigned, generation_id)
+
+    def close(self) -> None:
+        """At a rebalance while stopping, Faust would close the client from the wrong thread, and stay in the group."""
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
         offsets = self.app.member.offsets()
@@ -92,26 +130,47 @@ def _credentials(kafka: Kafka) -> Any:
     return faust.SSLCredentials(tls) if tls else None
 
 
-async def take_part(kafka: Kafka, member: Member, fail: Callable[[BaseException], None]) -> None:
-    """Be a member of the group until cancelled."""
+class GroupFailed(Restart):
+    pass
+
+
+def _explain(error: Exception) -> Exception:
+    if isinstance(error, InvalidSessionTimeoutError):
+        return UserError(
+            "The broker refuses this `kafka.session_timeout`. Set it between the broker's "
+            "`group.min.session.timeout.ms` and `group.max.session.timeout.ms`, which are 6s and 30m by default."
+        )
+    return GroupFailed(f"This worker cannot take part in the group: {error!r}.")
+
+
+def rebalance_s(kafka: Kafka) -> float:
+    """The longest that a rebalance takes, which is when it waits for a member that died."""
+    return kafka.session_timeout / 1000 + REJOIN_S
+
+
+async def take_part(kafka: Kafka, partitions: int, member: Member, fail: Callable[[BaseException], None]) -> None:
+    """Be a member of the group that shares the first `partitions` of `views`, until cancelled."""
     session_s = kafka.session_timeout / 1000
     app = _App(
         kafka.group,
         broker=[f"kafka://{server}" for server in kafka.servers],
         broker_credentials=_credentials(kafka),
-        broker_client_id=_CLIENT_ID,
+        broker_client_id=CLIENT_ID,
         broker_session_timeout=session_s,
         broker_heartbeat_interval=min(session_s / 3, 1.0),
-        broker_request_timeout=max(90.0, session_s),
+        broker_rebalance_timeout=rebalance_s(kafka),
+        broker_request_timeout=rebalance_s(kafka) + REJOIN_S,  # a request to join waits for the whole rebalance
         broker_max_poll_interval=1e9,  # a standby with no partitions never polls
         consumer_auto_offset_reset="earliest",
         table_standby_replicas=0,
         topic_allow_declare=False,
         topic_disable_leader=True,
         stream_wait_empty=False,
+        env={},  # or variables such as BROKER_URL would override all this
         loop=asyncio.get_running_loop(),
     )
-    app.member, app.transport.Consumer = member, _Consumer
+    app.member, app.fail, app.dealer = member, fail, _Assignor(kafka.topic("views"), partitions)
+    app.transport.Consumer = _Consumer
     views = app.topic(kafka.topic("views"), key_serializer="raw", value_serializer="raw", allow_empty=True, acks=False)
 
     async def recommend(stream: Any) -> None:
@@ -128,7 +187,7 @@ async def take_part(kafka: Kafka, member: Member, fail: Callable[[BaseException]
         await app.wait_until_stopped()
         raise app.crash_reason or RuntimeError("it stopped")
     except Exception as error:
-        raise Restart(f"Faust failed: {error!r}.") from error
+        raise _explain(error) from error
     finally:
         with suppress(Exception):
             await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=LEAVE_S)

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import errors
 from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.protocol.admin import DeleteRecordsRequest
+from aiokafka.protocol.admin import DeleteRecordsRequest, DescribeGroupsRequest
+from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.protocol.produce import ProduceRequest
 
@@ -66,6 +67,15 @@ class Cluster:
 
     async def describe(self, topics: list[str]) -> dict[str, Topic]:
         return await self._insist(lambda: self._describe(topics), "read_refused", f"describe {', '.join(topics)}")
+
+    async def describe_group(self, group: str) -> tuple[str, dict[str, bytes]]:
+        """One try: its state, and each member's assignment by client id."""
+        found = await self._ask_any(FindCoordinatorRequest(group, 0))
+        check(found.error_code)
+        response = await self._ask((found.host, found.port), "group", DescribeGroupsRequest([group]))
+        error, _, state, _, _, members, *_ = response.groups[0]
+        check(error)
+        return state, {client: assignment for _, client, _, _, assignment in members}
 
     async def write(self, topic: str, by_partition: dict[int, bytes], line: str = "") -> None:
         """Return once every batch is on all replicas in sync."""
@@ -145,15 +155,10 @@ class Cluster:
         return known.leaders
 
     async def _describe(self, topics: list[str]) -> dict[str, Topic]:
-        address = self._describer or random.choice([*self._seeds, *self._addresses.values()])
         try:
-            response = await self._ask(address, "admin", MetadataRequest(topics))
-        except TROUBLE:
-            self._describer = None
-            raise
+            response = await self._ask_any(MetadataRequest(topics))
         except NotImplementedError:
             raise UserError("This broker is too old to give topic ids. nextread needs Kafka 2.8 or later.") from None
-        self._describer = address
         self._addresses.update({node: (host, port) for node, host, port, *_ in response.brokers})
         described = {
             name: Topic(error, f"{low % 2**48:012x}", {partition[1]: partition[2] for partition in partitions})
@@ -161,6 +166,16 @@ class Cluster:
         }
         self._topics.update(described)
         return described
+
+    async def _ask_any(self, request: Any) -> Any:
+        address = self._describer or random.choice([*self._seeds, *self._addresses.values()])
+        try:
+            response = await self._ask(address, "admin", request)
+        except TROUBLE:
+            self._describer = None
+            raise
+        self._describer = address
+        return response
 
     async def _ask(self, address: tuple[str, int], line: str, request: Any) -> Any:
         key = (address, line)

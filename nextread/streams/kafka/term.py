@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from nextread.streams.events.decode import Decoder
-from nextread.streams.kafka.agent import take_part
+from nextread.streams.kafka.agent import GroupFailed, take_part
 from nextread.streams.kafka.context import Context
+from nextread.streams.kafka.group import ALARM, Watch
 from nextread.streams.kafka.ingest import Ingest
 from nextread.streams.kafka.keeper import Keeper
 from nextread.streams.kafka.recommend import Recommender
@@ -40,9 +41,14 @@ class Term:
         self._replica.on_change = lambda: self._recommender.check() if self._recommender else None
         self._spawn(self._replica.follow())
         self._spawn(self._tidy())
-        self._spawn(take_part(self._context.kafka, self, self._fail))
+        partitions = self._replica.ledger.origin.partitions
+        self._spawn(take_part(self._context.kafka, partitions, self, self._fail))
+        self._spawn(Watch(self._context, partitions, self.offsets).run())
         try:
             await asyncio.shield(self._failure)
+        except GroupFailed as failure:
+            self._context.alarms.ring(ALARM, str(failure))
+            raise
         except asyncio.CancelledError:
             self._ending = True
             with suppress(TimeoutError):
