@@ -54,7 +54,7 @@ class Partition:
             batch = batches.next_batch()
             if not batch.validate_crc():
                 raise errors.CorruptRecordException
-            while starts and starts[-1][1] <= batch.base_offset:
+            while starts and starts[-1][1] < batch.next_offset:
                 rolled_back.add(starts.pop()[0])
             if batch.is_control_batch:
                 if any(ControlRecord.parse(record.key) == ABORT_MARKER for record in batch):
@@ -69,9 +69,8 @@ class Partition:
         while len(records) < limit and self._batches:
             batch = self._batches.popleft()
             try:
-                records += (
-                    batch if batch.base_offset >= self.position else (r for r in batch if r.offset >= self.position)
-                )
+                whole = getattr(batch, "base_offset", -1) >= self.position  # the formats before Kafka 0.11 have none
+                records += batch if whole else (record for record in batch if record.offset >= self.position)
             except (ValueError, errors.KafkaError) as error:  # as when a header's name is not UTF-8
                 where = f"{self.topic}/{self.number} below offset {batch.next_offset}"
                 self._report(f"Records of {where} are skipped, since their batch cannot be read: {error}.")
@@ -170,9 +169,11 @@ class Reader:
             await asyncio.sleep(0.1)
 
     async def _describe(self) -> None:
-        self._failed = False
+        self._failed, asked_at = False, time.monotonic()
         topics = await self._cluster.describe(self._topics)
         self._described_at = time.monotonic()
+        if self._described_at > asked_at + DESCRIBE_EVERY_S:  # the cluster was away, which has an alarm of its own
+            self._failing.clear()
         known = {partition.source: partition for partition in self.partitions}
         self._by_leader = defaultdict(list)
         for topic, number, source, leader in self._sources(topics):
