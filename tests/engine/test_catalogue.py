@@ -256,6 +256,8 @@ def test_a_flood_of_records_is_bounded_and_lets_nothing_back_into_lists():
         assert len(catalogue) <= 100
     for each in (catalogue, restarted(catalogue)):
         assert each.entry(SITE, "withdrawn") == Entry()
+        assert each.withdrawals == 2  # its id and its URL
+        assert not each.adds_withdrawal(ArticleRecord(SITE, STORM + "?utm_source=mail", recommendable=False))
         assert not any(
             listable(each, name) for name in ["withdrawn", "expired", "excluded", alias(STORM), alias(MOVED)]
         )
@@ -292,6 +294,7 @@ def test_each_change_of_standing_is_announced_and_survives_a_restart(steps):
         held |= {article: catalogue.standing(SITE, article) for article in touched if article in held}
         assert held == {article: catalogue.standing(SITE, article) for article in held}
     fresh = restarted(catalogue)
+    assert fresh.withdrawals == catalogue.withdrawals
     for article in IDS:
         assert fresh.standing(SITE, article) == catalogue.standing(SITE, article)
         assert fresh.entry(SITE, article) == catalogue.entry(SITE, article)

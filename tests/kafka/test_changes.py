@@ -3,7 +3,10 @@
 import json
 import time
 
+import pytest
+
 from nextread.durations import HOUR_MS
+from nextread.errors import UserError
 from nextread.streams.engine.requests import Request
 from nextread.streams.kafka.commands import forget, withdraw
 from nextread.streams.kafka.ingest import MAX_UNCOUNTED
@@ -39,6 +42,38 @@ def test_a_takedown_passes_any_backlog_and_outlives_its_topic(deployment):
     assert worker.items(article="storm") == ["derby"]
     deployment.send([{"article": "libel", "recommendable": True}], "articles")
     wait_until(lambda: worker.items(article="storm") == ["libel", "derby"])
+
+
+def test_a_takedown_passes_a_reject_that_cannot_be_written_which_still_outlives_a_crash(deployment):
+    deployment.config = "kafka.session_timeout = '2s'"
+    worker = deployment.start()
+    deployment.send(views("ann", "storm", "libel", "derby"))
+    wait_until(lambda: len(worker.items(article="storm")) == 2)
+    with deployment.refusing("rejected"):
+        deployment.send([b"no JSON"], "articles")
+        worker.wait_for_log("Alarm write_refused")
+        assert withdraw(deployment.settings, "default", "libel")
+        assert worker.items(article="storm") == ["derby"]
+        worker.kill()
+    deployment.start()
+    assert [reject["value"] for reject in deployment.read("rejected", at_least=1)] == ["no JSON"]
+
+
+def test_takedowns_past_their_limit_are_refused_by_name_and_none_is_dropped(deployment):
+    worker = deployment.start(config="limits.withdrawals = 2")
+    deployment.send(views("ann", "storm", "a", "b", "c"))
+    deployment.send([{"article": article, "recommendable": False} for article in "abc"], "articles")
+    [reject] = deployment.read("rejected", at_least=1)
+    assert (reject["reason"], json.loads(reject["value"])["article"]) == ("too_many_withdrawals", "c")
+    assert worker.metric("nextread_alarm", name="takedown_refused") == 1
+    with pytest.raises(UserError, match=r"raise `limits\.withdrawals`"):
+        withdraw(deployment.settings, "default", "c")
+    assert withdraw(deployment.settings, "default", "a")  # a repeat takes no room
+    wait_until(lambda: worker.items(article="storm") == ["c"])
+    deployment.send([{"article": "a", "recommendable": True}], "articles")
+    wait_until(lambda: len(worker.items(article="storm")) == 2)
+    assert withdraw(deployment.settings, "default", "c")
+    assert worker.items(article="storm") == ["a"]
 
 
 def test_a_plista_update_passes_the_backlog_in_its_own_topic(deployment):

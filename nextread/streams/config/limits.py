@@ -14,6 +14,8 @@ class Limits(Section, frozen=True):
     """Sites at a time. Views of further sites are rejected as `too_many_sites`."""
     articles: Annotated[int, Meta(ge=100, le=100_000_000)] = 2_000_000
     """Articles over all sites. Past it, the longest idle are forgotten."""
+    withdrawals: Annotated[int, Meta(ge=1, le=100_000_000)] = 2_000_000
+    """Withdrawn ids and URLs over all sites. A worker rejects further takedowns as `too_many_withdrawals`."""
     readers: Annotated[int, Meta(ge=100, le=500_000_000)] = 20_000_000
     """Readers over all sites. Past it, the longest idle are forgotten."""
     cells: Annotated[int, Meta(ge=10_000, le=500_000_000)] = 20_000_000

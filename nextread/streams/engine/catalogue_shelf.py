@@ -134,6 +134,10 @@ class Shelf:
             self.withdrawn -= names
         return names.union(*({self.resolve(name), *self._also_at.get(name, ())} for name in names))
 
+    def is_withdrawn(self, name: str) -> bool:
+        """Whether an id or a URL has been withdrawn as such."""
+        return (self._alias(name) if is_url(name) else name) in self.withdrawn
+
     def is_barred(self, article: str) -> bool:
         """Whether it is withdrawn, under its id or its URL, or only an alias of another article."""
         if article in self.withdrawn or article in self.lapsed or article in self._articles:

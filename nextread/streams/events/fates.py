@@ -12,7 +12,7 @@ from nextread.streams.events.records import Rejection
 IGNORED_REASONS = ("not_view", "duplicate", "reload", "bot", "front_page", "not_article")
 REJECTED_REASONS = (
     *("empty", "too_large", "bad_encoding", "bad_json", "bad_row", "bad_frame", "bad_key"),
-    *("bad_field", "too_long", "no_article", "bad_url", "bad_time", "too_many_sites"),
+    *("bad_field", "too_long", "no_article", "bad_url", "bad_time", "too_many_sites", "too_many_withdrawals"),
 )
 
 

@@ -5,14 +5,14 @@ import logging
 
 from nextread.streams.engine.activity import Activity
 
-GAP_ALARM_S = 3600
+LOSS_ALARM_S = 3600
 log = logging.getLogger("nextread")
 
 
 class Alarms:
     def __init__(self, activity: Activity) -> None:
         self._activity = activity
-        self._gap_timer: asyncio.TimerHandle | None = None
+        self._timers: dict[str, asyncio.TimerHandle] = {}
 
     def ring(self, name: str, sentence: str) -> None:
         if name not in self._activity.alarms:
@@ -26,10 +26,14 @@ class Alarms:
             log.warning("Alarm %s is over.", name)
 
     def gap(self, sentence: str) -> None:
-        """Records were lost. Nothing marks the end of that, so the alarm stays up long enough to be seen."""
-        log.error("Alarm gap: %s", sentence)
+        """Records were lost."""
         self._activity.incidents["gap"] += 1
-        self._activity.alarms["gap"] = sentence
-        if self._gap_timer:
-            self._gap_timer.cancel()
-        self._gap_timer = asyncio.get_running_loop().call_later(GAP_ALARM_S, self.clear, "gap")
+        self.loss("gap", sentence)
+
+    def loss(self, name: str, sentence: str) -> None:
+        """Nothing marks the end of a loss, so its alarm stays up long enough to be seen."""
+        log.error("Alarm %s: %s", name, sentence)
+        self._activity.alarms[name] = sentence
+        if name in self._timers:
+            self._timers[name].cancel()
+        self._timers[name] = asyncio.get_running_loop().call_later(LOSS_ALARM_S, self.clear, name)

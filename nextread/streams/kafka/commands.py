@@ -14,7 +14,7 @@ from nextread.streams.config.settings import Settings
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH
 from nextread.streams.kafka.clients import connection
-from nextread.streams.kafka.records import Report, decode
+from nextread.streams.kafka.records import Changes, Report, decode
 from nextread.streams.kafka.topics import open_topics
 
 
@@ -47,12 +47,24 @@ def _send(settings: Settings, role: Role, key: bytes | None, commands: list[msgs
             with closing(KafkaProducer(**connection(kafka), acks="all")) as producer:
                 sent = [producer.send(topic, msgspec.json.encode(command), key) for command in commands]
                 waiting = {f"{topic}/{record.partition}": record.offset for record in (each.get(60) for each in sent)}
-            deadline = time.monotonic() + timeout_s
+            deadline, accepted = time.monotonic() + timeout_s, role != "articles"
             while waiting and time.monotonic() < deadline:
                 for record in consumer.poll(200).get(changelog, ()):
-                    if isinstance(report := decode(record.value), Report):
-                        done = {source.rpartition("/")[0]: mark for source, mark in report.done.items()}
+                    entry = decode(record.value)
+                    if isinstance(entry, Changes):
+                        accepted |= any(at == waiting.get(_partition(entry.source)) for at, _, _ in entry.changes)
+                    elif isinstance(entry, Report):
+                        done = {_partition(source): mark for source, mark in entry.done.items()}
                         waiting = {name: offset for name, offset in waiting.items() if done.get(name, 0) <= offset}
     except KafkaError as error:
         raise UserError(f"The broker at {kafka.broker} failed a request: {error}. Try again.") from None
+    if not waiting and not accepted:
+        raise UserError(
+            "The workers refused this takedown, so the article may still be listed. `nextread tail rejected` gives the "
+            "reason. If it is `too_many_withdrawals`, raise `limits.withdrawals`, restart the workers, and try again."
+        )
     return not waiting
+
+
+def _partition(source: str) -> str:
+    return source.rpartition("/")[0]

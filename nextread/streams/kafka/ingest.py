@@ -18,7 +18,7 @@ from nextread.streams.events.records import JSON_ERRORS
 from nextread.streams.events.views import FORGET, Views
 from nextread.streams.kafka import batches, warm
 from nextread.streams.kafka.agent import FAUST_LOG
-from nextread.streams.kafka.changes import follow_articles, follow_item_updates
+from nextread.streams.kafka.changes import follow_articles, follow_item_updates, reject_articles
 from nextread.streams.kafka.clocks import HOLD_MS, KEPT, REASONS, STAMP
 from nextread.streams.kafka.commands import Forget
 from nextread.streams.kafka.context import Context, Fault, Restart, now_ms
@@ -70,12 +70,16 @@ class Ingest(faust.Service):  # type: ignore[misc]
 
     @faust.Service.task  # type: ignore[untyped-decorator]
     async def _ingest_articles(self) -> None:
-        await follow_articles(self._context, self._replica.ledger, self._decoder, self._has_catalogue)
+        await follow_articles(self._context, self._replica, self._decoder, self._has_catalogue)
+
+    @faust.Service.task  # type: ignore[untyped-decorator]
+    async def _reject_articles(self) -> None:
+        await reject_articles(self._context, self._replica.ledger, self._decoder)
 
     @faust.Service.task  # type: ignore[untyped-decorator]
     async def _ingest_item_updates(self) -> None:
         if self._has_item_updates:
-            await follow_item_updates(self._context, self._replica.ledger, self._decoder)
+            await follow_item_updates(self._context, self._replica, self._decoder)
 
     async def crash(self, reason: BaseException) -> None:
         self._fail(reason)
