@@ -83,7 +83,7 @@ def main():
     parser.add_argument("--data", type=Path, default=Path("../shared/data/g1"))
     folder = parser.parse_args().data
     files, settings = sorted(folder.glob("clicks-*")), Settings(format="g1")
-    articles = list(read_articles(folder / "categories.csv.gz", settings))
+    articles = list(read_articles(folder / "categories.csv.gz"))
     print("| Log | Cases | `blend` HR@5 | HR@20 | Best plain HR@5 | HR@20 |\n|---|---|---|---|---|---|")
     for name, batches in small_logs(files):
         cases, ours, plain = against_plain(batches, articles)

@@ -21,8 +21,7 @@ from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.decode import Decoder
 from nextread.streams.events.presets import SNOWPLOW
 from nextread.streams.events.views import VIEW, Views, reader_key
-from nextread.streams.replay import files_open, files_sort
-from nextread.streams.replay.files import Log, read_articles
+from nextread.streams.replay.files import Log, blocks, read_articles, sort
 
 NOON, HOUR = 1_714_564_800_000, 3_600_000
 FIELDS = ("reader", "article", "ts", "title")
@@ -117,7 +116,7 @@ def test_a_record_may_straddle_blocks(write, monkeypatch, kind):
     events = [dict(zip(FIELDS, row, strict=True)) for row in rows]
     broken = table([(*row[:3], f"{row[3]}\n\n") for row in rows])
     content = {"csv": broken, "json lines": lines(events), "json array": json.dumps(events)}
-    monkeypatch.setattr(files_open, "BLOCK_BYTES", 101)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 101)
     assert rows_of(Log([write(content.get(kind, broken.encode("utf-16")))], Settings())) == rows
 
 
@@ -274,8 +273,8 @@ def test_strays_after_the_end_can_be_left_out(write, views, step_ms):
 def test_the_sorter_gives_a_stable_sort(parts, run_rows):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in {"BATCH_ROWS": 16, "_RUN_ROWS": run_rows, "_FEWEST_IN_A_PIECE": 4}.items():
-            patch.setattr(files_sort, name, value)
-        sorter, times = files_sort.Sorter(), []
+            patch.setattr(sort, name, value)
+        sorter, times = sort.Sorter(), []
         for part in parts:
             rows = np.zeros(len(part), VIEW)
             rows["ts"], rows["position"] = part, np.arange(len(part)) + len(times)
@@ -290,9 +289,9 @@ def test_the_sorter_gives_a_stable_sort(parts, run_rows):
 
 
 def test_memory_does_not_grow_with_an_ordered_log(write, monkeypatch):
-    monkeypatch.setattr(files_open, "BLOCK_BYTES", 20_000)
-    monkeypatch.setattr(files_sort, "_RUN_ROWS", 2000)
-    monkeypatch.setattr(files_sort, "BATCH_ROWS", 2000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(sort, "_RUN_ROWS", 2000)
+    monkeypatch.setattr(sort, "BATCH_ROWS", 2000)
     peaks = []
     for views in (10, 10_000, 50_000):
         log = Log([write(table((index, index % 99, NOON + index // 9, "") for index in range(views)))], Settings())
@@ -327,13 +326,13 @@ CATALOGUE = [
     ids=["csv", "json", "parquet"],
 )
 def test_a_catalogue_from_any_kind_of_file(write, content):
-    assert list(read_articles(write(content), Settings())) == CATALOGUE
+    assert list(read_articles(write(content))) == CATALOGUE
 
 
 def test_a_faulty_article_is_skipped_and_a_faulty_catalogue_refused(write, caplog):
-    records = read_articles(write("article,published\n7,\n8,soon\n"), Settings())
+    records = read_articles(write("article,published\n7,\n8,soon\n"))
     assert list(records) == [ArticleRecord("default", "7")]
     assert "skipped 1 of 2" in caplog.text
     for content, message in [("id,title\n7,Storm\n", "no column article"), (b"article,title\n7,Caf\xe9\n", "UTF-8")]:
         with pytest.raises(UserError, match=message):
-            list(read_articles(write(content), Settings()))
+            list(read_articles(write(content)))

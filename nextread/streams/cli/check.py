@@ -37,8 +37,7 @@ def command(
         raise UserError("Give files or --broker, not both.")
     records = None if files else _latest(settings.kafka, last)
 
-    from nextread.streams.replay.check_sources import check_files, check_records
-    from nextread.streams.replay.check_text import as_text
+    from nextread.streams.replay.check import as_text, check_files, check_records
 
     if records is None:
         report = check_files(files or [], settings)

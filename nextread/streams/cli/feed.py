@@ -45,7 +45,7 @@ def command(
             "For a trial, set `kafka.prefix` to get topics of your own. To send all the same, add --force."
         )
     # All files are read before anything is sent, so that a faulty one leaves the topics empty.
-    catalogue = list(read_articles(articles, settings)) if articles else []
+    catalogue = list(read_articles(articles)) if articles else []
     rest = log.records()
     batches = chain(list(islice(rest, 1)), rest)
 

@@ -70,7 +70,7 @@ def command(
     for model in settings.models:
         parse_model(model)
     log = Log(files, settings, site=site, sample=share)
-    records = list(read_articles(articles, settings)) if articles else []
+    records = list(read_articles(articles)) if articles else []
     log.load()
     engine = Engine(settings)
     engine.update_articles(records)

@@ -1,4 +1,4 @@
-"""A catalogue from a file."""
+"""A catalogue from a file like the `articles` topic, or from a table with those columns."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,8 +12,8 @@ from nextread.streams.events.articles import ArticleRecord, article_record, deco
 from nextread.streams.events.columns import WRONG
 from nextread.streams.events.records import MAX_ID_LENGTH, BadRecord, shown, wrong_value
 from nextread.streams.events.table import Table
-from nextread.streams.replay.files_open import find_files, opened
-from nextread.streams.replay.files_read import Part, read_contents
+from nextread.streams.replay.files.blocks import find_files, opened
+from nextread.streams.replay.files.parts import Part, read_contents
 
 _FIELDS = ArticleRecord.__struct_fields__
 _COLUMNS = {name: (name,) for name in _FIELDS} | {name: (name, f"{name}_id") for name in ("article", "category")}
@@ -21,7 +21,7 @@ _COLUMNS = {name: (name,) for name in _FIELDS} | {name: (name, f"{name}_id") for
 log = logging.getLogger(__name__)
 
 
-def read_catalogue(path: Path | str) -> Iterator[ArticleRecord]:
+def read_articles(path: Path | str) -> Iterator[ArticleRecord]:
     """Faulty records are skipped with a warning; a file that has no others is an error."""
     for file in find_files([path]):
         good, bad, first = 0, 0, ""

@@ -1,9 +1,8 @@
-"""How a sample of events is understood: counts, what the views say, and a few records beside their meaning."""
+"""Counts of what the views say: sites, readers, sessions, articles and the fields that they have."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
@@ -13,48 +12,14 @@ from nextread.streams.engine.answers import Answers
 from nextread.streams.engine.engine import Engine
 from nextread.streams.engine.outcomes import LATE, VIEW
 from nextread.streams.events.articles import ArticleRecord
-from nextread.streams.events.decode import Decoded, Decoder
 from nextread.streams.events.times import iso
-from nextread.streams.events.views import BY_URL, CLICK, CONSENTED, CONTEXT_FIELDS, TEXT_FIELDS, Views
-from nextread.streams.replay.files_read import Part
-from nextread.streams.replay.replay import Events, Replay, Scoring
+from nextread.streams.events.views import BY_URL, CONSENTED, CONTEXT_FIELDS, Views
+from nextread.streams.replay.check.report import Article, Report
+from nextread.streams.replay.replay import Replay, Scoring
 
 _LONGEST_SESSION = 1000
 _SESSION_LENGTHS = {"1": (1, 1), "2": (2, 2), "3-5": (3, 5), "6-20": (6, 20), "21+": (21, _LONGEST_SESSION)}
-_SAMPLED_RECORDS, _SAMPLED_VIEWS, _TITLES_KEPT = 300, 3, 20
-_KINDS = ("view", "click", "forget", "refusal", "consent")
-
-
-class Sample(msgspec.Struct):
-    record: str  # its start
-    understood_as: str
-    fields: dict[str, str]
-
-
-class Article(msgspec.Struct):
-    site: str
-    article: str
-    views: int
-    titles: list[str]
-
-
-class Report(msgspec.Struct):
-    format: str
-    events: Events
-    first: str | None
-    last: str | None
-    sites: dict[str, int]  # views of each
-    readers: int
-    articles: int
-    sessions: int
-    session_lengths: dict[str, int]
-    busiest_reader_views: int
-    shares: dict[str, float]  # of the views that have each field
-    most_read: list[Article]
-    samples: list[Sample] = []
-    faults: dict[str, str] = {}  # an example for each reason in `events.rejected`
-    catalogue: dict[str, int] | None = None  # records on the `articles` topic, by site
-    hints: list[str] = []
+_TITLES_KEPT = 20
 
 
 class Census:
@@ -120,44 +85,3 @@ class Census:
         self._having.update({name: int(np.count_nonzero(column)) for name, column in having.items()})
         depths = answers.outcomes["depth"][(verdicts == VIEW) & (answers.views.rows["reader_key"] > 0)]
         self._depths += np.bincount(depths[depths < _LONGEST_SESSION], minlength=len(self._depths))
-
-
-def in_time_order(decoded: Decoded) -> Views:
-    """The views of records from a topic, made ready for the engine."""
-    views = decoded.views.take(np.argsort(decoded.views.rows["ts"], kind="stable"))
-    views.key_readers(0)
-    views.rows["position"] = np.arange(len(views)) + 1
-    return views
-
-
-def samples(part: Part, decoder: Decoder, record_ms: NDArray[np.int64] | None = None) -> list[Sample]:
-    """The first few views, and the first record of each other kind."""
-    found: list[Sample] = []
-    seen: Counter[str] = Counter()
-    for index in range(min(part.size() - len(part.misfits), _SAMPLED_RECORDS)):
-        if part.table is None:
-            record = (part.lines[index] or b"")[:400].decode(errors="replace")
-            decoded = decoder.decode([part.lines[index]], record_ms=None if record_ms is None else record_ms[index:])
-        else:
-            row = part.table.take(np.array([index]))
-            record = ", ".join(f"{name}={row.value([name], 0)}" for name in row.fields)[:400]
-            decoded = decoder.interpret(row, [])
-        meaning, fields = _meaning(decoded)
-        seen[meaning] += 1
-        if seen[meaning] <= (_SAMPLED_VIEWS if meaning == "view" else 1):
-            found.append(Sample(record, meaning, fields))
-    return sorted(found, key=lambda sample: sample.understood_as != "view")
-
-
-def _meaning(decoded: Decoded) -> tuple[str, dict[str, str]]:
-    for fault in decoded.rejected:
-        return f"rejected: {fault.reason}", {"detail": fault.detail}
-    for record in decoded.articles:
-        return "change to the catalogue", {"site": record.site, "article": record.article}
-    for reason in decoded.ignored:
-        return f"ignored: {reason}", {}
-    row = decoded.views.rows[0]
-    fields = {name: text for name in TEXT_FIELDS if (text := decoded.views.texts[row[name]])}
-    kind = _KINDS[row["kind"]]
-    anonymous = not row["reader"] and row["kind"] <= CLICK
-    return f"anonymous {kind}" if anonymous else kind, fields | {"ts": iso(int(row["ts"]))}

@@ -17,13 +17,12 @@ from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.decode import Decoded, Decoder
 from nextread.streams.events.times import iso
 from nextread.streams.events.views import CLICK, VIEW, Views, reader_key
-from nextread.streams.replay import files_feed
-from nextread.streams.replay.files_articles import read_catalogue
-from nextread.streams.replay.files_events import decode_file
-from nextread.streams.replay.files_open import NotEvents, find_files, opened
-from nextread.streams.replay.files_read import Part
-from nextread.streams.replay.files_sort import Sorter, compact
-from nextread.streams.replay.files_span import Span
+from nextread.streams.replay.files import feed
+from nextread.streams.replay.files.blocks import NotEvents, find_files, opened
+from nextread.streams.replay.files.events import decode_file
+from nextread.streams.replay.files.parts import Part
+from nextread.streams.replay.files.sort import Sorter, compact
+from nextread.streams.replay.files.span import Span
 
 _ARTICLE = 255  # the kind of a row whose title holds a change to the catalogue, while it is sorted among the views
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -88,13 +87,13 @@ class Log:
         if strays:
             log.warning("The files end at %s. Left out %d views with stray times after that.", iso(end_ms), strays)
 
-    def records(self) -> Iterator[files_feed.Records]:
+    def records(self) -> Iterator[feed.Records]:
         """Every event, view or not, in time order, as a worker with the same format expects it on its topics."""
         sorter, previous_ms = Sorter(), 0
         for part, decoded, first in self._decode():
             if part.size() == len(part.misfits):
                 continue
-            wrapped = files_feed.wrap(part, decoded, self._decoder.format, previous_ms)
+            wrapped = feed.wrap(part, decoded, self._decoder.format, previous_ms)
             wrapped.rows["position"] = np.arange(len(wrapped)) + first
             previous_ms = int(wrapped.rows["ts"][-1])
             selected = self._select(decoded.views).rows["position"]
@@ -102,7 +101,7 @@ class Log:
             sorter.add(wrapped.take(~np.isin(wrapped.rows["position"], left_out)))
         with _progress("Sending", self.read) as advance:
             for wrapped in sorter:
-                yield files_feed.unwrap(wrapped)
+                yield feed.unwrap(wrapped)
                 advance(len(wrapped))
 
     def _start_counts(self) -> None:
@@ -179,11 +178,6 @@ class Log:
         texts = [msgspec.json.encode(record).decode() for record, *_ in changes]
         joined = Views.join([views, Views(rows, ["", *texts])])
         return joined.take(joined.rows["position"].argsort())
-
-
-def read_articles(path: Path | str, settings: Settings) -> Iterator[ArticleRecord]:
-    """The records of a file like the `articles` topic's, or of a table with those columns."""
-    return read_catalogue(path)
 
 
 def _key_readers(views: Views) -> None:

@@ -11,8 +11,8 @@ from nextread.errors import UserError
 from nextread.streams.events.decode import Decoded, Decoder
 from nextread.streams.events.records import JSON_ERRORS, Rejection, shown
 from nextread.streams.events.table import Table
-from nextread.streams.replay.files_csv import find_header, read_rows
-from nextread.streams.replay.files_open import read_blocks, starts_with
+from nextread.streams.replay.files.blocks import read_blocks, starts_with
+from nextread.streams.replay.files.delimited import find_header, read_rows
 
 _LINES_AT_ONCE = 2048
 
@@ -45,7 +45,7 @@ class Contents(NamedTuple):
 def read_contents(path: Path, raw: BinaryIO, wanted: Collection[str], *, headless: bool = False) -> Contents:
     """`wanted` are the columns to read. `headless` allows lines that are neither JSON nor under a header."""
     if starts_with(raw, b"PAR1"):
-        from nextread.streams.replay.files_arrow import read_parquet
+        from nextread.streams.replay.files.arrow import read_parquet
 
         names, tables = read_parquet(path, raw, wanted)
         return Contents(names, (Part(table=table) for table in tables))

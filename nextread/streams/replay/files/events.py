@@ -11,9 +11,9 @@ from nextread.streams.events.format import Format
 from nextread.streams.events.guess import GUESS_RECORDS, format_advice
 from nextread.streams.events.paths import parse_path
 from nextread.streams.events.records import shown
-from nextread.streams.replay.files_csv import column_key
-from nextread.streams.replay.files_open import NotEvents, opened
-from nextread.streams.replay.files_read import Part, read_contents
+from nextread.streams.replay.files.blocks import NotEvents, opened
+from nextread.streams.replay.files.delimited import column_key
+from nextread.streams.replay.files.parts import Part, read_contents
 
 
 def read_parts(path: Path, raw: BinaryIO, format: Format) -> Iterator[Part]:

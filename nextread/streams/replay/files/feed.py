@@ -14,7 +14,7 @@ from nextread.streams.events.format import Format
 from nextread.streams.events.paths import parse_path
 from nextread.streams.events.table import Table
 from nextread.streams.events.views import CLICK, CONTEXT_FIELDS, VIEW, Views
-from nextread.streams.replay.files_read import Part
+from nextread.streams.replay.files.parts import Part
 
 
 class Records(NamedTuple):

@@ -9,13 +9,16 @@ import numpy as np
 
 from nextread.durations import HOUR_MS, MINUTE_MS
 from nextread.streams.config.settings import Settings
-from nextread.streams.events.decode import Decoder
+from nextread.streams.events.decode import Decoded, Decoder
 from nextread.streams.events.guess import GUESS_RECORDS, format_advice
 from nextread.streams.events.records import BadRecord
-from nextread.streams.replay.check import Census, Report, in_time_order, samples
-from nextread.streams.replay.check_hints import hints
+from nextread.streams.events.views import Views
+from nextread.streams.replay.check.census import Census
+from nextread.streams.replay.check.hints import hints
+from nextread.streams.replay.check.report import Report
+from nextread.streams.replay.check.samples import samples
 from nextread.streams.replay.files import Log
-from nextread.streams.replay.files_read import Part
+from nextread.streams.replay.files.parts import Part
 
 
 class Record(Protocol):
@@ -30,7 +33,6 @@ class Record(Protocol):
 
 def check_files(paths: Sequence[Path], settings: Settings) -> Report:
     log = Log(paths, settings)
-    log.load()
     census = Census(settings)
     census.add(log)
     report = census.report(log.ignored, log.rejected)
@@ -50,7 +52,7 @@ def check_records(
     ahead_ms = (ts - stamped)[ts > stamped + MINUTE_MS]
     ts[:] = np.where(ts > stamped + MINUTE_MS, stamped, ts)  # as a worker does
     census = Census(settings)
-    census.add([in_time_order(decoded)])
+    census.add([_in_time_order(decoded)])
     report = census.report(decoded.ignored, Counter(fault.reason for fault in decoded.rejected))
     report.samples = samples(Part(values), decoder, record_ms)
     report.faults = {reason: f"{_place(records[index])}: {detail}" for index, reason, detail in decoded.rejected[::-1]}
@@ -61,6 +63,14 @@ def check_records(
         hours = np.median(ahead_ms) / HOUR_MS
         report.hints.append(f"most times are {hours:.1f} hours ahead of their records': is `time_zone` right?")
     return report
+
+
+def _in_time_order(decoded: Decoded) -> Views:
+    """The views of records from a topic, made ready for the engine."""
+    views = decoded.views.take(np.argsort(decoded.views.rows["ts"], kind="stable"))
+    views.key_readers(0)
+    views.rows["position"] = np.arange(len(views)) + 1
+    return views
 
 
 def _read_catalogue(report: Report, articles: Sequence[Record], decoder: Decoder) -> list[str]:

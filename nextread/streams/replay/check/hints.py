@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nextread.streams.config.settings import Settings
 from nextread.streams.events.format import Format
-from nextread.streams.replay.check import Report
+from nextread.streams.replay.check.report import Report
 
 _ENOUGH = 20  # views or events, below which a share says little
 

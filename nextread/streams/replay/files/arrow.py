@@ -18,7 +18,7 @@ from nextread.streams.events.columns import WRONG, Column
 from nextread.streams.events.records import NOT_UTF8
 from nextread.streams.events.table import Table
 from nextread.streams.events.times import ABSENT, LATEST_MS, UNREADABLE, column_to_ms
-from nextread.streams.replay.files_csv import match_columns
+from nextread.streams.replay.files.delimited import match_columns
 
 _PARQUET_ROWS = 32_768
 _WITH_POINT, _WITH_EXPONENT = re.compile(r"-?\d+\.0"), re.compile(r"-?\d(?:[.,]\d+)?[eE]\+\d+")

@@ -12,7 +12,7 @@ from nextread.errors import UserError
 from nextread.streams.events.records import NOT_UTF8
 
 if TYPE_CHECKING:
-    from nextread.streams.replay.files_arrow import ArrowTable
+    from nextread.streams.replay.files.arrow import ArrowTable
 
 _HEADER_LINES = 20  # a title or an export's notes may come first
 _LINES_IN_A_CELL = 200
@@ -126,7 +126,7 @@ def _read(header: Header, block: bytes, quoted: bool) -> tuple["ArrowTable", lis
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
-    from nextread.streams.replay.files_arrow import ArrowTable
+    from nextread.streams.replay.files.arrow import ArrowTable
 
     misfits: list[str] = []
 

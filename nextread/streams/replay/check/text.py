@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from nextread.streams.replay.check import Report
+from nextread.streams.replay.check.report import Report
 
 _WIDTH = 118
 

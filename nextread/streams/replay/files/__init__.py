@@ -1,0 +1,10 @@
+"""Logs and catalogues on disk.
+
+A file's bytes become `blocks` of lines, then `parts` of records (through `delimited` and `arrow`, for a table), then
+decoded `events`, which `log` puts through `sort`.
+"""
+
+from nextread.streams.replay.files.articles import read_articles
+from nextread.streams.replay.files.log import Log
+
+__all__ = ["Log", "read_articles"]
