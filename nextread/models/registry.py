@@ -4,12 +4,15 @@ import importlib
 import pkgutil
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from nextread.durations import decode_duration
 from nextread.errors import UserError
 from nextread.models.model import Model, Options
+
+Struct = TypeVar("Struct", bound=msgspec.Struct)
 
 
 @cache
@@ -21,14 +24,25 @@ def model_classes() -> dict[str, type[Model]]:
 
 
 def parse_model(typed: str) -> tuple[type[Model], Options]:
-    name, _, rest = typed.partition(":")
-    model = model_classes().get(name.strip())
+    name, pairs = split_model(typed)
+    model = model_classes().get(name)
     if model is None:
         raise UserError(f"There is no model {name!r}. The models are {', '.join(sorted(model_classes()))}.")
-    pairs = {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in rest.split(",") if pair)}
+    return model, read_options(typed, pairs, model.options)
+
+
+def split_model(typed: str) -> tuple[str, dict[str, str]]:
+    """The name, and the settings as text."""
+    name, _, rest = typed.partition(":")
+    pairs = (pair.partition("=") for pair in rest.split(",") if pair)
+    return name.strip(), {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def read_options(typed: str, pairs: dict[str, str], kind: type[Struct]) -> Struct:
+    """`pairs` as a `kind`. A fault is blamed on the model as `typed`."""
     try:
-        return model, msgspec.convert(pairs, model.options, strict=False, dec_hook=decode_duration)
+        return msgspec.convert(pairs, kind, strict=False, dec_hook=decode_duration)
     except msgspec.ValidationError as error:
-        keys = ", ".join(model.options.__struct_fields__)
-        takes = f"{keys}, written as {model.name}:key=value,key=value" if keys else "no settings"
-        raise UserError(f"The model {typed!r} is wrong: {error}. {model.name} takes {takes}.") from None
+        name, keys = split_model(typed)[0], ", ".join(kind.__struct_fields__)
+        takes = f"{keys}, written as {name}:key=value,key=value" if keys else "no settings"
+        raise UserError(f"The model {typed!r} is wrong: {error}. {name} takes {takes}.") from None

@@ -5,12 +5,10 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Self
 
-import msgspec
-
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, Duration
 from nextread.errors import UserError
 from nextread.models.offline import COMPARATORS, Training
-from nextread.models.registry import model_classes, parse_model
+from nextread.models.registry import model_classes, parse_model, read_options, split_model
 from nextread.streams.replay.report.periods import Scores
 
 Choice = dict[str, str]
@@ -31,9 +29,7 @@ class Contender:
 
     @classmethod
     def parse(cls, typed: str) -> Self:
-        name, _, rest = typed.partition(":")
-        pairs = (pair.partition("=") for pair in rest.split(",") if pair)
-        contender = cls(typed, name.strip(), {key.strip(): value.strip() for key, _, value in pairs})
+        contender = cls(typed, *split_model(typed))
         if contender.offline:
             contender.training({})
             if not find_spec("torch"):
@@ -42,7 +38,7 @@ class Contender:
             parse_model(typed)
         else:
             names = ", ".join([*sorted(model_classes()), *COMPARATORS])
-            raise UserError(f"There is no model {name!r}. The models are {names}.")
+            raise UserError(f"There is no model {contender.name!r}. The models are {names}.")
         return contender
 
     @property
@@ -54,11 +50,7 @@ class Contender:
         return f"{self.name}:{settings}" if settings else self.name
 
     def training(self, choice: Choice) -> Training:
-        try:
-            return msgspec.convert(self.pinned | choice, Training, strict=False)
-        except msgspec.ValidationError as error:
-            keys = ", ".join(Training.__struct_fields__)
-            raise UserError(f"The model {self.typed!r} is wrong: {error}. {self.name} takes {keys}.") from None
+        return read_options(self.typed, self.pinned | choice, Training)
 
     def axes(self, period_ms: int) -> dict[str, list[str]]:
         """The values to try of each setting, in the order of the search. Of equal values the first wins."""
