@@ -9,9 +9,8 @@ from nextread.streams.config.http import Http
 from nextread.streams.config.kafka import Kafka
 from nextread.streams.config.limits import Limits
 from nextread.streams.config.section import Section
+from nextread.streams.config.sites import MAX_TOP as MAX_TOP
 from nextread.streams.config.sites import Placement, Site
-
-MAX_TOP = 100
 
 
 class Settings(Section, frozen=True):
