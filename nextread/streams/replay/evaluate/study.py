@@ -16,10 +16,10 @@ from nextread.streams.engine.engine import Engine
 from nextread.streams.engine.outcomes import LATE, NOTICE, VIEW
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.views import Views
+from nextread.streams.replay.files import Batch
 from nextread.streams.replay.report.periods import Periods
 from nextread.streams.replay.report.traits import TRAIT, Traits
 
-Batch = Views | list[ArticleRecord]
 USUAL_PERIODS = 200
 _FEWEST_CASES = 10
 

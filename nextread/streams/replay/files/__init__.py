@@ -5,6 +5,7 @@ decoded `events`, which `log` puts through `sort`.
 """
 
 from nextread.streams.replay.files.articles import read_articles
+from nextread.streams.replay.files.changes import Batch
 from nextread.streams.replay.files.log import Log
 
-__all__ = ["Log", "read_articles"]
+__all__ = ["Batch", "Log", "read_articles"]

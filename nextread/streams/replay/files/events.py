@@ -15,8 +15,12 @@ from nextread.streams.replay.files.blocks import NotEvents, opened
 from nextread.streams.replay.files.delimited import column_key
 from nextread.streams.replay.files.parts import Part, read_contents
 
+_DOUBTFUL_RECORDS = 50_000
+_OWN_FORMAT = "rename the columns, or map them under [formats.NAME] in the config and pass --format NAME"
+_SEE_FORMATS = "mend the file, or map its fields under [formats.NAME] in the config and pass --format NAME"
 
-def read_parts(path: Path, raw: BinaryIO, format: Format) -> Iterator[Part]:
+
+def _read_parts(path: Path, raw: BinaryIO, format: Format) -> Iterator[Part]:
     """Raises `NotEvents` for a table that lacks the format's columns."""
     headless = bool(format.mapping.columns) or format.preset == "plista"
     columns, parts = read_contents(path, raw, dict.fromkeys(format.names + format.all_paths), headless=headless)
@@ -32,9 +36,9 @@ def read_parts(path: Path, raw: BinaryIO, format: Format) -> Iterator[Part]:
 def decode_file(path: Path, raw: BinaryIO, decoder: Decoder, settings: Settings) -> Iterator[tuple[Part, Decoded]]:
     """Raises `NotEvents`, before it gives anything, if the file is not in the decoder's format."""
     try:
-        parts = read_parts(path, raw, decoder.format)
+        parts = _read_parts(path, raw, decoder.format)
     except NotEvents as error:
-        raise NotEvents(f"{error}; {file_advice(path, settings) or _OWN_FORMAT}") from None
+        raise NotEvents(f"{error}; {_file_advice(path, settings) or _OWN_FORMAT}") from None
     doubtful: list[tuple[Part, Decoded]] | None = []  # the file's start, for as long as all of it is faulty
     for part in parts:
         decoded = part.decode(decoder)
@@ -43,7 +47,7 @@ def decode_file(path: Path, raw: BinaryIO, decoder: Decoder, settings: Settings)
             continue
         doubtful.append((part, decoded))
         if len(decoded.rejected) < part.size():
-            if not len(decoded.views) and (advice := file_advice(path, settings)):
+            if not len(decoded.views) and (advice := _file_advice(path, settings)):
                 raise NotEvents(f"{path} holds no views in the format {decoder.format.name}; {advice}")
             yield from doubtful
             doubtful = None
@@ -52,16 +56,16 @@ def decode_file(path: Path, raw: BinaryIO, decoder: Decoder, settings: Settings)
     faults = [fault for _, decoded in doubtful or () for fault in decoded.rejected]
     if faults:
         problem = f"{path}: none of its first {len(faults):,} records is an event in the format {decoder.format.name}"
-        raise NotEvents(f"{problem} (in the first, {faults[0].detail}); {file_advice(path, settings) or _SEE_FORMATS}")
+        raise NotEvents(f"{problem} (in the first, {faults[0].detail}); {_file_advice(path, settings) or _SEE_FORMATS}")
 
 
-def file_advice(path: Path, settings: Settings) -> str:
+def _file_advice(path: Path, settings: Settings) -> str:
     """A clause that names the format which the file seems to have, if that is not the one set."""
 
     def sample(decoder: Decoder) -> Decoded | None:
         try:
             with opened(path) as raw:
-                part = next(read_parts(path, raw, decoder.format), None)
+                part = next(_read_parts(path, raw, decoder.format), None)
         except UserError:
             return None
         return part._replace(lines=part.lines[:GUESS_RECORDS]).decode(decoder) if part else None
@@ -72,8 +76,3 @@ def file_advice(path: Path, settings: Settings) -> str:
 def _has_any(columns: Sequence[str], paths: Sequence[str]) -> bool:
     names = (name for path in paths for name in (path, parse_path(path)[0].key))
     return not set(map(column_key, columns)).isdisjoint(map(column_key, names))
-
-
-_DOUBTFUL_RECORDS = 50_000
-_OWN_FORMAT = "rename the columns, or map them under [formats.NAME] in the config and pass --format NAME"
-_SEE_FORMATS = "mend the file, or map its fields under [formats.NAME] in the config and pass --format NAME"

@@ -1,30 +1,26 @@
 """Log files as one stream of views in time order."""
 
 import logging
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from itertools import repeat
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from nextread.errors import UserError
 from nextread.streams.config.settings import Settings
-from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.decode import Decoded, Decoder
 from nextread.streams.events.times import iso
-from nextread.streams.events.views import CLICK, VIEW, Views, reader_key
+from nextread.streams.events.views import CLICK, Views
 from nextread.streams.replay.files import feed
 from nextread.streams.replay.files.blocks import NotEvents, find_files, opened
+from nextread.streams.replay.files.changes import Batch, split_changes, with_changes
 from nextread.streams.replay.files.events import decode_file
 from nextread.streams.replay.files.parts import Part
+from nextread.streams.replay.files.progress import progress
 from nextread.streams.replay.files.sort import Sorter, compact
 from nextread.streams.replay.files.span import Span
 
-_ARTICLE = 255  # the kind of a row whose title holds a change to the catalogue, while it is sorted among the views
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 log = logging.getLogger(__name__)
@@ -39,8 +35,6 @@ class Log:
     def __init__(
         self, paths: Iterable[Path | str], settings: Settings, *, site: str | None = None, sample: float = 1.0
     ) -> None:
-        if not 0 < sample <= 1:
-            raise UserError(f"--sample must be above 0% and at most 100%, not {sample:.0%}")
         self._settings, self._site, self._sample = settings, site, sample
         self._decoder = Decoder(settings)
         self._files = find_files(paths)
@@ -48,34 +42,31 @@ class Log:
         self._other_sites: set[str] = set()
         self._start_counts()
 
-    def load(self) -> None:
+    def load(self) -> Sorter:
         """Read the files now, which completes the counts."""
-        if self._sorted is not None:
-            return
-        sorter = Sorter()
-        for _, decoded, first in self._decode():
-            views = self._select(decoded.views)
-            sorter.add(self._with_articles(views, decoded, first) if decoded.articles else views)
-        if self._other_sites and not self.views and not self.ignored["not_sampled"]:
-            sites = ", ".join(sorted(self._other_sites)[:10])
-            raise UserError(f"The files hold no views of the site {self._site!r}. They have: {sites}")
-        self._sorted = sorter
+        if self._sorted is None:
+            sorter = Sorter()
+            for _, decoded, first in self._decode():
+                views = self._select(decoded.views)
+                sorter.add(with_changes(views, decoded, first, self._site) if decoded.articles else views)
+            if self._other_sites and not self.views and not self.ignored["not_sampled"]:
+                sites = ", ".join(sorted(self._other_sites)[:10])
+                raise UserError(f"The files hold no views of the site {self._site!r}. They have: {sites}")
+            self._sorted = sorter
+        return self._sorted
 
-    def __iter__(self) -> Iterator[Views | list[ArticleRecord]]:
+    def __iter__(self) -> Iterator[Batch]:
         """Batches in time order; equal times keep the order of the files."""
-        self.load()
-        assert self._sorted is not None
-        with _progress("Replaying", self.views) as advance:
-            for views in self._sorted:
-                yield from _split_articles(views)
+        sorter = self.load()
+        with progress("Replaying", self.views) as advance:
+            for views in sorter:
+                yield from split_changes(views)
                 advance(len(views))
 
-    def without_strays(self) -> Iterator[Views | list[ArticleRecord]]:
+    def without_strays(self) -> Iterator[Batch]:
         """For a log that live views will follow: leaves out the last few views if a long silence precedes them."""
         span = Span()
-        self.load()
-        assert self._sorted is not None
-        for views in self._sorted:
+        for views in self.load():
             span.add(views.rows["ts"][views.rows["kind"] <= CLICK])
         end_ms, strays = span.end_ms(), 0
         for batch in self:
@@ -99,7 +90,7 @@ class Log:
             selected = self._select(decoded.views).rows["position"]
             left_out = np.setdiff1d(decoded.views.rows["position"], selected, assume_unique=True)
             sorter.add(wrapped.take(~np.isin(wrapped.rows["position"], left_out)))
-        with _progress("Sending", self.read) as advance:
+        with progress("Sending", self.read) as advance:
             for wrapped in sorter:
                 yield feed.unwrap(wrapped)
                 advance(len(wrapped))
@@ -115,7 +106,7 @@ class Log:
         """Each part, what it holds, and the position of its first record."""
         self._start_counts()
         skipped: list[NotEvents] = []
-        with _progress("Reading", sum(path.stat().st_size for path in self._files)) as advance:
+        with progress("Reading", sum(path.stat().st_size for path in self._files)) as advance:
             for path, is_named in self._files.items():
                 try:
                     yield from self._decode_file(path, advance)
@@ -142,7 +133,7 @@ class Log:
                 decoded.views.rows["position"] = decoded.sources + first
                 self.read += part.size()
                 self.ignored += decoded.ignored
-                _key_readers(decoded.views)
+                decoded.views.key_readers(0)
                 yield part, decoded, first
                 if not raw.closed and raw.seekable():
                     advance(raw.tell() - done)
@@ -168,48 +159,3 @@ class Log:
             return views
         self.ignored[reason] += len(views) - int(mask.sum())
         return compact(views.take(mask))
-
-    def _with_articles(self, views: Views, decoded: Decoded, first: int) -> Views:
-        pairs = zip(decoded.articles, decoded.article_sources, strict=True)
-        changes = [(record, index, ms) for record, (index, ms) in pairs if self._site in (None, record.site)]
-        rows = np.zeros(len(changes), VIEW)
-        rows["kind"], rows["title"] = _ARTICLE, np.arange(len(changes)) + 1
-        rows["position"], rows["ts"] = [first + index for _, index, _ in changes], [ms for *_, ms in changes]
-        texts = [msgspec.json.encode(record).decode() for record, *_ in changes]
-        joined = Views.join([views, Views(rows, ["", *texts])])
-        return joined.take(joined.rows["position"].argsort())
-
-
-def _key_readers(views: Views) -> None:
-    """As `Views.key_readers(0)`, but once for each reader."""
-    codes, keys = views.rows["reader"], np.zeros(len(views.texts), np.uint64)
-    keys[codes] = 1
-    used = keys.nonzero()[0]
-    readers = map(views.texts.__getitem__, used.tolist())
-    keys[used] = np.fromiter(map(reader_key, readers, repeat(0)), np.uint64, len(used))
-    views.rows["reader_key"] = keys.take(codes)
-
-
-def _split_articles(views: Views) -> Iterator[Views | list[ArticleRecord]]:
-    is_article = views.rows["kind"] == _ARTICLE
-    if not is_article.any():
-        yield views
-        return
-    for rows in np.split(np.arange(len(views)), np.flatnonzero(np.diff(is_article)) + 1):
-        if is_article[rows[0]]:
-            yield [msgspec.json.decode(text, type=ArticleRecord) for text in views.take(rows).column("title")]
-        else:
-            yield compact(views.take(rows))
-
-
-@contextmanager
-def _progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    if not sys.stderr.isatty():
-        yield lambda steps: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=4) as bar:
-        task = bar.add_task(title, total=total or None)
-        yield lambda steps: bar.advance(task, steps)
