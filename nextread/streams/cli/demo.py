@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from nextread.streams.config.settings import Settings
 
 SITE = "daily"
-_COMPILING = "Starting the engine. The first run compiles it, which takes up to a minute."
 
 
 def command(
@@ -49,7 +48,7 @@ def command(
 
     if not models and settings.models == Settings().models:
         settings = replace(settings, models=MODELS)
-    print(_COMPILING, file=sys.stderr)
+    print("Starting the engine. The first run compiles it, which takes up to a minute.", file=sys.stderr)
     return _until_stopped(_serve(settings, seed, rate)) if serve else _show(settings, seed, json)
 
 

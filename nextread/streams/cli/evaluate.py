@@ -13,8 +13,9 @@ from nextread.streams.cli.options import (
     JsonOption,
     ReportOption,
     TopOption,
+    check_outputs,
+    parse_share,
 )
-from nextread.streams.cli.replay import check_outputs, parse_share
 
 
 def command(
@@ -53,7 +54,7 @@ def command(
     from nextread.streams.config.load import load_settings
 
     settings, share = load_settings(config, {"format": format, "top": top}), parse_share(sample)
-    check_outputs([report] if report else [], [*files, *filter(None, (articles, config))])
+    check_outputs([report], [*files, articles, config])
 
     from nextread.streams.replay.evaluate.jobs import run_all
     from nextread.streams.replay.evaluate.results import summarise

@@ -1,8 +1,7 @@
 """`nextread replay`."""
 
-import os
 import sys
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,6 +17,8 @@ from nextread.streams.cli.options import (
     ModelsOption,
     ReportOption,
     TopOption,
+    check_outputs,
+    parse_share,
 )
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def command(
         raise UserError("--freeze stops learning at --from, so give --from too.")
     if report and last_only:
         raise UserError("--report breaks down all cases, so it cannot go with --last-only; run them one at a time.")
-    check_outputs([path for path in (lists, report) if path], [*files, *filter(None, (articles, config))])
+    check_outputs([lists, report], [*files, articles, config])
 
     from nextread.models.registry import parse_model
     from nextread.streams.engine.engine import Engine
@@ -81,14 +82,9 @@ def command(
 
         plots = ReplayReport(engine)
     try:
-        with ExitStack() as stack:
-            file = stack.enter_context(lists.open("wb")) if lists else None
+        with lists.open("wb") if lists else nullcontext() as file:
             replay = Replay(engine, scoring, lists=file, observe=plots.observe if report else None)
-            for batch in log:
-                if isinstance(batch, list):
-                    engine.update_articles(batch)
-                else:
-                    replay.add(batch)
+            replay.run(log)
     except OSError as error:
         raise UserError(f"The replay stopped: {error}.") from None
     result = replay.result(log.ignored, log.rejected)
@@ -115,27 +111,6 @@ def _parse_time(text: str | None) -> int:
     if text and (at_ms < 0 or (text.isdigit() and 0 < at_ms < EARLIEST_MS)):  # 20240501 is no time in 1970
         raise UserError(f"--from {text!r} is not a time; {ADVICE}.")
     return max(at_ms, 0)
-
-
-def parse_share(text: str) -> float:
-    try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        share = 0
-    if not 0 < share <= 1:
-        raise UserError(f"--sample {text!r} is not a share of the readers; write it as 10% or 0.1.")
-    return share
-
-
-def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
-    """Fail before the long run, and never write over a log."""
-    taken = [path.resolve() for path in inputs]
-    for output in outputs:
-        if any(output.resolve().is_relative_to(path) for path in taken):
-            raise UserError(f"{output} is among the files that this command reads or writes; name another.")
-        taken.append(output.resolve())
-        if output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK):
-            raise UserError(f"Cannot write {output}; name a file in a folder that exists and that you may write to.")
 
 
 def _explain_no_cases(result: "Result", from_ms: int, last_ms: int) -> None:

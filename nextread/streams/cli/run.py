@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -11,6 +11,7 @@ from nextread.streams.cli.options import BrokerOption, ConfigOption, FormatOptio
 
 if TYPE_CHECKING:
     from nextread.streams.config.settings import Settings
+    from nextread.streams.replay.files import Batch
 
 
 def command(
@@ -50,7 +51,7 @@ def command(
     uvloop.run(_work(settings, logs))
 
 
-async def _work(settings: "Settings", logs: Iterable[Any] | None) -> None:
+async def _work(settings: "Settings", logs: Iterable["Batch"] | None) -> None:
     import asyncio
     import logging
     import os

@@ -1,7 +1,7 @@
 """Runs views through the engine in time order, and scores the lists."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import IO
 
 import msgspec
@@ -14,6 +14,7 @@ from nextread.streams.engine.experiments import ExperimentReport
 from nextread.streams.engine.outcomes import DUPLICATE, LATE, NOTICE, RELOAD, TOO_MANY_SITES, VIEW
 from nextread.streams.engine.scoring import Tally
 from nextread.streams.events.views import Views
+from nextread.streams.replay.files import Batch
 from nextread.streams.replay.scores import Coverage, LastCases, Newsreel
 
 
@@ -67,6 +68,13 @@ class Replay:
         self._tallies = [Tally() for _ in range(models)]
         self._coverage, self._newsreel, self._last_cases = Coverage(models), Newsreel(models), LastCases()
         self._verdicts = np.zeros(NOTICE + 1, np.int64)
+
+    def run(self, batches: Iterable[Batch]) -> None:
+        for batch in batches:
+            if isinstance(batch, Views):
+                self.add(batch)
+            else:
+                self._engine.update_articles(batch)
 
     def add(self, views: Views) -> None:
         if self._scoring.freeze and self._engine.learning:

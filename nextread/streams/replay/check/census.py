@@ -11,10 +11,10 @@ from nextread.streams.config.settings import Settings
 from nextread.streams.engine.answers import Answers
 from nextread.streams.engine.engine import Engine
 from nextread.streams.engine.outcomes import LATE, VIEW
-from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.times import iso
-from nextread.streams.events.views import BY_URL, CONSENTED, CONTEXT_FIELDS, Views
+from nextread.streams.events.views import BY_URL, CONSENTED, CONTEXT_FIELDS
 from nextread.streams.replay.check.report import Article, Report
+from nextread.streams.replay.files import Batch
 from nextread.streams.replay.replay import Replay, Scoring
 
 _LONGEST_SESSION = 1000
@@ -25,23 +25,17 @@ _TITLES_KEPT = 20
 class Census:
     """Puts views through the engine, which alone knows repeats and sessions, and counts what it says of them."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, batches: Iterable[Batch], settings: Settings) -> None:
         self._format = settings.format
-        self._engine = Engine(replace(settings, models=("most-read",), top=1))
-        self._replay = Replay(self._engine, Scoring(from_ms=2**62), observe=self._observe)
         self._readers: Counter[int] = Counter()
         self._articles: Counter[tuple[str, str]] = Counter()
         self._titles: dict[tuple[str, str], set[str]] = {}
         self._having: Counter[str] = Counter()
         self._depths = np.zeros(_LONGEST_SESSION + 1, np.int64)  # sessions that came to hold more views than this
         self._span: list[int] = []
-
-    def add(self, batches: Iterable[Views | list[ArticleRecord]]) -> None:
-        for batch in batches:
-            if isinstance(batch, list):
-                self._engine.update_articles(batch)
-            else:
-                self._replay.add(batch)
+        engine = Engine(replace(settings, models=("most-read",), top=1))
+        self._replay = Replay(engine, Scoring(from_ms=2**62), observe=self._observe)
+        self._replay.run(batches)
 
     def report(self, ignored: Mapping[str, int], rejected: Mapping[str, int]) -> Report:
         events, depths = self._replay.result(ignored, rejected).events, self._depths.tolist()

@@ -33,9 +33,8 @@ class Record(Protocol):
 
 def check_files(paths: Sequence[Path], settings: Settings) -> Report:
     log = Log(paths, settings)
-    census = Census(settings)
-    census.add(log)
-    report = census.report(log.ignored, log.rejected)
+    log.load()  # a faulty file is named before the engine compiles
+    report = Census(log, settings).report(log.ignored, log.rejected)
     report.samples, report.faults = samples(log.first_part, Decoder(settings)), log.examples
     report.hints = hints(report, settings)
     return report
@@ -51,8 +50,7 @@ def check_records(
     ts, stamped = decoded.views.rows["ts"], record_ms[decoded.sources]
     ahead_ms = (ts - stamped)[ts > stamped + MINUTE_MS]
     ts[:] = np.where(ts > stamped + MINUTE_MS, stamped, ts)  # as a worker does
-    census = Census(settings)
-    census.add([_in_time_order(decoded)])
+    census = Census([_in_time_order(decoded)], settings)
     report = census.report(decoded.ignored, Counter(fault.reason for fault in decoded.rejected))
     report.samples = samples(Part(values), decoder, record_ms)
     report.faults = {reason: f"{_place(records[index])}: {detail}" for index, reason, detail in decoded.rejected[::-1]}
