@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -18,6 +19,18 @@ def test_help_lists_the_commands_and_loads_no_heavy_library():
     assert not loaded & HEAVY
     listed = {line.split()[0] for line in done.stdout.partition("Commands:\n")[2].splitlines()}
     assert listed >= {"demo", "run", "replay", "evaluate", "feed", "check", "tail", "forget", "withdraw"}
+
+
+def test_help_cuts_no_summary_short(nextread):
+    commands = nextread("--help").stdout.partition("Commands:")[2]
+    assert "differences are real." in " ".join(commands.split())
+    assert "..." not in commands
+
+
+def test_results_are_utf8_in_any_locale(nextread, tmp_path):
+    (tmp_path / "views.csv").write_text("reader,article,ts\nann,café,2026-03-14T09:00Z\n", "utf-8")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert '"café"' in nextread("check", tmp_path / "views.csv", "--json", env=ascii_only, encoding="utf-8").stdout
 
 
 def test_a_wrong_flag_gets_the_near_one(nextread):

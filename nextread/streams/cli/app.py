@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import pkgutil
 import sys
 from importlib import import_module
@@ -39,13 +40,15 @@ def _program(
 
 for _module in pkgutil.iter_modules(cli.__path__):
     if _module.name != "app" and (command := getattr(import_module(f"{cli.__name__}.{_module.name}"), "command", None)):
-        app.command(_module.name)(command)
+        app.command(_module.name, short_help=command.__doc__.partition("\n")[0])(command)
 
 
 def main() -> None:
     # Or the collector walks all of numba again and again as it loads, and at exit: a quarter of a small replay.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # ids and titles need not fit the locale, and JSON is always UTF-8
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
         app(prog_name="nextread")
     except UserError as error:
