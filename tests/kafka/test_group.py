@@ -1,6 +1,9 @@
 """Whatever goes wrong in the consumer group, every partition soon has a worker who reads it, and an alarm says so."""
 
 import asyncio
+import gc
+import socket
+import threading
 from contextlib import suppress
 
 import pytest
@@ -13,6 +16,7 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from msgspec.structs import replace
 
 from nextread.errors import UserError
+from nextread.streams.config.kafka import Kafka
 from nextread.streams.engine.activity import Activity
 from nextread.streams.events.decode import Decoder
 from nextread.streams.kafka import agent, group, ingest
@@ -155,6 +159,20 @@ def test_a_coordinator_that_is_away_rings_but_stops_no_work(run):
 def test_a_session_timeout_that_the_broker_refuses_ends_the_worker(deployment, monkeypatch):
     with pytest.raises(UserError, match=r"refuses this `kafka\.session_timeout`"):
         asyncio.run(Run(deployment, monkeypatch, session_ms=3_600_000).until_all_is_counted())
+
+
+def test_a_client_that_finds_no_broker_before_its_start_is_awaited_logs_no_traceback(monkeypatch, caplog):
+    def run_to_its_end(thread):
+        threading.Thread.start(thread)
+        thread.join(0.5)
+
+    monkeypatch.setattr(agent.WorkerThread, "start", run_to_its_end)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(agent.GroupFailed, match="Unable to bootstrap"):
+            asyncio.run(agent.take_part(Kafka(broker=f"127.0.0.1:{deaf.getsockname()[1]}"), 4, None, None))
+    gc.collect()
+    assert "Traceback" not in caplog.text
 
 
 def test_fausts_own_environment_variables_change_nothing(run):

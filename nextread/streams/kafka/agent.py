@@ -55,9 +55,16 @@ class _Assignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
         return {each: ConsumerProtocolMemberAssignment(self.version, shares.get(each, []), b"") for each in members}
 
 
+def _collect(future: asyncio.Future[Any]) -> None:
+    """Keep asyncio from logging a traceback for an error that is told elsewhere, or no longer matters."""
+    if not future.cancelled():
+        future.exception()
+
+
 class _Thread(WorkerThread):  # type: ignore[misc]
     def start(self) -> None:
         self.daemon = True  # with the broker away it may never end
+        self.service._thread_running.add_done_callback(_collect)  # nobody awaits it if the thread fails at once
         super().start()
 
     def run(self) -> None:
@@ -189,5 +196,6 @@ async def take_part(kafka: Kafka, partitions: int, member: Member, fail: Callabl
     except Exception as error:
         raise _explain(error) from error
     finally:
-        with suppress(Exception):
-            await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=LEAVE_S)
+        leaving = asyncio.create_task(app.stop())
+        leaving.add_done_callback(_collect)
+        await asyncio.wait([leaving], timeout=LEAVE_S)
