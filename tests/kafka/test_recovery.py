@@ -12,6 +12,10 @@ from tests.support.reference import Reference, by_view
 from tests.support.waiting import wait_until
 
 OFTEN = "kafka.snapshot_every = '1s'\n"
+IMPATIENT = (
+    "-c",
+    "from nextread.streams.kafka import ingest; ingest.STALL_S = 3\nfrom nextread.streams.cli.app import main; main()",
+)
 
 
 def trimmed_past(deployment, offset):
@@ -85,6 +89,7 @@ def test_what_a_snapshot_replaces_leaves_the_brokers_disk_even_with_no_traffic(d
 
 
 def test_views_that_expired_unread_are_read_again_and_lost_input_is_reported(deployment):
+    deployment.config = "kafka.session_timeout = '2s'"
     newsroom, worker = Newsroom(1), deployment.start()
     first, second, lost, last = (newsroom.advance(HOUR_MS // 10).events for _ in range(4))
     deployment.send(first)
@@ -110,7 +115,7 @@ def test_views_that_expired_unread_are_read_again_and_lost_input_is_reported(dep
 
 
 def test_a_running_worker_recovers_when_views_is_made_again(deployment):
-    worker, newsroom = deployment.start(), Newsroom(1)
+    worker, newsroom = deployment.start(program=IMPATIENT), Newsroom(1)
     steps = [newsroom.advance(HOUR_MS // 60).events for _ in range(9)]
     for events in steps[:-1]:
         deployment.send(events)
