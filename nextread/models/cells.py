@@ -6,13 +6,16 @@ Keeping a row's entries together lets a model scan a short row, or probe a long 
 from typing import Annotated
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from nextread.models.articles import Articles, id_precedes
 from nextread.models.jit import inline, inner, kernel, reserve
 from nextread.models.pools import Arena, Slots, allocate, give_slot, release, take_slot
+from nextread.models.simd import lanes_equal, prefetch
 from nextread.models.structs import Ints, Ints2, Layout, Longs2, Records, Struct
 
 _ROW = np.dtype([("entries", "i8"), ("places", "i4"), ("size", "i4")])  # a block of (target, cell) pairs; 0 is empty
+_BUCKET, _TARGETS = 8, 0x5555  # the places that are probed at once, and which of their integers are targets
 OWNER, TARGET = -2, -1  # the last two columns of a cell
 # A block of leaders: how many, room for how many, whether the row has others, then (target, count) pairs in order.
 _SIZE, _CAPACITY, _PARTIAL, _PAIRS = 0, 1, 2, 4
@@ -44,54 +47,36 @@ class Cells(Struct):
 
 @inline
 def _home(target: int, mask: int) -> int:
-    return (target * 0x9E3779B1 >> 20) & mask
+    """The first place of a bucket, which so fills from its start."""
+    return (target * 0x9E3779B1 >> 17) & mask & -_BUCKET
 
 
 @inline
-def probe(cells: Cells, entries: int, mask: int, target: int) -> int:
+def _probe(cells: Cells, entries: int, mask: int, target: int) -> int:
     """Return the offset of `target`'s entry, or of the empty one where it would go."""
     ints, place = cells.arena.ints, _home(target, mask)
-    while True:
+    while True:  # nearly always once, so no branch depends on what is found
         at = entries + 2 * place
-        found = ints[np.uint64(at)]
-        if (found == target) | (found == 0):
-            return at
-        place = (place + 1) & mask
+        found = (lanes_equal(ints, at, target) | lanes_equal(ints, at, 0)) & _TARGETS
+        if found:
+            return int(at + trailing_zeros(found))
+        place = (place + _BUCKET) & mask
 
 
 @inline
 def find_cell(cells: Cells, row: int, target: int) -> int:
     """An empty row points at the arena's first integers, which are zero."""
     header = cells.rows[row]
-    return int(cells.arena.ints[probe(cells, header.entries, max(header.places - 1, 0), target) + 1])
+    return int(cells.arena.ints[np.uint64(_probe(cells, header.entries, max(header.places - 1, 0), target) + 1)])
 
 
 @inner
-def find_cells(cells: Cells, row: int, targets: Ints, count: int, places: Ints, found: Ints, pending: Ints) -> None:
-    """Set `found[1 + i]` to the cell of `targets[i]`. `places` maps each target to that 1 + i, and all else to 0.
-
-    No branch depends on what is found, so none is mispredicted and the processor fetches many entries at once.
-    """
-    header, ints, one = cells.rows[row], cells.arena.ints, np.uint64(1)
-    entries, mask = header.entries, header.places - 1
-    if header.places <= 2 * count:
-        for at in range(count + 1):
-            found[at] = 0
-        for at in range(header.places):
-            entry = np.uint64(entries + 2 * at)
-            found[np.uint32(places[np.uint32(ints[entry])])] = ints[entry + one]
-        return
+def find_cells(cells: Cells, row: int, targets: Ints, count: int, found: Ints) -> None:
+    """Set `found[i]` to the cell of `targets[i]`, and begin to fetch its counts."""
+    entries, mask, width = cells.rows[row].entries, max(cells.rows[row].places - 1, 0), cells.counts.shape[1]
     for at in range(count):
-        pending[at] = at
-    step = 0
-    while count:  # each round probes once more for the targets that met another in their place
-        left = np.uint64(0)
-        for at in range(count):
-            which = np.uint32(pending[at])
-            entry = np.uint64(entries + 2 * ((_home(targets[which], mask) + step) & mask))
-            there, found[which + one], pending[left] = ints[entry], ints[entry + one], which
-            left += np.uint64((there != targets[which]) & (there != 0))
-        count, step = int(np.int64(left)), step + 1
+        found[at] = cell = cells.arena.ints[np.uint64(_probe(cells, entries, mask, targets[at]) + 1)]
+        prefetch(cells.counts, cell * width)
 
 
 @inline
@@ -115,7 +100,7 @@ def _rehash(cells: Cells, row: int, places: int) -> None:
         ints[at] = 0
     for old in range(header.entries, header.entries + 2 * header.places, 2):
         if ints[old]:
-            at = probe(cells, entries, places - 1, ints[old])
+            at = _probe(cells, entries, places - 1, ints[old])
             ints[at], ints[at + 1] = ints[old], ints[old + 1]
     release(cells.arena, header.entries, 2 * header.places)
     header.entries, header.places = entries, places
@@ -131,8 +116,8 @@ def make_cell(cells: Cells, row: int, target: int) -> int:
         header = cells.rows[row]
         header.size += 1
         if 2 * header.size > header.places:
-            _rehash(cells, row, max(2 * header.places, 2))
-        cell, at = take_slot(cells.slots), probe(cells, header.entries, header.places - 1, target)
+            _rehash(cells, row, max(2 * header.places, _BUCKET))
+        cell, at = take_slot(cells.slots), _probe(cells, header.entries, header.places - 1, target)
         cells.arena.ints[at], cells.arena.ints[at + 1] = target, cell
         cells.counts[cell, OWNER], cells.counts[cell, TARGET] = row, target
     return cell
@@ -143,7 +128,7 @@ def _remove_cell(cells: Cells, cell: int) -> None:
     row, ints = cells.counts[cell, OWNER], cells.arena.ints
     header = cells.rows[row]
     entries, mask = header.entries, header.places - 1
-    hole = (probe(cells, entries, mask, cells.counts[cell, TARGET]) - entries) // 2
+    hole = (_probe(cells, entries, mask, cells.counts[cell, TARGET]) - entries) // 2
     place = (hole + 1) & mask
     while ints[entries + 2 * place]:  # close the gap, so that no probe stops short
         target = ints[entries + 2 * place]
@@ -153,7 +138,7 @@ def _remove_cell(cells: Cells, cell: int) -> None:
         place = (place + 1) & mask
     ints[entries + 2 * hole] = ints[entries + 2 * hole + 1] = 0
     header.size -= 1
-    if 8 * header.size < header.places:
+    if 8 * header.size < header.places:  # a single bucket goes only when it is empty
         _rehash(cells, row, header.places // 2 if header.size else 0)
     give_slot(cells.slots, cell)
 

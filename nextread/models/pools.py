@@ -8,6 +8,7 @@ from nextread.models.jit import inline, inner, reserve
 from nextread.models.structs import Ints, Layout, Longs, Records, Struct
 
 _ARENA_INTS = 1 << 34  # 64 GB of addresses; the limits keep real use far lower
+LINE = 16  # integers in a line of the processor's cache; no block straddles more lines than it must
 
 
 class Arena(Struct):
@@ -22,7 +23,7 @@ class Arena(Struct):
         self.ints = reserve(_ARENA_INTS, np.int32)
         self.longs = self.ints.view(np.int64)
         self.free = np.zeros(40, np.int64)
-        self.end = 16
+        self.end = LINE
 
 
 @inline
@@ -41,10 +42,12 @@ def allocate(arena: Arena, size: int) -> int:
     if offset:
         arena.free[power] = arena.longs[offset >> 1]
         return offset
-    offset = arena.end
-    if offset + (1 << power) > len(arena.ints):
+    offset, end = arena.end, arena.end + max(1 << power, LINE)
+    if end > len(arena.ints):
         raise MemoryError("the engine's state has outgrown its address space; lower the limits")
-    arena.end = offset + (1 << power)
+    arena.end = end
+    for spare in range(offset + (1 << power), end, 1 << power):  # small blocks come by the line
+        arena.longs[spare >> 1], arena.free[power] = arena.free[power], spare
     return offset
 
 

@@ -28,12 +28,13 @@ _VECTOR = _VectorType("float32x16")
 extending.register_model(_VectorType)(lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _FLOATS))
 
 
-def _vector(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if kind == _VECTOR:
-        return value
-    number = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(_FLOATS(ir.Undefined), number, ir.IntType(32)(0))
+def _spread(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(number.type, WIDTH)(ir.Undefined), number, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, _INTS(None))
+
+
+def _vector(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    return value if kind == _VECTOR else _spread(builder, context.cast(builder, value, kind, types.float32))
 
 
 def _operation(build: Callable[..., Any], result: Any = _VECTOR) -> Any:
@@ -83,6 +84,11 @@ sqrt = _operation(lambda builder, vector: _call(builder, "sqrt", vector))
 where_positive = _operation(
     lambda builder, test, vector: builder.select(builder.fcmp_ordered(">", test, _FLOATS(0.0)), vector, _FLOATS(0.0))
 )
+count_above = _operation(
+    lambda builder, left, right, count: builder.select(
+        builder.fcmp_ordered(">", left, right), builder.fadd(count, _FLOATS(1.0)), count
+    )
+)
 rough_log2 = _operation(_log2)
 exp2 = _operation(_exp2)
 maximum = _operation(lambda builder, left, right: builder.select(builder.fcmp_ordered(">", left, right), left, right))
@@ -103,12 +109,14 @@ _overload((operator.mul, operator.imul), "fmul")
 _overload((operator.truediv,), "fdiv")
 
 
-def _pointer(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+def _item(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     data = context.make_array(kinds[0])(context, builder, values[0]).data
+    return builder.gep(data, [context.cast(builder, values[1], kinds[1], types.int64)])
+
+
+def _pointer(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     kind = {types.float32: _FLOATS, types.int32: _INTS, types.uint16: _HALVES, types.uint8: _BYTES}[kinds[0].dtype]
-    return builder.bitcast(
-        builder.gep(data, [context.cast(builder, values[1], kinds[1], types.int64)]), kind.as_pointer()
-    )
+    return builder.bitcast(_item(context, builder, kinds, values), kind.as_pointer())
 
 
 def _load(_typing: Any, array: Any, offset: Any) -> Any:
@@ -142,6 +150,30 @@ def _copy_bytes(_typing: Any, target: Any, at: Any, source: Any, start: Any) -> 
     return types.none(target, at, source, start), generate
 
 
+def _lanes_equal(_typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        loaded = builder.load(_pointer(context, builder, signature.args, values), align=4)
+        equal = builder.icmp_signed("==", loaded, _spread(builder, context.cast(builder, values[2], value, types.int32)))
+        return builder.zext(builder.bitcast(equal, ir.IntType(WIDTH)), ir.IntType(64))
+
+    return types.int64(array, offset, value), generate
+
+
+def _prefetch(_typing: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, word = builder.bitcast(_item(context, builder, signature.args, values), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # to read, into every level, as data
+        return context.get_dummy_value()
+
+    return types.none(array, offset), generate
+
+
+lanes_equal = extending.intrinsic(_lanes_equal)
+"""`lanes_equal(ints, offset, value)` has a bit for each of sixteen int32 that equals `value`."""
+prefetch = extending.intrinsic(_prefetch)
+"""`prefetch(array, offset)` starts to bring an item into the cache, and does not wait for it."""
 copy_bytes = extending.intrinsic(_copy_bytes)
 """`copy_bytes(target, at, source, start)` copies sixteen bytes."""
 load = extending.intrinsic(_load)

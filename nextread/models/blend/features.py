@@ -39,7 +39,6 @@ class Features(Struct):
     places: Ints  # [article] 1 + its place among the candidates; zero between uses
     # Scratch.
     cells: Ints  # [1 + candidate]
-    pending: Ints
     seen: Floats  # [candidate, WIDTH] the counts behind the lifts
     shares: Floats  # [2, WIDTH] each lift's row total over that of `follows`, or of `intra`
     sums: Floats  # [candidate, WIDTH]
@@ -57,7 +56,7 @@ class Features(Struct):
         self.priors, mixture = reserve(MOST_CANDIDATES * 3 * WIDTH, np.float32), np.zeros((3, WIDTH), np.float32)
         mixture[0, : len(POPULAR)], mixture[1, : len(PAIRS)], mixture[2, : len(PAIRS) // 2] = 0.1, 1, 1 / 256
         self.mixture = mixture.reshape(-1)
-        self.pending, self.shares = np.zeros(MOST_CANDIDATES, np.int32), reserve(2 * WIDTH, np.float32)
+        self.shares = reserve(2 * WIDTH, np.float32)
         self.seen = reserve(MOST_CANDIDATES * WIDTH, np.float32)
         self.follows, self.intra = np.zeros((2, MOST_CANDIDATES), np.float32)
         self.categories = np.zeros(2 * CATEGORY_CODES, np.int32)
@@ -65,12 +64,12 @@ class Features(Struct):
 
 @inline
 def _find(features: Features, candidates: Candidates, cells: Cells, row: int) -> None:
-    find_cells(cells, row, candidates.articles, candidates.count, features.places, features.cells, features.pending)
+    find_cells(cells, row, candidates.articles, candidates.count, features.cells)
 
 
 @inline
 def _counts(features: Features, cells: Cells, at: int) -> Vector:
-    return load(cells.counts, features.cells[at + 1] * WIDTH)
+    return load(cells.counts, features.cells[at] * WIDTH)
 
 
 @inner
@@ -94,14 +93,14 @@ def _write_counts(features: Features, candidates: Candidates, tables: Tables, vi
     for at in range(candidates.count):
         store(rows, at * ROW + VIEWS, _log(_counts(features, popular, at) + 1) - half_total)
         store(priors, 3 * at * WIDTH, _counts(features, popular, at) * shares)
-        features.follows[at] = popular.counts[np.uint32(features.cells[at + 1]), FOLLOWS_LANE]
+        features.follows[at] = popular.counts[np.uint32(features.cells[at]), FOLLOWS_LANE]
     totals = _totals(features, pairs, visit.article)
     shares = load(features.mixture, WIDTH) / (totals + 20)
     _find(features, candidates, pairs, visit.article)
     for at in range(candidates.count):
         store(rows, at * ROW + CURRENT, _log(_counts(features, pairs, at) + 1))
         store(priors, (3 * at + 1) * WIDTH, _counts(features, pairs, at) * shares)
-        features.intra[at] = pairs.counts[np.uint32(features.cells[at + 1]), INTRA_LANE]
+        features.intra[at] = pairs.counts[np.uint32(features.cells[at]), INTRA_LANE]
     own_views = load(popular.counts, find_cell(popular, visit.site, visit.article) * WIDTH)
     store(features.setting, 0, _log(own_views + 1) - half_total)
     store(features.setting, len(POPULAR), _log(totals + 1) * 0.5 - 0.5)
@@ -137,7 +136,7 @@ def _note_seen(features: Features, candidates: Candidates, cells: Cells, row: in
     if cells.rows[row].size:
         _find(features, candidates, cells, row)
         for at in range(candidates.count):
-            count = cells.counts[np.uint32(features.cells[at + 1]), 0]
+            count = cells.counts[np.uint32(features.cells[at]), 0]
             features.seen[np.uint64(at * WIDTH + column - LIFTS)] = count
             seen += count
     return seen
