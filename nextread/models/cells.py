@@ -6,12 +6,11 @@ Keeping a row's entries together lets a model scan a short row, or probe a long 
 from typing import Annotated
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from nextread.models.articles import Articles, id_precedes
 from nextread.models.jit import inline, inner, kernel, reserve
 from nextread.models.pools import Arena, Slots, allocate, give_slot, release, take_slot
-from nextread.models.simd import lanes_equal, prefetch
+from nextread.models.simd import lanes_equal, lowest_bit, prefetch
 from nextread.models.structs import Ints, Ints2, Layout, Longs2, Records, Struct
 
 _ROW = np.dtype([("entries", "i8"), ("places", "i4"), ("size", "i4")])  # a block of (target, cell) pairs; 0 is empty
@@ -26,6 +25,7 @@ class Cells(Struct):
     articles: Articles
     slots: Slots
     rows: Annotated[Records, Layout(_ROW)]
+    direct: Ints  # [target] its cell, where a target has only one row; else empty
     counts: Ints2  # [cell, lane]; cell 0 stays zero and stands for every absent pair
     totals: Longs2  # [row, lane]
     leaders: Longs2  # [row, lane] a block laid out as below; 0 if not made
@@ -34,13 +34,22 @@ class Cells(Struct):
     depth: int  # the most leaders that a row gives out; it keeps twice as many, so that some can fall
 
     def __init__(
-        self, arena: Arena, articles: Articles, *, rows: int, cells: int, lanes: int, ranked: int, depth: int
+        self,
+        arena: Arena,
+        articles: Articles,
+        *,
+        rows: int,
+        cells: int,
+        lanes: int,
+        ranked: int,
+        depth: int,
+        direct: bool,
     ) -> None:
         width = 1 << (lanes + 1).bit_length()
         self.arena, self.articles, self.slots = arena, articles, Slots(cells)
-        self.rows = reserve(rows, _ROW)
+        self.rows, self.direct = reserve(rows, _ROW), reserve(len(articles.rows) * direct, np.int32)
         self.counts = reserve((cells + 1, width), np.int32)
-        self.totals = reserve((rows, width), np.int64)
+        self.totals = reserve((rows, 1 << (lanes - 1).bit_length()), np.int64)
         self.leaders = reserve((rows, ranked), np.int64)
         self.lanes, self.ranked, self.depth = lanes, ranked, depth
 
@@ -59,24 +68,62 @@ def _probe(cells: Cells, entries: int, mask: int, target: int) -> int:
         at = entries + 2 * place
         found = (lanes_equal(ints, at, target) | lanes_equal(ints, at, 0)) & _TARGETS
         if found:
-            return int(at + trailing_zeros(found))
+            return int(at + lowest_bit(found))
         place = (place + _BUCKET) & mask
 
 
 @inline
 def find_cell(cells: Cells, row: int, target: int) -> int:
     """An empty row points at the arena's first integers, which are zero."""
+    if len(cells.direct):
+        return int(cells.direct[np.uint64(target)])
     header = cells.rows[row]
     return int(cells.arena.ints[np.uint64(_probe(cells, header.entries, max(header.places - 1, 0), target) + 1)])
 
 
 @inner
-def find_cells(cells: Cells, row: int, targets: Ints, count: int, found: Ints) -> None:
+def find_cells(cells: Cells, row: int, targets: Ints, found: Ints) -> None:
     """Set `found[i]` to the cell of `targets[i]`, and begin to fetch its counts."""
-    entries, mask, width = cells.rows[row].entries, max(cells.rows[row].places - 1, 0), cells.counts.shape[1]
-    for at in range(count):
+    entries, mask = cells.rows[row].entries, max(cells.rows[row].places - 1, 0)
+    for at in range(len(targets)):
         found[at] = cell = cells.arena.ints[np.uint64(_probe(cells, entries, mask, targets[at]) + 1)]
-        prefetch(cells.counts, cell * width)
+        prefetch(cells.counts, cell, 1)
+
+
+@inline
+def prefetch_row(cells: Cells, row: int) -> None:
+    """Look-ups wait on memory three times over: for the row, the bucket and the cell. Each can be fetched ahead."""
+    prefetch(cells.rows, row, 1)
+    prefetch(cells.totals, row, 1)
+    prefetch(cells.leaders, row, 1)
+
+
+@inline
+def prefetch_bucket(cells: Cells, row: int, target: int) -> None:
+    header = cells.rows[row]
+    prefetch(cells.arena.ints, header.entries + 2 * _home(target, max(header.places - 1, 0)), 1)
+
+
+@inner
+def prefetch_buckets(cells: Cells, row: int, targets: Ints) -> None:
+    if cells.rows[row].places <= _BUCKET * len(targets) // 2:
+        prefetch(cells.arena.ints, cells.rows[row].entries, 8 * cells.rows[row].places)
+    else:
+        for target in targets:
+            prefetch_bucket(cells, row, target)
+
+
+@inline
+def prefetch_leaders(cells: Cells, row: int, lane: int) -> None:
+    if cells.leaders[row, lane]:
+        prefetch(cells.arena.ints, cells.leaders[row, lane], 8 * min(cells.rows[row].size + 2, 64))
+
+
+@inline
+def prefetch_cell(cells: Cells, row: int, target: int) -> None:
+    prefetch(cells.counts, find_cell(cells, row, target), 1)
+    for lane in range(cells.ranked):
+        prefetch(cells.arena.ints, cells.leaders[row, lane], 1)
 
 
 @inline
@@ -120,6 +167,8 @@ def make_cell(cells: Cells, row: int, target: int) -> int:
         cell, at = take_slot(cells.slots), _probe(cells, header.entries, header.places - 1, target)
         cells.arena.ints[at], cells.arena.ints[at + 1] = target, cell
         cells.counts[cell, OWNER], cells.counts[cell, TARGET] = row, target
+        if len(cells.direct):
+            cells.direct[target] = cell
     return cell
 
 
@@ -138,6 +187,8 @@ def _remove_cell(cells: Cells, cell: int) -> None:
         place = (place + 1) & mask
     ints[entries + 2 * hole] = ints[entries + 2 * hole + 1] = 0
     header.size -= 1
+    if len(cells.direct):
+        cells.direct[cells.counts[cell, TARGET]] = 0
     if 8 * header.size < header.places:  # a single bucket goes only when it is empty
         _rehash(cells, row, header.places // 2 if header.size else 0)
     give_slot(cells.slots, cell)
@@ -165,10 +216,12 @@ def _place_of(cells: Cells, leaders: int, end: int, target: int, count: int) -> 
 @inline
 def _find_leader(cells: Cells, leaders: int, target: int) -> int:
     """Return the target's place, or the number of leaders if it is none of them."""
-    ints, place = cells.arena.ints, 0
-    while place < ints[leaders + _SIZE] and ints[np.uint64(leaders + _PAIRS + 2 * place)] != target:
-        place += 1
-    return place
+    size = int(cells.arena.ints[leaders + _SIZE])
+    for place in range(0, size, _BUCKET):
+        found = lanes_equal(cells.arena.ints, leaders + _PAIRS + 2 * place, target) & _TARGETS
+        if found:
+            return min(place + int(lowest_bit(found)) // 2, size)
+    return size
 
 
 @inner

@@ -1,25 +1,28 @@
 """The one store of counts: the tables that the models asked for, and what each view adds to them."""
 
+from typing import Annotated
+
 import numpy as np
 
 from nextread.durations import DAY_MS
 from nextread.models.articles import Articles
-from nextread.models.cells import OWNER, TARGET, Cells
+from nextread.models.cells import OWNER, TARGET, Cells, prefetch_bucket, prefetch_cell, prefetch_row
 from nextread.models.jit import inline, inner, mix
 from nextread.models.pools import Arena
-from nextread.models.structs import Ints, Longs, Struct, struct_at
-from nextread.models.visit import CONTEXT_FIELDS, COUNTED_VIEWS, DEVICE, HISTORY, REFERRER, REGION, Visit
+from nextread.models.structs import Ints, Layout, Longs, Records, Struct, struct_at
+from nextread.models.visit import CONTEXT_FIELDS, COUNTED_VIEWS, HISTORY, REFERRER, REGION, Visit
 from nextread.models.windows import Lane, Relation, Table, add, advance, drop_cells, make_room, set_busy
 
 NEARBY_VIEWS = 8
 BUSY_VIEWS = 500_000  # a day
-COUNTED_FIELDS = (DEVICE, REGION, REFERRER)  # the system says little that the device does not
 CATEGORY_CODES = 512
 ROWS_A_SITE = 256 * CONTEXT_FIELDS + CATEGORY_CODES
 PATH_ROWS = 1 << 18
-_MOST_CELLS_A_VIEW = 4 * (COUNTED_VIEWS + HISTORY)
+_MOST_PAIRS_A_VIEW = 4 * (COUNTED_VIEWS + HISTORY)
+_PAIR = np.dtype([("relation", "i4"), ("row", "i4"), ("target", "i4")])
 BY_SITE = {Relation.VIEWS, Relation.FOLLOWS, Relation.SESSIONS}
 BY_ARTICLE = {Relation.INTRA, Relation.NEARBY, Relation.COVISIT, Relation.COREAD, Relation.INTER}
+_BUCKETS, _CELLS, _NOTHING = range(3)
 _TABLE = Table._numba_type_
 
 
@@ -28,10 +31,13 @@ class Counts(Struct):
     articles: Articles
     addresses: Longs  # of the tables
     daily: int  # the address of the one that tells whether a site is busy; 0 if no lane asks
+    relations: int  # a bit for each that a table counts
+    pairs: Annotated[Records, Layout(_PAIR)]  # what the view in hand adds
+    size: int
 
     def __init__(self, arena: Arena, articles: Articles, *, sites: int, cells: int) -> None:
         self.arena, self.articles, self.addresses = arena, articles, np.zeros(0, np.int64)
-        self.sites, self._cells = sites, cells
+        self.sites, self._cells, self.pairs = sites, cells, np.zeros(_MOST_PAIRS_A_VIEW, _PAIR)
         self.tables: dict[tuple[tuple[Lane, ...], int, int], Table] = {}
 
     def table(self, *lanes: Lane, ranked: int = 1, depth: int = 0) -> Table:
@@ -45,8 +51,11 @@ class Counts(Struct):
             rows = {Relation.CONTEXT: sites * ROWS_A_SITE, Relation.PATH: PATH_ROWS}.get(relation, sites)
             rows = len(self.articles.rows) if relation in BY_ARTICLE else rows
             shape = {"rows": rows, "cells": self._cells, "lanes": len(lanes), "ranked": ranked, "depth": key[2]}
-            self.tables[key] = Table(Cells(self.arena, self.articles, **shape), lanes, sites=self.sites)
+            self.tables[key] = Table(
+                Cells(self.arena, self.articles, **shape, direct=relation in BY_SITE), lanes, sites=self.sites
+            )
             self.addresses = np.array([table.address for table in self.tables.values()])
+            self.relations |= self.tables[key].relations
             if any(lane.enough for lane in lanes):
                 self.daily = self.table(Lane(Relation.VIEWS, DAY_MS), ranked=0).address
         return self.tables[key]
@@ -68,8 +77,21 @@ class Counts(Struct):
 
 
 @inline
-def context_row(site: int, field: int, code: int) -> int:
-    return site * ROWS_A_SITE + 256 * field + code
+def category_code(category: int) -> int:
+    return category % (CATEGORY_CODES - 1) + 1 if category else 0
+
+
+@inline
+def region_row(visit: Visit) -> int:
+    """Here and below, row 0 stands for something unknown, and stays empty."""
+    region: int = visit.context[REGION]
+    return visit.site * ROWS_A_SITE + 256 * REGION + region if region else 0
+
+
+@inline
+def category_row(visit: Visit, article: int) -> int:
+    code = category_code(visit.articles.rows[article].category)
+    return visit.site * ROWS_A_SITE + 256 * CONTEXT_FIELDS + code if code else 0
 
 
 @inline
@@ -78,20 +100,14 @@ def _path_row(key: int, other: int) -> int:
 
 
 @inline
-def path_rows(visit: Visit, place: int, context: Ints) -> tuple[int, int, int]:
-    """Return the rows of the trail's article at `place` with its device, its referrer, and the article before it.
+def path_rows(visit: Visit, place: int, context: Ints) -> tuple[int, int]:
+    """Return the rows of the trail's article at `place` with its referrer, and with the article before it.
 
-    They are hashed over all sites. Row 0 stands for a part that is unknown, and stays empty.
+    They are hashed over all sites.
     """
     rows = visit.articles.rows
     key, before = rows[visit.trail[place]].key, rows[visit.trail[place - 1]].key if place > visit.start else 0
-    return _path_row(key, context[DEVICE]), _path_row(key + 1, context[REFERRER]), _path_row(key, before)
-
-
-@inline
-def category_code(category: int) -> int:
-    """A category counts as one more field of the context, after the view's own."""
-    return category % (CATEGORY_CODES - 1) + 1 if category else 0
+    return _path_row(key + 1, context[REFERRER]), _path_row(key, before)
 
 
 @inner
@@ -105,48 +121,67 @@ def advance_counts(counts: Counts, site: int, now_ms: int) -> None:
 
 
 @inline
-def _count(table: Table, relation: int, visit: Visit, row: int, target: int) -> None:
-    if table.relations >> relation & 1:
-        add(table, relation, visit.site, row, target, visit.at_ms)
+def _note(counts: Counts, relation: int, row: int, target: int) -> None:
+    pair = counts.pairs[counts.size]
+    pair.relation, pair.row, pair.target = relation, row, target
+    counts.size += counts.relations >> relation & (row > 0)
 
 
 @inner
-def _count_pairs(table: Table, relation: int, visit: Visit, first: int, end: int, both_ways: bool) -> None:
-    """Count each article of a stretch of the trail towards the one being read."""
-    for at in range(first, end if table.relations >> relation & 1 else first):
+def _note_trail(counts: Counts, relation: int, visit: Visit, first: int, end: int, both_ways: bool) -> None:
+    """Pair each article of a stretch of the trail with the one being read."""
+    for at in range(first, end if counts.relations >> relation & 1 else first):
         other = visit.trail[at]
         if other and other != visit.article:  # 0 stands where an article was forgotten
-            add(table, relation, visit.site, other, visit.article, visit.at_ms)
+            _note(counts, relation, other, visit.article)
             if both_ways:
-                add(table, relation, visit.site, visit.article, other, visit.at_ms)
+                _note(counts, relation, visit.article, other)
+
+
+@inline
+def _note_pairs(counts: Counts, visit: Visit) -> None:
+    """A view that belongs to no session counts towards popularity alone."""
+    site, article, last = visit.site, visit.article, visit.size - 1
+    _note(counts, Relation.VIEWS.value, site, article)
+    if not visit.session:
+        return
+    _note(counts, Relation.SESSIONS.value, site, article)
+    _note_trail(counts, Relation.INTER.value, visit, visit.previous, visit.start, False)
+    _note_trail(counts, Relation.COREAD.value, visit, max(last - HISTORY, 0), last, True)
+    if not visit.before:
+        return
+    _note(counts, Relation.FOLLOWS.value, site, article)
+    _note(counts, Relation.INTRA.value, visit.before, article)
+    _note_trail(counts, Relation.NEARBY.value, visit, max(last - NEARBY_VIEWS, visit.start), last, True)
+    _note_trail(counts, Relation.COVISIT.value, visit, visit.start, last, True)
+    if counts.relations >> Relation.CONTEXT.value & 1:
+        _note(counts, Relation.CONTEXT.value, region_row(visit), article)
+        _note(counts, Relation.CONTEXT.value, category_row(visit, visit.before), article)
+    if counts.relations >> Relation.PATH.value & 1:
+        for row in path_rows(visit, last - 1, visit.context_before):
+            _note(counts, Relation.PATH.value, row, article)
 
 
 @inner
 def count_visit(counts: Counts, visit: Visit) -> None:
-    """Add a view to every table. One that belongs to no session counts towards popularity alone."""
-    site, article, last = visit.site, visit.article, visit.size - 1
-    for address in counts.addresses:
-        table = struct_at(address, _TABLE)
-        make_room(table, _MOST_CELLS_A_VIEW)
-        _count(table, Relation.VIEWS.value, visit, site, article)
-        if not visit.session:
-            continue
-        _count(table, Relation.SESSIONS.value, visit, site, article)
-        _count_pairs(table, Relation.INTER.value, visit, visit.previous, visit.start, False)
-        _count_pairs(table, Relation.COREAD.value, visit, max(last - HISTORY, 0), last, True)
-        if not visit.before:
-            continue
-        _count(table, Relation.FOLLOWS.value, visit, site, article)
-        _count(table, Relation.INTRA.value, visit, visit.before, article)
-        _count_pairs(table, Relation.NEARBY.value, visit, max(last - NEARBY_VIEWS, visit.start), last, True)
-        _count_pairs(table, Relation.COVISIT.value, visit, visit.start, last, True)
-        for field in COUNTED_FIELDS:
-            if visit.context[field]:
-                _count(table, Relation.CONTEXT.value, visit, context_row(site, field, visit.context[field]), article)
-        category = category_code(visit.articles.rows[visit.before].category)
-        if category:
-            _count(table, Relation.CONTEXT.value, visit, context_row(site, CONTEXT_FIELDS, category), article)
-        if table.relations >> Relation.PATH.value & 1:
-            for row in path_rows(visit, last - 1, visit.context_before):
-                if row:
-                    add(table, Relation.PATH.value, site, row, article, visit.at_ms)
+    """Add a view to every table. The first two passes only fetch memory, so that the waits for it overlap."""
+    counts.size = 0
+    _note_pairs(counts, visit)
+    for fetching in (_BUCKETS, _CELLS, _NOTHING):
+        for address in counts.addresses:
+            table = struct_at(address, _TABLE)
+            cells = table.cells
+            if fetching == _NOTHING:
+                make_room(table, _MOST_PAIRS_A_VIEW)
+            elif len(cells.direct):
+                continue
+            for pair in counts.pairs[: counts.size]:
+                if not table.relations >> pair.relation & 1:
+                    continue
+                if fetching == _BUCKETS:
+                    prefetch_row(cells, pair.row)
+                    prefetch_bucket(cells, pair.row, pair.target)
+                elif fetching == _CELLS:
+                    prefetch_cell(cells, pair.row, pair.target)
+                else:
+                    add(table, pair.relation, visit.site, pair.row, pair.target, visit.at_ms)

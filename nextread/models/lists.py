@@ -5,7 +5,8 @@ import numpy as np
 from nextread.models.articles import RECENT, id_precedes, is_public
 from nextread.models.cells import Cells, count_of, leaders_of
 from nextread.models.jit import inline, inner, reserve
-from nextread.models.structs import Doubles, Ints, Struct
+from nextread.models.simd import WIDTH, count_bits, lanes_above, load, splat, store
+from nextread.models.structs import Doubles, Floats, Ints, Struct
 from nextread.models.visit import Visit
 
 
@@ -68,6 +69,26 @@ def place_article(visit: Visit, article: int, score: float, views: int) -> None:
         items[place], scores[place], tie_breaks[place] = items[place - 1], scores[place - 1], tie_breaks[place - 1]
         place -= 1
     items[place], scores[place], tie_breaks[place] = article, score, views
+
+
+@inner
+def place_scored(visit: Visit, articles: Ints, scores: Floats, order: Ints) -> None:
+    """Place claimed articles, best first so that none has to move. `scores` has a vector's room beyond them."""
+    count = len(articles)
+    store(scores, count, splat(0))
+    for at in range(count):
+        order[at] = -1
+    for at in range(count):
+        rank = 0
+        for others in range(0, count, WIDTH):
+            rank += count_bits(lanes_above(load(scores, others), scores[at]))
+        while order[rank] >= 0:  # a tie
+            rank += 1
+        order[rank] = at
+    for at in order[:count]:
+        if out_of_reach(visit, scores[at]):
+            break
+        place_article(visit, articles[at], scores[at], 0)
 
 
 @inner

@@ -5,6 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from nextread.models.jit import inline, inner, reserve
+from nextread.models.simd import prefetch
 from nextread.models.structs import Ints, Layout, Longs, Records, Struct
 
 _ARENA_INTS = 1 << 34  # 64 GB of addresses; the limits keep real use far lower
@@ -151,6 +152,19 @@ def find_key(index: KeyIndex, key: int) -> int:
     slot: int = index.buckets[_bucket(index, key)]
     while slot and index.links[slot].key != key:
         slot = index.links[slot].next
+    return slot
+
+
+@inline
+def prefetch_key(index: KeyIndex, key: int) -> None:
+    prefetch(index.buckets, _bucket(index, key), 1)
+
+
+@inline
+def likely_slot(index: KeyIndex, key: int) -> int:
+    """Return the first slot of the key's chain, and begin to fetch its link."""
+    slot: int = index.buckets[_bucket(index, key)]
+    prefetch(index.links, slot, 1)
     return slot
 
 

@@ -12,6 +12,8 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from nextread.models.jit import inline
+
 WIDTH = 16
 Vector = Any
 
@@ -61,6 +63,10 @@ def _total(builder: Any, vector: Any) -> Any:
     return builder.extract_element(vector, ir.IntType(32)(0))
 
 
+def _bits(builder: Any, truths: Any) -> Any:
+    return builder.zext(builder.bitcast(truths, ir.IntType(WIDTH)), ir.IntType(64))
+
+
 def _log2(builder: Any, vector: Any) -> Any:
     """A float's bits, read as an integer, are its logarithm: exact at powers of two, and straight between them."""
     bits = builder.sitofp(builder.sub(builder.bitcast(vector, _INTS), _INTS(127 << 23)), _FLOATS)
@@ -84,15 +90,22 @@ sqrt = _operation(lambda builder, vector: _call(builder, "sqrt", vector))
 where_positive = _operation(
     lambda builder, test, vector: builder.select(builder.fcmp_ordered(">", test, _FLOATS(0.0)), vector, _FLOATS(0.0))
 )
-count_above = _operation(
-    lambda builder, left, right, count: builder.select(
-        builder.fcmp_ordered(">", left, right), builder.fadd(count, _FLOATS(1.0)), count
-    )
+lanes_above = _operation(
+    lambda builder, left, right: _bits(builder, builder.fcmp_ordered(">", left, right)), types.int64
 )
 rough_log2 = _operation(_log2)
 exp2 = _operation(_exp2)
 maximum = _operation(lambda builder, left, right: builder.select(builder.fcmp_ordered(">", left, right), left, right))
+first = _operation(lambda builder, vector: builder.extract_element(vector, ir.IntType(32)(0)), types.float32)
 total = _operation(_total, types.float32)
+
+
+def _of_bits(build: Callable[[Any, Any], Any]) -> Any:
+    return extending.intrinsic(lambda _, bits: (types.int64(types.int64), lambda *call: build(call[1], call[3][0])))
+
+
+count_bits = _of_bits(lambda builder, bits: builder.ctpop(bits))
+lowest_bit = _of_bits(lambda builder, bits: builder.cttz(bits, cgutils.true_bit))  # of a number that is not 0
 
 
 def _overload(symbols: tuple[Any, ...], instruction: str) -> None:
@@ -153,30 +166,48 @@ def _copy_bytes(_typing: Any, target: Any, at: Any, source: Any, start: Any) -> 
 def _lanes_equal(_typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         loaded = builder.load(_pointer(context, builder, signature.args, values), align=4)
-        equal = builder.icmp_signed("==", loaded, _spread(builder, context.cast(builder, values[2], value, types.int32)))
-        return builder.zext(builder.bitcast(equal, ir.IntType(WIDTH)), ir.IntType(64))
+        equal = builder.icmp_signed(
+            "==", loaded, _spread(builder, context.cast(builder, values[2], value, types.int32))
+        )
+        return _bits(builder, equal)
 
     return types.int64(array, offset, value), generate
 
 
-def _prefetch(_typing: Any, array: Any, offset: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, word = builder.bitcast(_item(context, builder, signature.args, values), cgutils.voidptr_t), ir.IntType(32)
+def _prefetch(_typing: Any, array: Any, row: Any, beyond: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        parts, word = context.make_array(array)(context, builder, values[0]), ir.IntType(32)
+        index, extra = (
+            context.cast(builder, *pair, types.int64) for pair in zip(values[1:], (row, beyond), strict=True)
+        )
+        offset = builder.add(builder.mul(index, builder.extract_value(parts.strides, 0)), extra)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        address = builder.gep(builder.bitcast(parts.data, cgutils.voidptr_t), [offset])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, word(0), word(3), word(1)])  # to read, into every level, as data
         return context.get_dummy_value()
 
-    return types.none(array, offset), generate
+    return types.none(array, row, beyond), generate
 
 
+_prefetch_line = extending.intrinsic(_prefetch)
 lanes_equal = extending.intrinsic(_lanes_equal)
 """`lanes_equal(ints, offset, value)` has a bit for each of sixteen int32 that equals `value`."""
-prefetch = extending.intrinsic(_prefetch)
-"""`prefetch(array, offset)` starts to bring an item into the cache, and does not wait for it."""
 copy_bytes = extending.intrinsic(_copy_bytes)
 """`copy_bytes(target, at, source, start)` copies sixteen bytes."""
 load = extending.intrinsic(_load)
 """`load(array, offset)` reads float32, int32, or bfloat16 kept as uint16."""
 store = extending.intrinsic(_store)
 """`store(array, offset, vector)` writes float32, or bfloat16 kept as uint16."""
+
+
+@inline
+def add_to(array: Any, offset: int, factor: float, vector: Vector) -> None:
+    store(array, offset, fma(factor, vector, load(array, offset)))
+
+
+@inline
+def prefetch(array: Any, row: int, size: int) -> None:
+    """Start to bring `size` bytes from `array[row]` on into the cache, and do not wait. No address is an error."""
+    for beyond in range(0, size, 64):
+        _prefetch_line(array, row, beyond)

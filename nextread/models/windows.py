@@ -10,9 +10,10 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from nextread.durations import Duration
-from nextread.models.cells import Cells, lower_count, make_cell, raise_count
+from nextread.models.cells import OWNER, Cells, lower_count, make_cell, prefetch_row, raise_count
 from nextread.models.jit import inline, inner, kernel, reserve
 from nextread.models.pools import release, resize, slots_left
+from nextread.models.simd import prefetch
 from nextread.models.structs import Ints, Layout, Longs, Record, Records, Struct
 
 SLICES = 32
@@ -31,8 +32,8 @@ class Relation(IntEnum):
     COVISIT = 5  # article <-> any other of its session
     COREAD = 6  # article <-> any other of its reader's last 24
     INTER = 7  # article -> one in its reader's next session
-    CONTEXT = 8  # site, field and value (or the last article's category) -> the session's next article
-    PATH = 9  # article with its view's device, its referrer, or the article before -> the session's next
+    CONTEXT = 8  # site and region, or the last article's category -> the session's next article
+    PATH = 9  # article with its view's referrer, or with the article before -> the session's next
 
 
 class Lane(NamedTuple):
@@ -117,8 +118,13 @@ def _refit(table: Table, log: Record, spare: int) -> None:
 @inner
 def _expire(table: Table, lane: int, log: Record) -> None:
     ints = table.cells.arena.ints
-    for at in range(log.entries, log.entries + 2 * log.size, 2):
-        lower_count(table.cells, ints[at], lane, ints[at + 1])
+    cells, end = table.cells, log.entries + 2 * log.size
+    for at in range(log.entries, end, 2):
+        prefetch(cells.counts, ints[min(at + 32, end - 2)], 1)
+        prefetch_row(cells, cells.counts[ints[min(at + 16, end - 2)], OWNER])
+        if lane < cells.ranked:
+            prefetch(ints, cells.leaders[cells.counts[ints[min(at + 8, end - 2)], OWNER], lane], 1)
+        lower_count(cells, ints[at], lane, ints[at + 1])
     release(table.cells.arena, log.entries, 2 * log.capacity)
     table.logged -= log.size
     log.entries = log.size = log.capacity = 0

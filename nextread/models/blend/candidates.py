@@ -1,88 +1,97 @@
-"""The hundred or so articles that the net ranks for one list."""
+"""The sixty or so articles that the net ranks for one list: the sieve's best, and some that are newly published."""
 
 import numpy as np
 
 from nextread.models.articles import FRESH_MS, published_until
+from nextread.models.blend.nominees import MOST_NOMINEES, Nominees
 from nextread.models.blend.tables import DAYS, LONG, Tables
 from nextread.models.cells import Cells, leaders_of
-from nextread.models.counts import category_code, context_row
-from nextread.models.jit import inline, inner
+from nextread.models.jit import inline, inner, reserve
 from nextread.models.lists import claim
-from nextread.models.structs import Ints, Struct
-from nextread.models.visit import CONTEXT_FIELDS, REGION, Visit
+from nextread.models.simd import WIDTH, count_bits, lanes_above, load, lowest_bit, splat, store
+from nextread.models.structs import Floats, Ints, Struct
+from nextread.models.visit import Visit
 
-MOST_CANDIDATES = 160
-_ENOUGH = 96
 _NEWEST, _IN_TURN = 8, 8  # of the articles published in the last 48 hours
-_ALL = 255
-_THIN = 60  # transitions from an article lately; with fewer, the long windows add their strongest
+_SIFTED, _MOST_SIFTED = 60, 112
+MOST_CANDIDATES = _MOST_SIFTED + _NEWEST + _IN_TURN
+_BOUND, _OUT = 128.0, -1e30  # no score is as large as the first; the second marks a nominee that is dealt with
 
 
 class Candidates(Struct):
     articles: Ints
+    matches: Floats  # with the reader's taste
     count: int
+    sifted: int  # the first so many were nominees
+    places: Ints  # of each of those among the nominees
+    scores: Floats  # [nominee] the sieve's
 
     def __init__(self) -> None:
-        self.articles = np.zeros(MOST_CANDIDATES, np.int32)
+        self.articles, self.places = np.zeros((2, MOST_CANDIDATES), np.int32)
+        self.matches, self.scores = reserve(MOST_CANDIDATES, np.float32), reserve(MOST_NOMINEES + WIDTH, np.float32)
 
 
 @inline
-def _nominate(candidates: Candidates, visit: Visit, article: int) -> None:
-    if candidates.count < MOST_CANDIDATES:
-        candidates.articles[candidates.count] = article
-        candidates.count += claim(visit, article)
+def _bracket(scores: Floats, size: int, wanted: int) -> tuple[float, float]:
+    """Return two close thresholds: at most `wanted` scores lie above the first, and more, or all, above the second."""
+    high, low = np.float32(_BOUND), np.float32(-_BOUND)
+    for _ in range(13):
+        middle, above = (low + high) * np.float32(0.5), 0
+        for at in range(0, size, WIDTH):
+            above += count_bits(lanes_above(load(scores, at), middle))
+        high, low = (high, middle) if above > wanted else (middle, low)
+    return high, low
+
+
+@inline
+def _admit(candidates: Candidates, visit: Visit, count: int, article: int) -> int:
+    candidates.articles[np.uint64(count)] = article
+    return count + claim(visit, article)
 
 
 @inner
-def _nominate_leaders(candidates: Candidates, visit: Visit, cells: Cells, row: int, lane: int, most: int) -> None:
-    """Nominate the row's `most` strongest; with `_ALL`, as many as it takes to have enough."""
-    enough = max(_ENOUGH, visit.top) if most == _ALL else MOST_CANDIDATES
-    if candidates.count < enough:
-        first, end = leaders_of(cells, row, lane)
-        for at in range(first, min(end, first + 2 * most), 2):
-            _nominate(candidates, visit, cells.arena.ints[at])
-            if candidates.count == enough:
-                break
+def _admit_best(candidates: Candidates, nominees: Nominees, visit: Visit, enough: int) -> int:
+    scores, count, low = candidates.scores, 0, _BOUND
+    store(scores, nominees.count, splat(_OUT))
+    for at in range(visit.start, visit.size):  # the rules would refuse these, which would take another round
+        scores[nominees.places[visit.trail[at]] - 1] = _OUT
+    while count < enough and low > -_BOUND:
+        for low in _bracket(scores, nominees.count, enough - count):
+            for at in range(0, nominees.count, WIDTH):
+                above = lanes_above(load(scores, at), low)
+                while above and count < enough:
+                    place, above = np.uint64(at + lowest_bit(above)), above & above - 1
+                    candidates.places[np.uint64(count)], scores[place] = place, _OUT
+                    count = _admit(candidates, visit, count, nominees.articles[place])
+    return count
 
 
 @inner
-def _nominate_fresh(candidates: Candidates, visit: Visit) -> None:
+def _admit_leaders(candidates: Candidates, visit: Visit, count: int, cells: Cells, lane: int, enough: int) -> int:
+    first, end = leaders_of(cells, visit.site, lane) if count < enough else (0, 0)
+    while first < end and count < enough:
+        count, first = _admit(candidates, visit, count, cells.arena.ints[first]), first + 2
+    return count
+
+
+@inner
+def _admit_fresh(candidates: Candidates, visit: Visit, count: int) -> int:
     articles = visit.articles
     first = published_until(articles, visit.site, visit.editorial_ms - FRESH_MS)
     end = published_until(articles, visit.site, visit.editorial_ms)
     older = max(end - first - _NEWEST, 0)
     for at in range(first + older, end):
-        _nominate(candidates, visit, articles.schedule[at])
+        count = _admit(candidates, visit, count, articles.schedule[at])
     for turn in range(min(older, _IN_TURN)):
-        _nominate(candidates, visit, articles.schedule[first + (visit.at_ms + turn) % older])
+        count = _admit(candidates, visit, count, articles.schedule[first + (visit.at_ms + turn) % older])
+    return count
 
 
 @inner
-def choose_candidates(candidates: Candidates, tables: Tables, visit: Visit) -> None:
-    site, article = visit.site, visit.article
-    category = category_code(visit.articles.rows[article].category)
-    candidates.count = 0
-    _nominate_leaders(candidates, visit, tables.trending, site, 0, 50)
-    _nominate_leaders(candidates, visit, tables.successors, article, 0, 20)
-    _nominate_leaders(candidates, visit, tables.pairs, article, DAYS, 25)
-    _nominate_fresh(candidates, visit)
-    for at in range(visit.size - 2, max(visit.size - 4, -1), -1):
-        _nominate_leaders(candidates, visit, tables.pairs, visit.trail[at], DAYS, 12)
-    _nominate_leaders(candidates, visit, tables.context, context_row(site, CONTEXT_FIELDS, category), 0, 15)
-    _nominate_leaders(candidates, visit, tables.context, context_row(site, REGION, visit.context[REGION]), 0, 20)
-    for at in range(max(visit.start - 6, 0), visit.start):
-        _nominate(candidates, visit, visit.trail[at])
-    totals = tables.pairs.totals[article]
-    for at in range(visit.size - 2, max(visit.size - 10, visit.start - 1), -1):
-        if 2 * tables.pairs.totals[visit.trail[at], DAYS] < totals[DAYS]:  # a rarer article says more of the session
-            _nominate_leaders(candidates, visit, tables.pairs, visit.trail[at], DAYS, 25)
-    long_lived = 2 * totals[LONG] > 3 * totals[DAYS] or candidates.count < _ENOUGH // 2
-    if tables.successors.totals[article, 0] < _THIN and long_lived:
-        _nominate_leaders(candidates, visit, tables.lasting, article, 0, 30)
-        _nominate_leaders(candidates, visit, tables.pairs, article, LONG, 30)
-        for at in range(visit.size - 2, max(visit.size - 10, visit.start - 1), -1):
-            _nominate_leaders(candidates, visit, tables.pairs, visit.trail[at], LONG, 15)
-        _nominate_leaders(candidates, visit, tables.popular, site, LONG, 10)
-    _nominate_leaders(candidates, visit, tables.trending, site, 0, _ALL)
-    _nominate_leaders(candidates, visit, tables.popular, site, DAYS, _ALL)
-    _nominate_leaders(candidates, visit, tables.popular, site, LONG, _ALL)
+def choose_candidates(candidates: Candidates, nominees: Nominees, tables: Tables, visit: Visit) -> None:
+    """`candidates.scores` holds the sieve's. A long list, or one with a cap for each category, takes more."""
+    enough = _MOST_SIFTED if visit.per_category else min(max(_SIFTED, 2 * visit.top), _MOST_SIFTED)
+    count = candidates.sifted = _admit_best(candidates, nominees, visit, enough)
+    for cells, lane in ((tables.trending, 0), (tables.popular, DAYS), (tables.popular, LONG)):
+        count = _admit_leaders(candidates, visit, count, cells, lane, enough)
+    candidates.count = _admit_fresh(candidates, visit, count)

@@ -7,8 +7,22 @@ import numpy as np
 
 from nextread.models.blend.candidates import MOST_CANDIDATES
 from nextread.models.blend.features import PRIOR, ROW, SETTING, TASTE
+from nextread.models.blend.sieve import SIEVE, first_sieve
 from nextread.models.jit import inline, inner, reserve
-from nextread.models.simd import WIDTH, Vector, exp2, fma, load, maximum, splat, sqrt, store, total, where_positive
+from nextread.models.simd import (
+    WIDTH,
+    Vector,
+    add_to,
+    exp2,
+    fma,
+    load,
+    maximum,
+    splat,
+    sqrt,
+    store,
+    total,
+    where_positive,
+)
 from nextread.models.structs import Floats, Floats2, Ints, Struct
 
 HIDDEN = 2 * WIDTH
@@ -16,7 +30,8 @@ TAGS = 127  # hashed values of the context, each with its own shift of the hidde
 # Where each part starts in a set of weights. The first three are [input, HIDDEN].
 _FEATURES, _SETTING, _TAGS, _OUT = (HIDDEN * inputs for inputs in (0, ROW, ROW + SETTING, ROW + SETTING + TAGS))
 _LINEAR = _OUT + HIDDEN
-SIZE = _LINEAR + ROW
+SIEVE_START = _LINEAR + ROW  # it learns by the same steps
+SIZE = SIEVE_START + SIEVE
 AVERAGE, LATEST, SQUARES, GRADIENT = range(4)  # the sets that a site has
 _CASES_A_STEP = 8
 
@@ -27,6 +42,7 @@ def first_weights() -> Floats:
     weights[:_TAGS] = np.random.default_rng(0).normal(0, 0.1, _TAGS)
     weights[_OUT:_LINEAR] = np.resize([0.1, -0.1], HIDDEN)
     weights[_LINEAR + PRIOR] = 4 * np.log(2)  # undoes the features' scale, so the logit is the prior's logarithm
+    weights[SIEVE_START:] = first_sieve()
     return weights
 
 
@@ -39,11 +55,6 @@ class Net(Struct):
     def __init__(self) -> None:
         self.hidden = reserve((MOST_CANDIDATES + 4) * HIDDEN, np.float32)
         self.scores = reserve(MOST_CANDIDATES + WIDTH, np.float32)
-
-
-@inline
-def _add_to(array: Floats, at: int, factor: float, vector: Vector) -> None:
-    store(array, at, fma(factor, vector, load(array, at)))
 
 
 @inline
@@ -119,19 +130,19 @@ def _backward(
     for at in range(count):
         error = net.scores[at]
         for column in range(0, ROW, WIDTH):
-            _add_to(gradient, _LINEAR + column, error, load(rows, at * ROW + column))
+            add_to(gradient, _LINEAR + column, error, load(rows, at * ROW + column))
         for half in range(0, HIDDEN, WIDTH):
             hidden = load(net.hidden, at * HIDDEN + half)
-            _add_to(gradient, _OUT + half, error, hidden)
+            add_to(gradient, _OUT + half, error, hidden)
             store(net.hidden, at * HIDDEN + half, where_positive(hidden, load(weights, _OUT + half) * error))
         low, high = low + load(net.hidden, at * HIDDEN), high + load(net.hidden, at * HIDDEN + WIDTH)
     for column in range(0, ROW, 4):
         for part, slopes in enumerate(_products(rows, column, ROW, 1, net.hidden, count, zero, zero)):
-            _add_to(gradient, _FEATURES + column * HIDDEN + part * WIDTH, 1.0, slopes)
+            add_to(gradient, _FEATURES + column * HIDDEN + part * WIDTH, 1.0, slopes)
     for column in range(SETTING + len(tags)):
         at = _SETTING + column * HIDDEN if column < SETTING else _TAGS + tags[column - SETTING] * HIDDEN
-        _add_to(gradient, at, setting[column] if column < SETTING else 1.0, low)
-        _add_to(gradient, at + WIDTH, setting[column] if column < SETTING else 1.0, high)
+        add_to(gradient, at, setting[column] if column < SETTING else 1.0, low)
+        add_to(gradient, at + WIDTH, setting[column] if column < SETTING else 1.0, high)
 
 
 @inner

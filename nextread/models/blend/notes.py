@@ -9,7 +9,7 @@ from nextread.models.blend.candidates import MOST_CANDIDATES
 from nextread.models.blend.features import ROW, SETTING, Features
 from nextread.models.blend.tastes import MOST_SOURCES
 from nextread.models.jit import inner, reserve
-from nextread.models.simd import WIDTH, load, store
+from nextread.models.simd import WIDTH, load, prefetch, store
 from nextread.models.structs import Layout, Records, Struct
 from nextread.models.visit import CONTEXT_FIELDS, Visit
 
@@ -31,6 +31,7 @@ _NOTE = np.dtype(
         ("logits", "f4", MOST_CANDIDATES),  # without the tastes' match
     ]
 )
+_NOTE_BYTES = _NOTE.itemsize
 _PACE = np.dtype([("now_ms", "i8"), ("skipping", "f8"), ("owed", "f8")])
 
 
@@ -61,12 +62,14 @@ def begin_note(notes: Notes, visit: Visit) -> int:
     pace.skipping = min(max((1 + pace.skipping) * (1.00005 if too_soon else 0.9999) - 1, 0), 1000)
     pace.owed += pace.skipping
     note.ticket, note.site, note.made_ms, note.sheet = visit.ticket, visit.site, visit.now_ms, 0
+    prefetch(notes.ring, (visit.ticket + 1) % _NOTES, _NOTE_BYTES)
     return visit.ticket % _NOTES
 
 
 @inner
 def find_note(notes: Notes, ticket: int) -> int:
     """Return the place of the ticket's note, or -1 if it was overwritten."""
+    prefetch(notes.ring, ticket % _NOTES, _NOTE_BYTES)
     return ticket % _NOTES if notes.ring[ticket % _NOTES].ticket == ticket else -1
 
 
@@ -78,6 +81,7 @@ def keep_features(notes: Notes, place: int, features: Features) -> None:
         store(sheet, at, load(features.setting, at))
     for at in range(0, notes.ring[place].count * ROW, WIDTH):
         store(sheet, SETTING + at, load(features.rows, at))
+    prefetch(notes.sheets, (notes.last_sheet + 1) % _SHEETS, 2 * notes.ring[place].count * ROW)
 
 
 @inner

@@ -19,12 +19,9 @@ from nextread.models.windows import Lane, Relation
 
 _CURRENT, _EARLIER, _POPULAR = "current", "earlier", "popular"
 _GROUPS = {
-    _CURRENT: [*range(columns.CURRENT, columns.EARLIER), *range(columns.PATH_LIFTS, columns.AGE)],
-    _EARLIER: [*range(columns.EARLIER, columns.LIFTS)],
-    "popular on this kind of device": [columns.DEVICE_LIFT],
+    _CURRENT: [*range(columns.CURRENT, columns.EARLIER), columns.REFERRER_LIFT, columns.PATH_LIFT],
+    _EARLIER: [*range(columns.EARLIER, columns.FACTS)],
     "popular in this region": [columns.REGION_LIFT],
-    "popular with readers who arrived the same way": [columns.REFERRER_LIFT],
-    "popular after articles of this category": [columns.CATEGORY_LIFT],
     "in the same category": [columns.SAME_CATEGORY],
     "in a category that this reader reads": [columns.CATEGORY_IN_HISTORY, columns.CATEGORY_IN_SESSION],
     "new since this reader's last visit": [columns.NEW_SINCE_VISIT],

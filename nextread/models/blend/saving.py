@@ -53,6 +53,8 @@ def unpack(packed: bytes | None, sets: Floats2, tastes: Tastes, popular: Cells, 
     if packed is None:
         return 0
     saved, articles = dict(np.load(io.BytesIO(packed))), _articles_of(popular, site)
+    if saved["sets"].shape != sets[:GRADIENT].shape:  # of a net with other inputs
+        return 0
     sets[:GRADIENT] = saved["sets"]
     _, ours, theirs = np.intersect1d(tastes.articles.rows["key"][articles], saved["keys"], return_indices=True)
     tastes.targets[articles[ours]] = tastes.averages[articles[ours]] = saved["averages"][theirs]

@@ -6,27 +6,30 @@ from nextread.models.counts import Counts
 from nextread.models.structs import Struct
 from nextread.models.windows import Lane, Relation
 
-
-def _lanes(relation: Relation, enough: int, *windows_ms: int) -> tuple[Lane, ...]:
-    """The first lane spans up to a year, but no more than it needs: a busy site's news is soon stale."""
-    return Lane(relation, 365 * DAY_MS, enough), *(Lane(relation, window_ms) for window_ms in windows_ms)
-
-
+_YEAR_MS = 365 * DAY_MS  # but no more than a lane needs for its `enough`: a busy site's news is soon stale
 _VIEW_WINDOWS_MS = (DAY_MS, 6 * HOUR_MS, HOUR_MS, 15 * MINUTE_MS, 3 * MINUTE_MS)
-_PAIR_WINDOWS_MS = (2 * DAY_MS, 4 * HOUR_MS, 30 * MINUTE_MS)
-LONG, DAYS = 0, 1  # the lanes that are ranked
-POPULAR = _lanes(Relation.VIEWS, 1_000_000, *_VIEW_WINDOWS_MS) + _lanes(Relation.FOLLOWS, 700_000, *_VIEW_WINDOWS_MS)
-PAIRS = _lanes(Relation.NEARBY, 5_000_000, *_PAIR_WINDOWS_MS) + _lanes(Relation.INTRA, 700_000, *_PAIR_WINDOWS_MS)
-# What the context and path counts are compared with.
-FOLLOWS_LANE = POPULAR.index(Lane(Relation.FOLLOWS, 6 * HOUR_MS))
-INTRA_LANE = PAIRS.index(Lane(Relation.INTRA, 4 * HOUR_MS))
+POPULAR = (
+    Lane(Relation.VIEWS, _YEAR_MS, enough=1_000_000),
+    *(Lane(Relation.VIEWS, window_ms) for window_ms in _VIEW_WINDOWS_MS),
+    Lane(Relation.FOLLOWS, _YEAR_MS, enough=700_000),
+    *(Lane(Relation.FOLLOWS, window_ms) for window_ms in _VIEW_WINDOWS_MS),
+)
+PAIRS = (
+    Lane(Relation.NEARBY, _YEAR_MS, enough=5_000_000),
+    Lane(Relation.NEARBY, 2 * DAY_MS),
+    Lane(Relation.INTRA, 4 * HOUR_MS),
+    Lane(Relation.INTRA, _YEAR_MS, enough=700_000),
+    Lane(Relation.NEARBY, 4 * HOUR_MS),
+    Lane(Relation.NEARBY, 30 * MINUTE_MS),
+    Lane(Relation.INTRA, 2 * DAY_MS),
+    Lane(Relation.INTRA, 30 * MINUTE_MS),
+)
+LONG, DAYS, RECENT_INTRA, LONG_INTRA = range(4)  # the lanes that are ranked; of `POPULAR`, the first two
+FOLLOWS_LANE = POPULAR.index(Lane(Relation.FOLLOWS, 6 * HOUR_MS))  # what a region's counts are compared with
 
 
 class Tables(Struct):
-    # Short windows are ranked in tables of their own, whose rows are small enough to sort often.
-    trending: Cells
-    successors: Cells
-    lasting: Cells
+    trending: Cells  # in a table of its own, whose row is small enough to sort often
     popular: Cells
     pairs: Cells
     context: Cells
@@ -34,9 +37,7 @@ class Tables(Struct):
 
     def __init__(self, counts: Counts) -> None:
         self.trending = counts.table(Lane(Relation.VIEWS, HOUR_MS), depth=127).cells
-        self.successors = counts.table(PAIRS[INTRA_LANE], depth=31).cells
-        self.lasting = counts.table(PAIRS[len(PAIRS) // 2], depth=31).cells
         self.popular = counts.table(*POPULAR, ranked=2, depth=127).cells
-        self.pairs = counts.table(*PAIRS, ranked=2, depth=31).cells
+        self.pairs = counts.table(*PAIRS, ranked=4, depth=31).cells
         self.context = counts.table(Lane(Relation.CONTEXT, POPULAR[FOLLOWS_LANE].window_ms), depth=31).cells
-        self.paths = counts.table(Lane(Relation.PATH, PAIRS[INTRA_LANE].window_ms), ranked=0).cells
+        self.paths = counts.table(Lane(Relation.PATH, PAIRS[RECENT_INTRA].window_ms), ranked=0).cells

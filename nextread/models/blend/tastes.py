@@ -8,7 +8,7 @@ import numpy as np
 
 from nextread.models.articles import Articles
 from nextread.models.jit import inline, inner, reserve
-from nextread.models.simd import WIDTH, Vector, fma, load, splat, store, total
+from nextread.models.simd import WIDTH, Vector, add_to, fma, load, splat, total
 from nextread.models.structs import Floats, Floats2, Ints, Struct
 from nextread.models.visit import CONTEXT_FIELDS, HISTORY, Visit
 
@@ -42,8 +42,8 @@ def _vector(table: Floats2, row: int) -> tuple[Vector, Vector]:
 
 @inline
 def _move(table: Floats2, row: int, rate: float, low: Vector, high: Vector) -> None:
-    store(table, row * LENGTH, fma(rate, low, load(table, row * LENGTH)))
-    store(table, row * LENGTH + WIDTH, fma(rate, high, load(table, row * LENGTH + WIDTH)))
+    add_to(table, row * LENGTH, rate, low)
+    add_to(table, row * LENGTH + WIDTH, rate, high)
 
 
 @inner
@@ -62,11 +62,9 @@ def list_sources(tastes: Tastes, visit: Visit, sources: Ints, weights: Floats) -
     return count
 
 
-@inner
-def match(
-    tastes: Tastes, sources: Ints, weights: Floats, candidates: Ints, targets: Floats2, matches: Floats
-) -> Vector:
-    """Write each candidate's match, and return the two halves of the taste."""
+@inline
+def taste_of(tastes: Tastes, sources: Ints, weights: Floats) -> Vector:
+    """Return the two halves of the reader's taste."""
     low = high = splat(0)
     rows = tastes.articles.rows
     for at, source in enumerate(sources):
@@ -74,10 +72,20 @@ def match(
         first, second = _vector(tastes.sources, source)
         low = fma(weights[at], first + load(tastes.noise, noise), low)
         high = fma(weights[at], second + load(tastes.noise, noise + WIDTH), high)
-    for at, candidate in enumerate(candidates):
-        first, second = _vector(targets, candidate)
-        matches[at] = total(fma(low, first, high * second))
     return low, high
+
+
+@inline
+def agreement(targets: Floats2, taste: Vector, article: int) -> Vector:
+    """Its total is the article's match."""
+    low, high = _vector(targets, article)
+    return fma(taste[0], low, taste[1] * high)
+
+
+@inner
+def match(targets: Floats2, taste: Vector, articles: Ints, matches: Floats) -> None:
+    for at, article in enumerate(articles):
+        matches[at] = total(agreement(targets, taste, article))
 
 
 @inner

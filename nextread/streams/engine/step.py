@@ -13,6 +13,7 @@ from nextread.models.pools import release, resize
 from nextread.models.structs import Ints3, Record, Records, call_hook
 from nextread.models.visit import CONTEXT_FIELDS, COUNTED_VIEWS
 from nextread.streams.engine import sessions
+from nextread.streams.engine.ahead import FURTHEST, fetch_ahead
 from nextread.streams.engine.consent import may_remember, take_notice
 from nextread.streams.engine.judge import judge
 from nextread.streams.engine.outcomes import DUPLICATE, LATE, NOTICE, TOO_MANY_SITES, VIEW
@@ -169,6 +170,8 @@ def run(state: State, views: Records, outcomes: Records, results: Results, start
     """Work through the rows from `start`. Stop at one with news for the catalogue, and return its index."""
     repeats = state.repeats
     for row in range(start, len(views)):
+        if row + FURTHEST < len(views):
+            fetch_ahead(state, views, outcomes, row)
         view, outcome = views[row], outcomes[row]
         site, rules, reader_key = outcome.site, state.sites.rows[outcome.site], int(np.int64(view.reader_key))
         outcome.variant = -1
