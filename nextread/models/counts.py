@@ -116,8 +116,10 @@ def advance_counts(counts: Counts, site: int, now_ms: int) -> None:
         table = struct_at(address, _TABLE)
         if now_ms >= table.due_ms[site]:
             advance(table, site, now_ms)
-        if counts.daily:
-            set_busy(table, site, struct_at(counts.daily, _TABLE).cells.totals[site, 0] >= BUSY_VIEWS)
+    if counts.daily:
+        busy = struct_at(counts.daily, _TABLE).cells.totals[site, 0] >= BUSY_VIEWS
+        for address in counts.addresses:
+            set_busy(struct_at(address, _TABLE), site, busy)
 
 
 @inline

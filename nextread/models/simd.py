@@ -202,7 +202,7 @@ store = extending.intrinsic(_store)
 
 
 @inline
-def add_to(array: Any, offset: int, factor: float, vector: Vector) -> None:
+def add_to(array: Any, offset: int, factor: Any, vector: Vector) -> None:
     store(array, offset, fma(factor, vector, load(array, offset)))
 
 

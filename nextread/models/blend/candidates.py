@@ -34,9 +34,9 @@ class Candidates(Struct):
 @inline
 def _bracket(scores: Floats, size: int, wanted: int) -> tuple[float, float]:
     """Return two close thresholds: at most `wanted` scores lie above the first, and more, or all, above the second."""
-    high, low = np.float32(_BOUND), np.float32(-_BOUND)
+    high, low = _BOUND, -_BOUND
     for _ in range(13):
-        middle, above = (low + high) * np.float32(0.5), 0
+        middle, above = (low + high) / 2, 0
         for at in range(0, size, WIDTH):
             above += count_bits(lanes_above(load(scores, at), middle))
         high, low = (high, middle) if above > wanted else (middle, low)

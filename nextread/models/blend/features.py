@@ -116,7 +116,7 @@ def _note_facts(features: Features, articles: Ints, visit: Visit) -> None:
     own, now_ms, editorial_ms = rows[visit.article].category, visit.now_ms, visit.editorial_ms
     for at, article in enumerate(articles):
         about, fact = rows[np.uint32(article)], features.facts[at * WIDTH : at * WIDTH + WIDTH]
-        code, first_ms = np.uint32(category_code(about.category)), about.first_ms or now_ms
+        code, first_ms = category_code(about.category), about.first_ms or now_ms
         age_ms = editorial_ms - about.published_ms if about.published_ms else now_ms - first_ms
         fact[AGE - FACTS] = 1 + max(age_ms, 0) * (0.1 / MINUTE_MS)
         fact[OLDER_THAN_VISIT - FACTS] = 1 + max(last_visit_ms - first_ms, 0) * (0.1 / MINUTE_MS)
@@ -124,8 +124,8 @@ def _note_facts(features: Features, articles: Ints, visit: Visit) -> None:
         fact[NEW_SINCE_VISIT - FACTS] = 1 + (_YES - 1) * ((last_visit_ms > 0) & (first_ms > last_visit_ms))
         fact[READ_BEFORE - FACTS] = 1 + features.read[np.uint32(article)]
         fact[SAME_CATEGORY - FACTS] = 1 + (_YES - 1) * ((own > 0) & (own == about.category))
-        fact[CATEGORY_IN_HISTORY - FACTS] = (1 + categories[code]) ** 2
-        fact[CATEGORY_IN_SESSION - FACTS] = (1 + categories[code + np.uint32(CATEGORY_CODES)]) ** 2
+        fact[CATEGORY_IN_HISTORY - FACTS] = (1 + categories[np.uint32(code)]) ** 2
+        fact[CATEGORY_IN_SESSION - FACTS] = (1 + categories[np.uint32(code + CATEGORY_CODES)]) ** 2
     for article in visit.trail[: visit.size]:
         code = category_code(rows[article].category)
         categories[code] = categories[code + CATEGORY_CODES] = features.read[article] = 0

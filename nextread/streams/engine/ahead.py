@@ -1,7 +1,5 @@
 """Fetches what the next few views will need. Each look-up waits on memory several times, so it goes in stages."""
 
-import numpy as np
-
 from nextread.models.jit import inline, inner, mix
 from nextread.models.pools import find_key, likely_slot, prefetch_key
 from nextread.models.simd import prefetch
@@ -14,7 +12,7 @@ FURTHEST = 4
 @inline
 def _keys(state: State, views: Records, outcomes: Records, row: int) -> tuple[int, int]:
     site_key = state.sites.rows[outcomes[row].site].key
-    return mix(np.int64(views[row].reader_key), site_key), mix(views[row].event, site_key)
+    return mix(views[row].reader_key, site_key), mix(views[row].event, site_key)
 
 
 @inner
