@@ -23,6 +23,7 @@ from nextread.durations import DAY_MS, HOUR_MS
 from nextread.models.registry import model_classes
 from nextread.streams.config.settings import Settings
 from nextread.streams.engine.engine import Engine
+from nextread.streams.events.texts import Texts
 from nextread.streams.events.views import VIEW, Views
 from nextread.streams.replay.replay import Replay, Scoring
 
@@ -87,7 +88,8 @@ class Shape:
         rows["site"] = 1 + len(CATEGORIES) + readers % self.sites
         rows["article"] = 1 + len(CATEGORIES) + self.sites + codes
         sites = [f"site-{number}" for number in range(self.sites)]
-        return Views(rows, ["", *CATEGORIES, *sites, *(f"{self.prefix}{number}" for number in ids.tolist())])
+        names = (f"{self.prefix}{number}" for number in ids.tolist())
+        return Views(rows, Texts.of(["", *CATEGORIES, *sites, *names]))
 
 
 CORNERS = {

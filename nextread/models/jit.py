@@ -28,9 +28,7 @@ _HUGE_PAGE = 2 << 20
 def _cache_folder() -> Path:
     """Numba watches only a kernel's own file, so the folder is named after all files that hold kernels."""
     package = Path(__file__).parent.parent
-    sources = (
-        path.read_bytes() for part in ("models", "streams/engine") for path in sorted((package / part).rglob("*.py"))
-    )
+    sources = (path.read_bytes() for path in sorted(package.rglob("*.py")))
     digest = hashlib.sha256(b"".join(source for source in sources if b"nextread.models.jit" in source))
     digest.update(os.environ.get("NUMBA_BOUNDSCHECK", "").encode())
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")

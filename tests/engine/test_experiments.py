@@ -12,6 +12,7 @@ from nextread.streams.engine.experiments import Experiments
 from nextread.streams.engine.outcomes import DUPLICATE, LATE, OUTCOME, RELOAD, VIEW
 from nextread.streams.engine.sites import experiment_key
 from nextread.streams.events import views
+from nextread.streams.events.texts import Texts
 
 TRIAL = Experiment("trial", {"old": Variant(), "new": Variant()})
 
@@ -26,7 +27,7 @@ def judged(readers, variants, *, experiment=TRIAL, ts=1, **fields):
     fields = {"verdict": VIEW, "experiment": experiment_key("daily", experiment), "variant": variants} | fields
     for name, values in fields.items():
         outcomes[name] = values
-    return SimpleNamespace(views=views.Views(rows, ["", "daily"]), outcomes=outcomes)
+    return SimpleNamespace(views=views.Views(rows, Texts.of(["", "daily"])), outcomes=outcomes)
 
 
 def keys(random, count):

@@ -24,8 +24,8 @@ def decode(settings_of):
         values = [json.dumps(event).encode() if isinstance(event, dict) else event for event in events]
         decoded = Decoder(settings_of(config, format)).decode(values, **options)
         assert len(decoded.views) + decoded.ignored.total() + len(decoded.rejected) == len(values)
-        assert decoded.views.texts.index("") == 0
-        assert decoded.views.texts.count("") == 1
+        assert decoded.views.texts.tolist().index("") == 0
+        assert decoded.views.texts.tolist().count("") == 1
         assert (np.diff(decoded.sources) > 0).all()
         return decoded
 

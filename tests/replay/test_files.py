@@ -20,6 +20,7 @@ from nextread.streams.config.settings import Settings
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.decode import Decoder
 from nextread.streams.events.presets import SNOWPLOW
+from nextread.streams.events.texts import Texts
 from nextread.streams.events.views import VIEW, Views, reader_key
 from nextread.streams.replay.files import Log, blocks, read_articles, sort
 
@@ -279,7 +280,7 @@ def test_the_sorter_gives_a_stable_sort(parts, run_rows):
             rows = np.zeros(len(part), VIEW)
             rows["ts"], rows["position"] = part, np.arange(len(part)) + len(times)
             rows["article"] = np.arange(len(part)) + 1
-            sorter.add(Views(rows, ["", *map(str, rows["position"])]))
+            sorter.add(Views(rows, Texts.of(["", *map(str, rows["position"])])))
             times += part
         batches = list(sorter)
     assert [int(text) for views in batches for text in views.column("article")] == sorted(

@@ -6,9 +6,10 @@ from nextread.models.jit import kernel
 from nextread.models.structs import Longs, Records
 from nextread.streams.engine.lessons import Lesson
 from nextread.streams.engine.outcomes import LATE, NO_CASE, OUTCOME, TOO_MANY_SITES
-from nextread.streams.engine.records import Joined, write_records
+from nextread.streams.engine.records import write_records
 from nextread.streams.engine.state import State
 from nextread.streams.engine.step import Results
+from nextread.streams.events.texts import Joined
 from nextread.streams.events.views import VIEW, Views
 
 

@@ -8,12 +8,14 @@ import numpy as np
 from nextread.models.articles import FRESH_MS
 from nextread.models.jit import kernel, mix
 from nextread.models.pools import allocate, release
-from nextread.models.structs import Bytes, Ints, Longs, Record, Records
+from nextread.models.structs import Bytes, Longs, Record, Records
 from nextread.streams.engine.catalogue import Catalogue
+from nextread.streams.engine.memo import PAIR, Memo, find_pairs, spread_pairs
 from nextread.streams.engine.sessions import forget_in_trails
 from nextread.streams.engine.state import State
 from nextread.streams.events.articles import ArticleRecord
-from nextread.streams.events.views import BY_URL, CLICK, Views, text_key
+from nextread.streams.events.texts import Texts
+from nextread.streams.events.views import BY_URL, Views, text_key
 
 
 class Directory:
@@ -22,6 +24,7 @@ class Directory:
         self.names = [""]
         self.count = 0
         self._numbers: list[dict[str, int]] = [{} for _ in state.sites.names]
+        self._memo = Memo(len(state.articles.rows))
         self._free: list[int] = []
         self._retired = np.zeros(0, np.int64)
         self._scheduled: set[int] = set()
@@ -61,20 +64,33 @@ class Directory:
 
         An alias is replaced in `views` by its article, so that other workers count the same one whatever they know.
         """
-        pairs = np.empty((len(views), 2), np.int32)
-        count = _find_pairs(views.rows, np.zeros(len(views.texts), np.int32), pairs, outcomes)
-        texts, resolve, numbers = views.texts, self._catalogue.resolve, list[int]()
-        for site_code, article_code in pairs[:count].tolist():
-            name = texts[site_code]
-            site = self._sites.number(name)
-            article = texts[article_code] if resolved else resolve(name, texts[article_code])
-            if article != texts[article_code]:
-                article_code = len(texts)
-                texts.append(article)
-            numbers += site, self.number(site, article, viewed=True) if site and article else 0, article_code
-        _spread_pairs(np.array(numbers, np.int32), views.rows, outcomes)
+        pairs, which, seen = (
+            np.empty(len(views), PAIR),
+            np.empty(len(views), np.int32),
+            np.zeros(len(views.texts), np.int32),
+        )
+        count = find_pairs(self._memo, views.rows, *views.texts.items, seen, pairs, which)
+        if len(unknown := (pairs["article"][:count] == 0).nonzero()[0]):
+            self._number_pairs(views, pairs, unknown, resolved)
+        spread_pairs(pairs, which, views.rows, outcomes)
 
-    def describe(self, view: Record, texts: list[str], number: int, site: int) -> None:
+    def _number_pairs(self, views: Views, pairs: Records, unknown: Longs, resolved: bool) -> None:
+        site_names, ids = (views.texts.take(pairs[codes][unknown]) for codes in ("site_code", "article_code"))
+        sites, numbers, added = [], [], [""]
+        for at, key, name, given in zip(unknown.tolist(), pairs["key"][unknown].tolist(), site_names, ids, strict=True):
+            site, article = self._sites.number(name), self._catalogue.resolve(name, given)
+            sites.append(site)
+            numbers.append(self.number(site, given if resolved else article, viewed=True) if site and given else 0)
+            if article == given:
+                self._memo.remember(key, site, numbers[-1])
+            elif not resolved:
+                pairs["article_code"][at] = len(views.texts) + len(added) - 1
+                added.append(article)
+        pairs["site"][unknown], pairs["article"][unknown] = sites, numbers
+        if len(added) > 1:
+            views.texts = Texts.join([views.texts, Texts.of(added)])
+
+    def describe(self, view: Record, texts: Texts, number: int, site: int) -> None:
         _, _, _, category, url, title, *_, flags, _ = view.item()
         names = self._sites.names[site], self.names[number]
         said = {"url": texts[url], "title": texts[title], "category": texts[category]}
@@ -91,12 +107,15 @@ class Directory:
             has_room = self._free or len(self.names) < len(self._state.articles.rows) // 2
             if has_room and record.published > (self._state.wall_ms or rules["clock_ms"]) - FRESH_MS:
                 self.number(site, self._catalogue.resolve(record.site, record.article))
-        self._refresh_ids(self._sites.numbers.get(record.site, 0), changed)
+        if numbers := self._refresh_ids(self._sites.numbers.get(record.site, 0), changed):
+            self._memo.forget(numbers)  # some may be aliases now
 
-    def _refresh_ids(self, site: int, articles: Iterable[str]) -> None:
-        for article in articles:
-            if number := self._numbers[site].get(article):
-                self._refresh(number, site)
+    def _refresh_ids(self, site: int, articles: Iterable[str]) -> list[int]:
+        """Return the numbers of those that have one."""
+        numbers = list(filter(None, map(self._numbers[site].get, articles)))
+        for number in numbers:
+            self._refresh(number, site)
+        return numbers
 
     def _refresh(self, number: int, site: int) -> None:
         standing = self._catalogue.standing(self._sites.names[site], self.names[number])
@@ -124,6 +143,7 @@ class Directory:
         """Take these articles out of all state. Their numbers are used again only after the next such call."""
         state, doomed = self._state, np.zeros(len(self.names), np.int32)
         doomed[numbers] = 1
+        self._memo.forget(numbers)
         state.counts.forget_articles(doomed)
         forget_in_trails(state.readers, doomed)
         for model in state.models:
@@ -140,28 +160,6 @@ class Directory:
         self._free += self._retired.tolist()
         self._retired, self._schedule_changed = numbers, True
         self.count -= len(numbers)
-
-
-@kernel
-def _find_pairs(views: Records, seen: Ints, pairs: Ints, outcomes: Records) -> int:
-    """List the distinct (site, article) texts, leave each row's index among them as its article, and count them."""
-    count = 0
-    for row in range(len(views)):
-        site, article = views[row].site, views[row].article if views[row].kind <= CLICK else 0
-        if not seen[article] or pairs[seen[article] - 1, 0] != site:
-            pairs[count, 0], pairs[count, 1] = site, article
-            count += 1
-            seen[article] = count
-        outcomes[row].article = seen[article] - 1
-    return count
-
-
-@kernel
-def _spread_pairs(numbers: Ints, views: Records, outcomes: Records) -> None:
-    for row in range(len(outcomes)):
-        pair = outcomes[row].article
-        outcomes[row].site, outcomes[row].article = numbers[3 * pair], numbers[3 * pair + 1]
-        views[row].article = numbers[3 * pair + 2]
 
 
 @kernel

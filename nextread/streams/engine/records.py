@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,36 +10,24 @@ from nextread.models.simd import WIDTH, copy_bytes
 from nextread.models.structs import Bytes, Longs, Records
 from nextread.streams.engine.state import State
 from nextread.streams.engine.step import Results
+from nextread.streams.events.texts import Joined, copy_span, span
 from nextread.streams.events.views import Views
 
-_QUOTE, _BACKSLASH, _COMMA, _POINT, _ZERO = b'"\\,.0'
+_QUOTE, _BACKSLASH, _COMMA, _POINT, _ZERO, _SPACE = b'"\\,.0 '
 _HEX = b"0123456789abcdef"
 _FIXED_BYTES, _ITEM_BYTES = 200, 32  # bounds on a record and on an item, without their texts
+_ESCAPED_BYTES = 6  # the most that one byte of a text becomes
 _DECIMALS = 6
-
-
-class Joined(NamedTuple):
-    """Many byte strings in one buffer. Number i runs from `ends[i]` to `ends[i + 1]`."""
-
-    data: Bytes
-    ends: Longs
-
-    def split(self) -> list[bytes]:
-        data, ends = self.data.tobytes(), self.ends.tolist()
-        return list(map(data.__getitem__, map(slice, ends, ends[1:])))
 
 
 def write_records(
     state: State, key: int, views: Views, outcomes: Records, results: Results, rows: Longs, models: Longs
 ) -> Joined:
     """Return a record for each of `rows`, with the list of the model beside it in `models` (-1 for none)."""
-    labels = state.sites.labels
-    quoted = np.frombuffer(msgspec.json.encode(labels + views.texts), np.uint8)
-    starts, ends = np.empty(len(labels) + len(views.texts) + 1, np.int64), np.zeros(len(rows) + 1, np.int64)
-    _find_texts(quoted, starts)
-    batch = _Batch(views.rows, outcomes, results, rows, models, starts, len(labels))
+    labels, ends = state.sites.quoted_labels, np.zeros(len(rows) + 1, np.int64)
+    batch = _Batch(views.rows, outcomes, results, rows, models, views.texts.items, labels)
     out = np.empty(_measure(state, batch), np.uint8)
-    _write(state, batch, quoted, key >> 1, Joined(out, ends))
+    _write(state, batch, key >> 1, Joined(out, ends))
     return Joined(out[: ends[-1]], ends)
 
 
@@ -50,47 +37,27 @@ class _Batch(NamedTuple):
     results: Results
     rows: Longs
     models: Longs
-    starts: Longs  # of each text in the JSON array of the labels and then the views' texts
-    labels: int
-
-
-@kernel
-def _find_texts(quoted: Bytes, starts: Longs) -> None:
-    """Note where each string of a JSON array begins. It ends one byte before the next."""
-    at = 1
-    for text in range(len(starts) - 1):
-        starts[text] = at
-        at += 1
-        while quoted[at] != _QUOTE:
-            at += 2 if quoted[at] == _BACKSLASH else 1
-        at += 2
-    starts[-1] = at
+    texts: Joined
+    labels: Joined
 
 
 @kernel
 def _measure(state: State, batch: _Batch) -> int:
-    views, outcomes, results, rows, models, starts, labels = batch
+    views, outcomes, results, rows, models, texts, labels = batch
     size, names = 0, state.articles.rows
     for at in range(len(rows)):
         row, model = rows[at], models[at]
-        size += _FIXED_BYTES + 3 * starts[labels] + names[outcomes[row].article].name_size
+        size += _FIXED_BYTES + 3 * len(labels.data) + names[outcomes[row].article].name_size
         for code in (views[row].site, views[row].reader):
-            size += starts[labels + code + 1] - starts[labels + code]
+            size += _ESCAPED_BYTES * (texts.ends[code + 1] - texts.ends[code])
         for place in range(results.lengths[row, model] if model >= 0 else 0):
             size += _ITEM_BYTES + names[results.items[model, row, place]].name_size
     return size
 
 
 @inline
-def _copy(out: Bytes, at: int, source: Bytes | bytes, start: int, end: int) -> int:
-    for offset in range(np.uint64(end - start)):
-        out[np.uint64(at) + offset] = source[np.uint64(start) + offset]
-    return at + end - start
-
-
-@inline
 def _put(out: Bytes, at: int, text: bytes) -> int:
-    return _copy(out, at, text, 0, len(text))
+    return copy_span(out, at, text, 0, len(text))
 
 
 @inline
@@ -143,8 +110,21 @@ def _put_article(out: Bytes, at: int, state: State, article: int) -> int:
 
 
 @inner
-def _put_text(out: Bytes, at: int, quoted: Bytes, starts: Longs, text: int) -> int:
-    return _put(out, at, b"null") if text < 0 else _copy(out, at, quoted, starts[text], starts[text + 1] - 1)
+def _put_label(out: Bytes, at: int, labels: Joined, label: int) -> int:
+    return copy_span(out, at, labels.data, labels.ends[label], labels.ends[label + 1])
+
+
+@inner
+def _put_text(out: Bytes, at: int, texts: Joined, code: int) -> int:
+    start, end = span(texts.data, texts.ends, code)
+    at = _put(out, at, b'"')
+    for byte in texts.data[start:end]:
+        if byte < _SPACE or byte in (_QUOTE, _BACKSLASH):
+            at = _put(out, at, b"\\u00")
+            out[at], out[at + 1], at = _HEX[byte >> 4], _HEX[byte & 15], at + 2
+        else:
+            out[np.uint64(at)], at = byte, at + 1
+    return _put(out, at, b'"')
 
 
 @inner
@@ -165,17 +145,18 @@ def _put_items(
 
 
 @kernel
-def _write(state: State, batch: _Batch, quoted: Bytes, key: int, joined: Joined) -> None:
-    views, outcomes, results, rows, models, starts, labels = batch
+def _write(state: State, batch: _Batch, key: int, joined: Joined) -> None:
+    views, outcomes, results, rows, models, texts, labels = batch
     at, out = 0, joined.data
     for index in range(len(rows)):
         row, model = rows[index], models[index]
         view, outcome = views[row], outcomes[row]
         variant = state.sites.rows[outcome.site].variant_label + outcome.variant if outcome.variant >= 0 else 0
-        at = _put_text(out, _put(out, at, b'{"id":'), quoted, starts, variant) - 1
+        at = _put_label(out, _put(out, at, b'{"id":'), labels, variant) - 1
         at = _put_hex(out, _put(out, at, b"-"), mix(mix(view.position, key), key))
-        at = _put_text(out, _put(out, at, b'","site":'), quoted, starts, labels + view.site)
-        at = _put_text(out, _put(out, at, b',"reader":'), quoted, starts, labels + view.reader if view.reader else -1)
+        at = _put_text(out, _put(out, at, b'","site":'), texts, view.site)
+        at = _put(out, at, b',"reader":')
+        at = _put_text(out, at, texts, view.reader) if view.reader else _put(out, at, b"null")
         if outcome.session_ms:
             session = mix(mix(view.reader_key, state.sites.rows[outcome.site].key), outcome.session_ms)
             at = _put(out, _put_hex(out, _put(out, at, b',"session":"'), session), b'"')
@@ -183,8 +164,9 @@ def _write(state: State, batch: _Batch, quoted: Bytes, key: int, joined: Joined)
             at = _put(out, at, b',"session":null')
         at = _put_article(out, _put(out, at, b',"after":'), state, outcome.article)
         at = _put_integer(out, _put(out, at, b',"ts":'), view.ts)
-        at = _put_text(out, _put(out, at, b',"model":'), quoted, starts, 1 + model if model >= 0 else -1)
-        at = _put_text(out, _put(out, at, b',"variant":'), quoted, starts, variant)
+        at = _put(out, at, b',"model":')
+        at = _put_label(out, at, labels, 1 + model) if model >= 0 else _put(out, at, b"null")
+        at = _put_label(out, _put(out, at, b',"variant":'), labels, variant)
         length = results.lengths[row, model] if model >= 0 else 0
         at = _put_items(out, at, state, results.items[model, row], results.scores[model, row], length)
         joined.ends[index + 1] = at

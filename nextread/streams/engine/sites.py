@@ -11,6 +11,7 @@ from nextread.models.jit import inline, mix, reserve
 from nextread.models.structs import Layout, Longs2, Records, Struct
 from nextread.streams.config.settings import Settings
 from nextread.streams.config.sites import Experiment
+from nextread.streams.events.texts import Joined
 from nextread.streams.events.views import text_key
 
 MAX_MODELS, MAX_VARIANTS, MAX_PARTITIONS = 62, 16, 1024
@@ -63,12 +64,12 @@ class Sites(Struct):
         named += [arm.model for arm in arms if arm.model]
         named += [placement.model for placement in settings.placements.values() if placement.model]
         self.model_names = list(dict.fromkeys(named))
-        self.labels = ["default", *self.model_names]
-        """The texts that list records take from the config: no variant, the models, then each site's variants."""
-        self._variant_labels = {}
+        self.labels, self._variant_labels = ["default", *self.model_names], {}
         for site in sections:
             self._variant_labels[id(site)] = len(self.labels)
             self.labels += site.experiment.variants if site.experiment else ()
+        self.quoted_labels = Joined.of(list(map(msgspec.json.encode, self.labels)))
+        """The texts that list records take from the config: no variant, the models, then each site's variants."""
         if len(self.model_names) > MAX_MODELS:
             raise UserError(f"The config names {len(self.model_names)} models; at most {MAX_MODELS} can run at once.")
         for name, experiment in experiments.items():

@@ -96,9 +96,12 @@ def _tags(name: str, value: object) -> tuple[str, ...] | None:
     return tuple(filter(None, (_text("a tag", tag, MAX_SITE_LENGTH) for tag in tags))) or None
 
 
+_SMALLEST_MS = 10**9  # a smaller number is a spreadsheet's count of days, or a date without its dashes
+
+
 def _time(name: str, value: object) -> int | None:
     ms = to_ms(value)
-    if ms == UNREADABLE:
+    if ms == UNREADABLE or (0 < ms < _SMALLEST_MS):
         raise BadRecord("bad_time", f"{name} is {shown(value)}; {ADVICE}")
     return None if ms == ABSENT else ms
 

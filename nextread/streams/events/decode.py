@@ -23,7 +23,7 @@ from nextread.streams.events.readers import identify_readers
 from nextread.streams.events.records import Rejection, is_framed, shown
 from nextread.streams.events.table import Table
 from nextread.streams.events.times import ABSENT, ADVICE, EARLIEST_MS, PLAUSIBLE_MS
-from nextread.streams.events.views import CLICK, CONTEXT_FIELDS, VIEW, Views, context_code
+from nextread.streams.events.views import CLICK, CONTEXT_FIELDS, Views, context_code
 
 # What this many bytes become as Python objects stays in the processor's cache, which halves the cost of a large batch.
 _BYTES_AT_ONCE = 256 * 1024
@@ -122,7 +122,7 @@ class Decoder:
         if (kept := fates.narrow()) is not None:
             table, clicks, notices = table.take(kept), clicks[kept], notices[kept]
         if not len(table):
-            return Decoded(Views(np.zeros(0, VIEW), [""]), fates.sources, fates.ignored, fates.rejected)
+            return Decoded(Views.of([]), fates.sources, fates.ignored, fates.rejected)
         draft = Draft(self.format, table, fates, clicks, notices)
         self._ignore_bots(draft)
         if self.format.mapping.site_from_host:

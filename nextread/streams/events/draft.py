@@ -11,6 +11,7 @@ from nextread.streams.events.fates import Fates
 from nextread.streams.events.format import Format
 from nextread.streams.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH, clean_title, wrong_value
 from nextread.streams.events.table import Table
+from nextread.streams.events.texts import Texts
 from nextread.streams.events.views import CONTEXT_FIELDS, TEXT_FIELDS, VIEW, Views, text_key
 
 _ID_LIMITS = {"site": MAX_SITE_LENGTH, **dict.fromkeys(("reader", "article", "id", "list"), MAX_ID_LENGTH)}
@@ -49,7 +50,7 @@ class Draft:
             self.fates.reject(lengths > limit, "too_long", lambda row: detail.format(name, lengths[row], limit))
 
     def views(self) -> Views:
-        fields, views = self.fields, Views(self.rows, [""])
+        fields, texts = self.fields, [""]
         for name, column in (("event", fields["id"]), ("list", fields["list"])):
             if column:
                 self.rows[name] = column.numbers(text_key, np.uint64)
@@ -60,20 +61,20 @@ class Draft:
             fields["category"] = column.map(lambda text: "" if text == WRONG or len(text) > MAX_ID_LENGTH else text)
         for name in TEXT_FIELDS:
             if column := fields[name]:
-                _store(views, name, column)
-        return views
+                self.rows[name] = _store(texts, column)
+        return Views(self.rows, Texts.of(texts))
 
     def _reject_wrong(self, name: str, column: Column) -> None:
         value = partial(self.table.value, self.format.paths[name])
         self.fates.reject(column.where(WRONG.__eq__), "bad_field", lambda row: wrong_value(name, value(row)))
 
 
-def _store(views: Views, name: str, column: Column) -> None:
-    start = len(views.texts)
+def _store(texts: list[str], column: Column) -> NDArray[np.integer]:
+    """Add a column's texts, but for the empty one, and return its codes among them all."""
+    start = len(texts)
     if all(column.texts):
-        views.rows[name] = column.codes + start
-        views.texts += column.texts
-    else:
-        filled = np.fromiter(map(bool, column.texts), np.bool_, len(column.texts))
-        views.rows[name] = ((filled.cumsum() + (start - 1)) * filled).take(column.codes)
-        views.texts += filter(None, column.texts)
+        texts += column.texts
+        return column.codes + start
+    filled = np.fromiter(map(bool, column.texts), np.bool_, len(column.texts))
+    texts += filter(None, column.texts)
+    return np.asarray((filled.cumsum() + (start - 1)) * filled).take(column.codes)

@@ -3,12 +3,17 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
+
+from nextread.models.jit import kernel
+from nextread.models.structs import Ints, Ints2
+from nextread.streams.events.texts import Texts
 
 # Kinds of row. The last three are no views: they change what is kept of the reader, on every site if `site` is empty.
 IMPRESSION, CLICK, FORGET, REFUSE, ALLOW = range(5)
@@ -48,17 +53,12 @@ def context_code(value: str) -> int:
     return zlib.crc32(value.encode()) % 255 + 1 if value else 0
 
 
-def text_codes(rows: NDArray[np.void]) -> NDArray[np.int32]:
-    """The text fields of contiguous `rows` as one writable matrix."""
-    return rows.view(np.int32).reshape(len(rows), VIEW.itemsize // 4)[:, : len(TEXT_FIELDS)]
-
-
 @dataclass(slots=True)
 class Views:
     """`rows` is contiguous and has the type `VIEW`. `texts` starts with the empty text, which it holds only once."""
 
     rows: NDArray[np.void]
-    texts: list[str]
+    texts: Texts
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -75,16 +75,15 @@ class Views:
                     row["context"][CONTEXT_FIELDS.index(name)] = context_code(value)
                 else:
                     row[name] = text_key(value) if name in ("event", "list") else value
-        return cls(rows, list(codes))
+        return cls(rows, Texts.of(list(codes)))
 
     def column(self, name: str) -> list[str]:
-        return list(map(self.texts.__getitem__, self.rows[name].tolist()))
+        return self.texts.take(self.rows[name]).tolist()
 
     def key_readers(self, key: int) -> None:
-        """Fill `reader_key` from the readers' ids."""
-        readers = self.column("reader")
-        keys = (xxh3_64_intdigest(reader.encode(), key) if reader else 0 for reader in readers)
-        self.rows["reader_key"] = np.fromiter(keys, np.uint64, len(readers))
+        """Fill `reader_key` from the readers' ids, as the function of that name would."""
+        keys = map(xxh3_64_intdigest, map(str.encode, self.column("reader")), repeat(key))
+        self.rows["reader_key"] = np.fromiter(keys, np.uint64, len(self)) * (self.rows["reader"] > 0)
 
     def take(self, which: NDArray[np.integer] | NDArray[np.bool_] | slice) -> "Views":
         """Some of the rows, sharing this batch's texts."""
@@ -98,26 +97,51 @@ class Views:
         if len(batches) == 1:
             return batches[0]
         rows = np.frombuffer(bytearray().join(batch.rows.data.cast("B") for batch in batches if len(batch)), VIEW)
-        texts, shifts = [""], []
-        for batch in batches:
-            shifts.append(len(texts) - 1)
-            texts += batch.texts[1:]
-        codes = text_codes(rows)
-        codes += np.repeat(np.array(shifts, np.int32), [len(batch) for batch in batches])[:, None] * (codes > 0)
-        return cls(rows, texts)
+        shifts = np.cumsum([0, *(len(batch.texts) - 1 for batch in batches[:-1])])
+        _shift_codes(_words(rows), np.repeat(shifts.astype(np.int32), [len(batch) for batch in batches]))
+        return cls(rows, Texts.join([batch.texts for batch in batches]))
+
+    def compact(self) -> "Views":
+        """A copy with only the texts that its rows use."""
+        rows = np.frombuffer(bytearray(self.rows.tobytes()), VIEW)
+        new_codes, used = np.zeros((2, len(self.texts)), np.int32)
+        count = _renumber_codes(_words(rows), new_codes, used)
+        return Views(rows, self.texts.take(used[:count]))
 
     def pack(self) -> bytes:
-        """The rows, with only the texts that they use."""
-        rows = np.frombuffer(bytearray(self.rows.tobytes()), VIEW)
-        codes, used = text_codes(rows), np.zeros(len(self.texts), np.bool_)
-        used[codes] = used[0] = True
-        codes[:] = (used.cumsum() - 1)[codes]
-        return msgspec.msgpack.encode((rows.tobytes(), list(map(self.texts.__getitem__, used.nonzero()[0].tolist()))))
+        compact = self.compact()
+        return msgspec.msgpack.encode((compact.rows.view(np.uint8).data, msgspec.Raw(compact.texts.pack())))
 
     @classmethod
     def unpack(cls, packed: bytes | memoryview) -> Self:
         rows, texts = _PACKED.decode(packed)
-        return cls(np.frombuffer(rows, VIEW), texts)
+        return cls(np.frombuffer(rows, VIEW), Texts.unpack(memoryview(texts)))
 
 
-_PACKED = msgspec.msgpack.Decoder(tuple[bytearray, list[str]])
+_PACKED = msgspec.msgpack.Decoder(tuple[bytearray, msgspec.Raw])
+
+
+def _words(rows: NDArray[np.void]) -> Ints2:
+    """The rows as integers, of which the first are the text fields."""
+    return rows.view(np.int32).reshape(len(rows), VIEW.itemsize // 4)
+
+
+@kernel
+def _shift_codes(words: Ints2, shifts: Ints) -> None:
+    for row in range(len(words)):
+        for field in range(len(TEXT_FIELDS)):
+            words[row, field] += shifts[row] * (words[row, field] > 0)
+
+
+@kernel
+def _renumber_codes(words: Ints2, new_codes: Ints, used: Ints) -> int:
+    """Number the texts in the order of their first use, list them in `used`, and count them."""
+    count = 1
+    for row in range(len(words)):
+        for field in range(len(TEXT_FIELDS)):
+            code = words[row, field]
+            if code and not new_codes[code]:
+                new_codes[code], used[count] = count, code
+                count += 1
+            words[row, field] = new_codes[code]
+    return count

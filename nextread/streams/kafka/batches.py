@@ -16,7 +16,7 @@ from aiokafka.record.util import calc_crc32c
 from numpy.typing import NDArray
 
 from nextread.models.jit import inline, kernel
-from nextread.streams.engine.records import Joined
+from nextread.streams.events.texts import Joined, copy_span
 from nextread.streams.kafka.records import MAX_RECORD_BYTES
 
 _FRAME = struct.Struct(">qiibI")  # base offset, length, leader epoch, magic, CRC of all that follows
@@ -57,14 +57,6 @@ def _put_varint(out: NDArray[np.uint8], at: int, value: int) -> int:
     return at + 1
 
 
-@inline
-def _put_bytes(out: NDArray[np.uint8], at: int, data: NDArray[np.uint8], start: int, end: int) -> int:
-    target, source = out[at:], data[start:end]
-    for index in range(len(source)):
-        target[np.uint64(index)] = source[np.uint64(index)]  # unsigned, so that the loop is vectorised
-    return at + end - start
-
-
 @kernel
 def _write_records(
     rows: NDArray[np.int64],
@@ -84,8 +76,8 @@ def _write_records(
         at = _put_varint(out, at, size)
         out[at] = out[at + 1] = 0  # attributes, time delta
         at = _put_varint(out, _put_varint(out, at + 2, count), key_size if key_size else -1)
-        at = _put_varint(out, _put_bytes(out, at, keys, key_ends[row], key_ends[row + 1]), value_size)
-        at = _put_varint(out, _put_bytes(out, at, values, value_ends[row], value_ends[row + 1]), 0)  # no headers
+        at = _put_varint(out, copy_span(out, at, keys, key_ends[row], key_ends[row + 1]), value_size)
+        at = _put_varint(out, copy_span(out, at, values, value_ends[row], value_ends[row + 1]), 0)  # no headers
     return len(rows), at
 
 
@@ -110,11 +102,7 @@ def _hash_keys(keys: NDArray[np.uint8], ends: NDArray[np.int64], hashes: NDArray
 
 
 def _joined(items: Sequence[bytes] | Joined) -> Joined:
-    if isinstance(items, Joined):
-        return items
-    ends = np.zeros(len(items) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, items), np.int64, len(items)), out=ends[1:])
-    return Joined(np.frombuffer(bytearray().join(items), np.uint8), ends)
+    return items if isinstance(items, Joined) else Joined.of(items)
 
 
 def _seal(records: memoryview, count: int, compression: str) -> bytes:
@@ -133,15 +121,15 @@ def single(value: bytes, compression: str = "none") -> bytes:
 
 
 def keyed(
-    keys: Sequence[bytes], values: Sequence[bytes] | Joined, partitions: int, compression: str
+    keys: Sequence[bytes] | Joined, values: Sequence[bytes] | Joined, partitions: int, compression: str
 ) -> Iterator[dict[int, bytes]]:
     """Yield batches by partition, to be written one after the other. Records of one key keep their order."""
     (key_bytes, key_ends), (value_bytes, value_ends) = _joined(keys), _joined(values)
-    targets = np.empty(len(keys), np.int64)
+    targets = np.empty(len(key_ends) - 1, np.int64)
     _hash_keys(key_bytes, key_ends, targets)
     targets %= partitions
     left = {partition: (targets == partition).nonzero()[0] for partition in np.bincount(targets).nonzero()[0].tolist()}
-    out = np.empty(len(key_bytes) + len(value_bytes) + _MAX_OVERHEAD * len(keys), np.uint8)
+    out = np.empty(len(key_bytes) + len(value_bytes) + _MAX_OVERHEAD * len(targets), np.uint8)
     while left:
         batches = {}
         for partition, rows in list(left.items()):

@@ -18,7 +18,7 @@ from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.protocol.produce import ProduceRequest
 
 from nextread.errors import UserError
-from nextread.streams.engine.records import Joined
+from nextread.streams.events.texts import Joined
 from nextread.streams.kafka import batches
 from nextread.streams.kafka.alarms import Alarms
 from nextread.streams.kafka.metadata import MetadataRequest
@@ -102,7 +102,7 @@ class Cluster:
         await self._insist(attempt, "write_refused", f"write to {topic}")
 
     async def write_keyed(
-        self, topic: str, keys: Sequence[bytes], values: Sequence[bytes] | Joined, compression: str
+        self, topic: str, keys: Sequence[bytes] | Joined, values: Sequence[bytes] | Joined, compression: str
     ) -> None:
         leaders = await self._insist(lambda: self._leaders(topic), "write_refused", f"write to {topic}")
         for by_partition in batches.keyed(keys, values, len(leaders), compression):

@@ -50,8 +50,7 @@ class Merge:
             slots[site] = zlib.crc32(views.texts[site].encode()) % SITE_SLOTS
         stamps["slot"] = slots[sites]
         if len(self):
-            # Packing drops the texts of the views that have left, which would otherwise pile up.
-            views = Views.join([Views.unpack(self._views.pack()), views])
+            views = Views.join([self._views.compact(), views])  # or the texts of those that have left would pile up
             stamps = np.frombuffer(bytearray().join((self._stamps.data, stamps.data)), STAMP)
             order = stamps["lane"].argsort(kind="stable")
             views, stamps = views.take(order), stamps.take(order)

@@ -25,9 +25,12 @@ _GAINS = np.stack(
 
 def score(lesson: Lesson, settings: Settings) -> list[Score]:
     """Sum up by minute: cases, hits@5, hits@20, reciprocal ranks, gains, and articles shown in the top 5."""
-    rows, texts = lesson.views.rows, lesson.views.texts
-    # One number for each (minute, site's text, variant). Several texts may name one site; `Minutes` adds them up.
-    groups = (rows["ts"] // MINUTE_MS * len(texts) + rows["site"]) * 256 + (lesson.outcomes["variant"].astype(int) + 1)
+    rows, numbers = lesson.views.rows, dict[str, int]()
+    codes = np.bincount(rows["site"]).nonzero()[0]  # several may name one site
+    sites = np.zeros(len(lesson.views.texts), np.int64)
+    sites[codes] = [numbers.setdefault(name, len(numbers)) for name in lesson.views.texts.take(codes)]
+    texts, variants = list(numbers), lesson.outcomes["variant"].astype(int) + 1
+    groups = (rows["ts"] // MINUTE_MS * len(texts) + sites[rows["site"]]) * 256 + variants
     scores = []
     for column, model in enumerate(lesson.model_names):
         cases = (lesson.ranks[:, column] >= 0).nonzero()[0]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from nextread.streams.engine.answers import Answers
 from nextread.streams.engine.lessons import Lesson
 from nextread.streams.engine.outcomes import TOO_MANY_SITES
-from nextread.streams.engine.records import Joined
+from nextread.streams.events.texts import Joined
 from nextread.streams.events.views import TEXT_FIELDS
 from nextread.streams.kafka import minutes
 from nextread.streams.kafka.context import Context, Fault, Restart, now_ms
@@ -27,8 +27,7 @@ PATIENCE_S = 0.25  # for the rest of a round
 
 
 class Output(NamedTuple):
-    keys: list[bytes]
-    lists: Joined | None
+    lists: tuple[Joined, Joined] | None  # the records' keys and values
     record_ms: NDArray[np.int64]
     faults: list[Fault]
 
@@ -127,8 +126,8 @@ class Recommender:
             if isinstance(output, asyncio.Event):
                 output.set()
                 continue
-            if output.keys and output.lists:
-                await cluster.write_keyed(kafka.topic("recommendations"), output.keys, output.lists, kafka.compression)
+            if output.lists:
+                await cluster.write_keyed(kafka.topic("recommendations"), *output.lists, kafka.compression)
             self._context.activity.latency.add_all((now_ms() - output.record_ms) / 1000)
             if output.faults:
                 await self._context.reject(output.faults)
@@ -170,10 +169,10 @@ class Recommender:
             self._too_many_sites(whole, row) for row in (answers.outcomes["verdict"] == TOO_MANY_SITES).nonzero()[0]
         ]
         if not self._context.kafka.recommendations:
-            return Output([], None, whole.record_ms, faults)
+            return Output(None, whole.record_ms, faults)
         rows, lists = answers.written()
-        readers = map(answers.views.texts.__getitem__, answers.views.rows["reader"][rows].tolist())
-        return Output(list(map(str.encode, readers)), lists, whole.record_ms[rows], faults)
+        readers = answers.views.texts.encoded(answers.views.rows["reader"][rows])
+        return Output((readers, lists) if len(rows) else None, whole.record_ms[rows], faults)
 
     def _too_many_sites(self, whole: Round, index: int) -> Fault:
         """The original record is out of reach here, so the view stands in for it."""

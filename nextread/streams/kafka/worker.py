@@ -51,7 +51,6 @@ class Worker:
             if logs is not None:
                 replica = await self._warm(replica, logs)
             _keep_freed_memory()
-            gc.set_threshold(50_000)  # more than the objects of a round, which all go without its help
             while True:
                 self.engine, self._context.activity.ready = replica.engine, True
                 gc.unfreeze()
@@ -135,7 +134,8 @@ def load_kernels(settings: Settings) -> None:
     """Compile or load all that a worker with these settings runs, so that no view waits for it."""
     Engine(settings).warm_up()
     merge = Merge()
-    merge.add(Views.of([{"ts": 1}]), np.zeros(1, STAMP))
+    for _ in range(2):
+        merge.add(Views.of([{"ts": 1}]), np.zeros(1, STAMP))
     merge.take(np.zeros(1, np.bool_), 0)
     list(batches.keyed([b"key"], [b"value"], 1, "none"))
 

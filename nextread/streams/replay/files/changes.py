@@ -7,8 +7,8 @@ import numpy as np
 
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.decode import Decoded
+from nextread.streams.events.texts import Texts
 from nextread.streams.events.views import VIEW, Views
-from nextread.streams.replay.files.sort import compact
 
 Batch = Views | list[ArticleRecord]
 _CHANGE = 255  # the kind of a row whose title holds a change, as JSON
@@ -22,7 +22,7 @@ def with_changes(views: Views, decoded: Decoded, first: int, site: str | None) -
     rows["kind"], rows["title"] = _CHANGE, np.arange(len(changes)) + 1
     rows["position"], rows["ts"] = [first + index for _, index, _ in changes], [ms for *_, ms in changes]
     texts = [msgspec.json.encode(record).decode() for record, *_ in changes]
-    joined = Views.join([views, Views(rows, ["", *texts])])
+    joined = Views.join([views, Views(rows, Texts.of(["", *texts]))])
     return joined.take(joined.rows["position"].argsort())
 
 
@@ -36,4 +36,4 @@ def split_changes(views: Views) -> Iterator[Batch]:
         if is_change[rows[0]]:
             yield [msgspec.json.decode(text, type=ArticleRecord) for text in views.take(rows).column("title")]
         else:
-            yield compact(views.take(rows))
+            yield views.take(rows).compact()

@@ -13,6 +13,7 @@ from nextread.streams.events.decode import Decoded
 from nextread.streams.events.format import Format
 from nextread.streams.events.paths import parse_path
 from nextread.streams.events.table import Table
+from nextread.streams.events.texts import Texts
 from nextread.streams.events.views import CLICK, CONTEXT_FIELDS, VIEW, Views
 from nextread.streams.replay.files.parts import Part
 
@@ -37,7 +38,7 @@ def wrap(part: Part, decoded: Decoded, format: Format, previous_ms: int) -> View
     for name in ("kind", "reader_key"):
         rows[name][decoded.sources] = found.rows[name]
     rows["title"] = np.arange(len(values)) + 1
-    return Views(rows, ["", *(value.decode("latin-1") for value in values)])
+    return Views(rows, Texts.of(["", *(value.decode("latin-1") for value in values)]))
 
 
 def unwrap(views: Views) -> Records:

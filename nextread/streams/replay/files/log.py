@@ -18,7 +18,7 @@ from nextread.streams.replay.files.changes import Batch, split_changes, with_cha
 from nextread.streams.replay.files.events import decode_file
 from nextread.streams.replay.files.parts import Part
 from nextread.streams.replay.files.progress import progress
-from nextread.streams.replay.files.sort import Sorter, compact
+from nextread.streams.replay.files.sort import Sorter
 from nextread.streams.replay.files.span import Span
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -158,4 +158,4 @@ class Log:
         if mask.all():
             return views
         self.ignored[reason] += len(views) - int(mask.sum())
-        return compact(views.take(mask))
+        return views.take(mask).compact()

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.errors import UserError
-from nextread.streams.events.views import TEXT_FIELDS, Views
+from nextread.streams.events.views import Views
 
 BATCH_ROWS = 20_000
-_RUN_ROWS, _RUN_CHARACTERS = 150_000, 30_000_000
+_RUN_ROWS, _RUN_TEXT_BYTES = 150_000, 30_000_000
 _PIECES_IN_A_RUN, _FEWEST_IN_A_PIECE = 24, 256
 
 
@@ -33,7 +33,7 @@ class Sorter:
 
     def __init__(self) -> None:
         self._run: list[Views] = []
-        self._rows = self._characters = self._written = 0
+        self._rows = self._text_bytes = self._written = 0
         self._pieces: list[Piece] = []
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
@@ -41,8 +41,8 @@ class Sorter:
     def add(self, views: Views) -> None:
         self._run.append(views)
         self._rows += len(views)
-        self._characters += sum(map(len, views.texts))
-        if self._rows >= _RUN_ROWS or self._characters >= _RUN_CHARACTERS:
+        self._text_bytes += len(views.texts.items.data)
+        if self._rows >= _RUN_ROWS or self._text_bytes >= _RUN_TEXT_BYTES:
             self._write_run()
 
     def __iter__(self) -> Iterator[Views]:
@@ -64,9 +64,9 @@ class Sorter:
                 due = np.count_nonzero(
                     (ts < pieces[-1].ts) | ((ts == pieces[-1].ts) & (position < pieces[-1].position))
                 )
-                held = [compact(views.take(order[due:]))]
+                held = [views.take(order[due:]).compact()]
             for rows_due in np.array_split(order[:due], -(-int(due) // BATCH_ROWS)):
-                yield compact(views.take(rows_due))
+                yield views.take(rows_due).compact()
 
     def _write_run(self) -> None:
         if self._rows:
@@ -74,7 +74,7 @@ class Sorter:
             order = np.argsort(views.rows["ts"], kind="stable")
             for rows in np.array_split(order, min(_PIECES_IN_A_RUN, -(-len(order) // _FEWEST_IN_A_PIECE))):
                 self._write(views.take(rows))
-        self._run, self._rows, self._characters = [], 0, 0
+        self._run, self._rows, self._text_bytes = [], 0, 0
 
     def _write(self, views: Views) -> None:
         packed = memoryview(views.pack())
@@ -97,18 +97,3 @@ def _order(views: Views) -> NDArray[np.intp]:
     ts_in_order = ts[order]
     ties = np.flatnonzero(ts_in_order[1:] == ts_in_order[:-1])
     return np.lexsort((position, ts)) if (position[order[ties]] > position[order[ties + 1]]).any() else order
-
-
-def compact(views: Views) -> Views:
-    """Drop the texts that no row uses. The rows are changed in place."""
-    columns = {name: codes for name in TEXT_FIELDS if (codes := views.rows[name].astype(np.intp)).any()}
-    used = np.zeros(len(views.texts), np.bool_)
-    used[0] = True
-    for codes in columns.values():
-        used[codes] = True
-    kept = used.nonzero()[0]
-    renumbered = np.empty(len(used), np.int32)
-    renumbered[kept] = np.arange(len(kept), dtype=np.int32)
-    for name, codes in columns.items():
-        views.rows[name] = renumbered.take(codes)
-    return Views(views.rows, list(map(views.texts.__getitem__, kept.tolist())))
