@@ -10,7 +10,7 @@ import numpy as np
 from nextread.models.articles import Articles, id_precedes
 from nextread.models.jit import inline, inner, kernel, reserve
 from nextread.models.pools import Arena, Slots, allocate, give_slot, release, take_slot
-from nextread.models.simd import lanes_equal, lowest_bit, prefetch
+from nextread.models.simd import lanes_equal, lowest_bit, move_items, prefetch
 from nextread.models.structs import Ints, Ints2, Layout, Longs2, Records, Struct
 
 _ROW = np.dtype([("entries", "i8"), ("places", "i4"), ("size", "i4")])  # a block of (target, cell) pairs; 0 is empty
@@ -196,21 +196,29 @@ def _remove_cell(cells: Cells, cell: int) -> None:
 
 @inline
 def _outranks(cells: Cells, target: int, count: int, at: int) -> bool:
-    other, other_count = cells.arena.ints[at], cells.arena.ints[at + 1]
+    other, other_count = cells.arena.ints[np.uint64(at)], cells.arena.ints[np.uint64(at + 1)]
     return bool(count > other_count or (count == other_count and id_precedes(cells.articles, target, other)))
 
 
 @inner
-def _place_of(cells: Cells, leaders: int, end: int, target: int, count: int) -> int:
-    """Return the first place below `end` whose leader `target` would outrank with `count`, or else `end`."""
-    low = 0
+def _place_of(cells: Cells, leaders: int, low: int, end: int, target: int, count: int) -> int:
+    """Return the first place in [low, end) whose leader `target` would outrank with `count`, or else `end`."""
     while low < end:
-        middle = (low + end) // 2
+        middle = (low + end) >> 1
         if _outranks(cells, target, count, leaders + _PAIRS + 2 * middle):
             end = middle
         else:
             low = middle + 1
     return low
+
+
+@inline
+def _move_leader(cells: Cells, leaders: int, old: int, new: int, target: int, count: int) -> None:
+    """Write a leader at the place `new`, and shift those from there to its `old` place towards that."""
+    first = leaders + _PAIRS
+    low, up = first + 2 * min(old, new), new < old
+    move_items(cells.arena.ints, low + 2 * up, low + 2 * (not up), 2 * abs(new - old))
+    cells.arena.ints[np.uint64(first + 2 * new)], cells.arena.ints[np.uint64(first + 2 * new + 1)] = target, count
 
 
 @inline
@@ -238,26 +246,23 @@ def _promote(cells: Cells, leaders: int, target: int, before: int, count: int) -
         ints[leaders + _SIZE] += not full
         ints[leaders + _PARTIAL] |= full
     if place and _outranks(cells, target, count, first + 2 * place - 2):
-        pairs, old = cells.arena.longs, place
-        place = _place_of(cells, leaders, place - 1, target, count)
-        for at in range(first // 2 + old, first // 2 + place, -1):
-            pairs[at] = pairs[at - 1]
-    ints[first + 2 * place], ints[first + 2 * place + 1] = target, count
+        _move_leader(cells, leaders, place, _place_of(cells, leaders, 0, place - 1, target, count), target, count)
+    else:
+        ints[first + 2 * place], ints[first + 2 * place + 1] = target, count
 
 
 @inner
 def _demote(cells: Cells, row: int, lane: int, target: int, count: int) -> None:
     """Move `target` down among the leaders, or out of them: below the last, others of the row may outrank it."""
-    leaders, ints, pairs = cells.leaders[row, lane], cells.arena.ints, cells.arena.longs
-    place, first = _find_leader(cells, leaders, target), (leaders + _PAIRS) // 2
-    if place < ints[leaders + _SIZE]:
-        ints[leaders + _SIZE] -= 1
-        for at in range(first + place, first + ints[leaders + _SIZE]):
-            pairs[at] = pairs[at + 1]
-        if ints[leaders + _PARTIAL] and ints[leaders + _SIZE] < cells.depth:
-            _drop_leaders(cells, row, lane)
-        elif count:
-            _promote(cells, leaders, target, 0, count)
+    leaders, ints = cells.leaders[row, lane], cells.arena.ints
+    place, size, partial = _find_leader(cells, leaders, target), ints[leaders + _SIZE], ints[leaders + _PARTIAL]
+    if place < size:
+        new = _place_of(cells, leaders, place + 1, size, target, count) - 1 if count else size - 1
+        _move_leader(cells, leaders, place, new, target, count)
+        if not count or (partial and new == size - 1):
+            ints[leaders + _SIZE] -= 1
+            if partial and size <= cells.depth:
+                _drop_leaders(cells, row, lane)
 
 
 @inner

@@ -22,7 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
-_HUGE_PAGE = 2 << 20
+_HUGE_PAGE, _WIPE_ON_FORK = 2 << 20, 18
 
 
 def _cache_folder() -> Path:
@@ -60,14 +60,20 @@ def inline(function: Function) -> Function:
     return inner(function, forceinline=True)
 
 
-def reserve(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Return zeros that take memory only as they are written."""
+def reserve(shape: int | tuple[int, ...], dtype: DTypeLike, *, inherited: bool = True) -> NDArray[Any]:
+    """Return zeros that take memory only as they are written.
+
+    Unless `inherited`, a forked child sees zeros, which spares copying each page that changes during a snapshot.
+    """
     count = shape if isinstance(shape, int) else math.prod(shape)
     size = max(count * np.dtype(dtype).itemsize, 1)
     memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
     if size > 2 * _HUGE_PAGE:
         with suppress(AttributeError, OSError):  # a hint, which not every system knows
             memory.madvise(mmap.MADV_HUGEPAGE, _HUGE_PAGE)  # a small state stays in small pages
+    if not inherited and sys.platform == "linux":
+        with suppress(OSError):
+            memory.madvise(_WIPE_ON_FORK)
     return np.frombuffer(memory, dtype, count).reshape(shape)
 
 

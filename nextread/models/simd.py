@@ -163,6 +163,15 @@ def _copy_bytes(_typing: Any, target: Any, at: Any, source: Any, start: Any) -> 
     return types.none(target, at, source, start), generate
 
 
+def _move_items(_typing: Any, array: Any, to: Any, start: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        target, source = (_item(context, builder, (array, types.int64), (values[0], at)) for at in values[1:3])
+        cgutils.raw_memmove(builder, target, source, values[3], array.dtype.bitwidth // 8)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, types.int64, types.int64), generate
+
+
 def _lanes_equal(_typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         loaded = builder.load(_pointer(context, builder, signature.args, values), align=4)
@@ -193,6 +202,8 @@ def _prefetch(_typing: Any, array: Any, row: Any, beyond: Any) -> Any:
 _prefetch_line = extending.intrinsic(_prefetch)
 lanes_equal = extending.intrinsic(_lanes_equal)
 """`lanes_equal(ints, offset, value)` has a bit for each of sixteen int32 that equals `value`."""
+move_items = extending.intrinsic(_move_items)
+"""`move_items(array, to, start, count)` copies a stretch within an array. The two may overlap."""
 copy_bytes = extending.intrinsic(_copy_bytes)
 """`copy_bytes(target, at, source, start)` copies sixteen bytes."""
 load = extending.intrinsic(_load)

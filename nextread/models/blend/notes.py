@@ -43,8 +43,8 @@ class Notes(Struct):
     last_sheet: int
 
     def __init__(self, sites: int) -> None:
-        self.ring, self.paces = reserve(_NOTES + 1, _NOTE), reserve(sites + 1, _PACE)
-        self.sheets = reserve((_SHEETS, SETTING + MOST_CANDIDATES * ROW), np.uint16)
+        self.ring, self.paces = reserve(_NOTES + 1, _NOTE, inherited=False), reserve(sites + 1, _PACE)
+        self.sheets = reserve((_SHEETS, SETTING + MOST_CANDIDATES * ROW), np.uint16, inherited=False)
 
 
 @inner

@@ -64,7 +64,7 @@ class Kafka(Section, frozen=True):
     """How the `recommendations` topic is compressed."""
     snapshot_every: Duration = Duration(DAY_MS)
     """The longest time between two snapshots of the state. Each lets the changelog before it be deleted."""
-    snapshot_min_bytes: Annotated[int, Meta(ge=1)] = 32_000_000
+    snapshot_min_bytes: Annotated[int, Meta(ge=1)] = 64_000_000
     """A snapshot is also due when the changelog has grown by this much, or by the state's size if that is larger."""
     session_timeout: Duration = Duration(10 * SECOND_MS)
     """How long a worker may be silent before the others take its readers. Brokers refuse under 6s by default."""
