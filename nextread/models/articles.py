@@ -12,24 +12,26 @@ from nextread.models.structs import Bytes, Ints, Ints2, Layout, Longs, Record, R
 RECENT = 200
 FRESH_MS = 48 * HOUR_MS
 
-ARTICLE = np.dtype(
+ARTICLE = np.dtype(  # two lines of the processor's cache; the first is what decides whether it may be listed
     [
         ("from_ms", "i8"),  # it may be listed in [from_ms, until_ms)
         ("until_ms", "i8"),
         ("dated_ms", "i8"),  # what a maximum age counts from; 0 for the first view
-        ("published_ms", "i8"),
         ("placements", "i8"),  # a bit for each placement whose tags it has
         ("first_ms", "i8"),
         ("category", "i4"),  # a hash; 0 for none
         ("readers_needed", "i4"),
         ("reader_count", "i4"),  # distinct readers, counted only up to `readers_needed`
         ("site", "i4"),
+        ("stamp", "i8"),  # equal to the visit's once read, excluded or offered
+        ("published_ms", "i8"),
         ("last_ms", "i8"),
         ("readers", "i8"),  # a block of their fingerprints, until there are enough
         ("name", "i8"),  # a block with the id, escaped for JSON
         ("key", "i8"),  # a hash of the site and the id, the same on every worker
         ("name_size", "i4"),
         ("described", "i4"),  # a bit for each field that a view has supplied
+        ("spare", "i8", 2),
     ]
 )
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nextread.models.articles import Articles, id_precedes
 from nextread.models.jit import inline, inner, kernel, reserve
-from nextread.models.pools import Arena, Slots, allocate, give_slot, release, take_slot
+from nextread.models.pools import Arena, Slots, allocate, give_slot, next_slot, release, take_slot
 from nextread.models.simd import lanes_equal, lowest_bit, move_items, prefetch
 from nextread.models.structs import Ints, Ints2, Layout, Longs2, Records, Struct
 
@@ -131,6 +131,12 @@ def count_of(cells: Cells, row: int, target: int, lane: int) -> int:
     return int(cells.counts[find_cell(cells, row, target), lane])
 
 
+@inline
+def _capacity(cells: Cells, row: int) -> int:
+    """How many leaders the row keeps."""
+    return int(min(2 * cells.depth, cells.rows[row].places - 2))
+
+
 @inner
 def _drop_leaders(cells: Cells, row: int, lane: int) -> None:
     leaders = cells.leaders[row, lane]
@@ -151,8 +157,10 @@ def _rehash(cells: Cells, row: int, places: int) -> None:
             ints[at], ints[at + 1] = ints[old], ints[old + 1]
     release(cells.arena, header.entries, 2 * header.places)
     header.entries, header.places = entries, places
-    for lane in range(cells.ranked):  # their capacity follows the row's
-        _drop_leaders(cells, row, lane)
+    for lane in range(cells.ranked):
+        leaders = cells.leaders[row, lane]
+        if leaders and (not places or ints[leaders + _CAPACITY] != _capacity(cells, row)):
+            _drop_leaders(cells, row, lane)
 
 
 @inner
@@ -169,6 +177,7 @@ def make_cell(cells: Cells, row: int, target: int) -> int:
         cells.counts[cell, OWNER], cells.counts[cell, TARGET] = row, target
         if len(cells.direct):
             cells.direct[target] = cell
+        prefetch(cells.counts, next_slot(cells.slots), 1)
     return cell
 
 
@@ -273,11 +282,12 @@ def leaders_of(cells: Cells, row: int, lane: int) -> tuple[int, int]:
     """
     leaders, header, ints = cells.leaders[row, lane], cells.rows[row], cells.arena.ints
     if not leaders and cells.totals[row, lane]:
-        capacity = min(2 * cells.depth, max(header.places - 2, 2))
+        capacity = _capacity(cells, row)
         leaders = allocate(cells.arena, _PAIRS + 2 * capacity)
         cells.leaders[row, lane], ints[leaders + _CAPACITY] = leaders, capacity
         ints[leaders + _SIZE] = ints[leaders + _PARTIAL] = 0
         for at in range(header.entries, header.entries + 2 * header.places, 2):
+            prefetch(cells.counts, ints[min(at + 64, header.entries + 2 * header.places - 2) + 1], 1)
             count = cells.counts[ints[at + 1], lane]
             if count:
                 _promote(cells, leaders, ints[at], 0, count)

@@ -5,7 +5,7 @@ import numpy as np
 from nextread.models.articles import RECENT, id_precedes, is_public
 from nextread.models.cells import Cells, count_of, leaders_of
 from nextread.models.jit import inline, inner, reserve
-from nextread.models.simd import WIDTH, count_bits, lanes_above, load, splat, store
+from nextread.models.simd import WIDTH, count_bits, lanes_above, load, prefetch, splat, store
 from nextread.models.structs import Doubles, Floats, Ints, Struct
 from nextread.models.visit import Visit
 
@@ -14,18 +14,19 @@ from nextread.models.visit import Visit
 def begin_list(visit: Visit) -> None:
     visit.length = visit.ticket = 0
     visit.stamp += 1
-    visit.stamps[0] = visit.stamp
+    rows = visit.articles.rows
+    rows[0].stamp = visit.stamp
     for at in range(visit.start, visit.size):
-        visit.stamps[visit.trail[at]] = visit.stamp
+        rows[visit.trail[at]].stamp = visit.stamp
     for at in range(visit.excluded_size):
-        visit.stamps[visit.excluded[at]] = visit.stamp
+        rows[visit.excluded[at]].stamp = visit.stamp
 
 
 @inline
 def claim(visit: Visit, article: int) -> bool:
     """Whether an article may be listed, and has not been claimed for this list before."""
-    row, stamp = visit.articles.rows[np.uint64(article)], visit.stamps[np.uint64(article)]
-    visit.stamps[np.uint64(article)] = visit.stamp
+    row = visit.articles.rows[np.uint64(article)]
+    stamp, row.stamp = row.stamp, visit.stamp
     return bool(
         (stamp != visit.stamp)
         & is_public(row, visit.editorial_ms)
@@ -36,11 +37,10 @@ def claim(visit: Visit, article: int) -> bool:
 
 @inline
 def _beats(visit: Visit, article: int, score: float, views: int, place: int) -> bool:
-    if score != visit.scores[place]:
-        return bool(score > visit.scores[place])
-    if views != visit.views[place]:
-        return bool(views > visit.views[place])
-    return id_precedes(visit.articles, article, visit.items[place])
+    other_score, other_views = visit.scores[np.uint64(place)], visit.views[np.uint64(place)]
+    if (score == other_score) & (views == other_views):
+        return id_precedes(visit.articles, article, visit.items[place])
+    return bool((score > other_score) | ((score == other_score) & (views > other_views)))
 
 
 @inline
@@ -66,7 +66,8 @@ def place_article(visit: Visit, article: int, score: float, views: int) -> None:
         return
     items, scores, tie_breaks, place = visit.items, visit.scores, visit.views, leaving
     while place and _beats(visit, article, score, views, place - 1):
-        items[place], scores[place], tie_breaks[place] = items[place - 1], scores[place - 1], tie_breaks[place - 1]
+        to, above = np.uint64(place), np.uint64(place - 1)
+        items[to], scores[to], tie_breaks[to] = items[above], scores[above], tie_breaks[above]
         place -= 1
     items[place], scores[place], tie_breaks[place] = article, score, views
 
@@ -91,11 +92,20 @@ def place_scored(visit: Visit, articles: Ints, scores: Floats, order: Ints) -> N
         place_article(visit, articles[at], scores[at], 0)
 
 
-@inner
+@inline
 def offer(visit: Visit, popular: Cells, article: int, score: float) -> None:
     """Offer an article with a positive score. The first lane of `popular` breaks ties."""
-    if not out_of_reach(visit, score) and claim(visit, article):
-        place_article(visit, article, score, count_of(popular, visit.site, article, 0))
+    if not out_of_reach(visit, score):
+        views = count_of(popular, visit.site, article, 0)
+        if (visit.length < visit.top or _beats(visit, article, score, views, visit.top - 1)) and claim(visit, article):
+            place_article(visit, article, score, views)
+
+
+@inline
+def prefetch_article(visit: Visit, popular: Cells, article: int) -> None:
+    """Begin to fetch what `offer` reads first."""
+    prefetch(popular.direct, article, 1)
+    prefetch(visit.articles.rows, article, 1)
 
 
 @inner
@@ -135,15 +145,14 @@ class Sums(Struct):
     size: int
 
     def __init__(self, articles: int) -> None:
-        self.scores, self.touched = reserve(articles, np.float64), reserve(articles, np.int32)
+        self.scores, self.touched = reserve(articles, np.float64), reserve(articles + 1, np.int32)
 
 
 @inline
 def add_score(sums: Sums, article: int, score: float) -> None:
-    if not sums.scores[article]:
-        sums.touched[sums.size] = article
-        sums.size += 1
-    sums.scores[article] += score
+    sums.touched[np.uint64(sums.size)] = article
+    sums.size += not sums.scores[np.uint64(article)]
+    sums.scores[np.uint64(article)] += score
 
 
 @inner

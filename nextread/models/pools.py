@@ -108,6 +108,12 @@ def take_slot(slots: Slots) -> int:
 
 
 @inline
+def next_slot(slots: Slots) -> int:
+    """The one that `take_slot` would give."""
+    return int(slots.free[slots.freed - 1]) if slots.freed else slots.highest + 1
+
+
+@inline
 def give_slot(slots: Slots, slot: int) -> None:
     slots.free[slots.freed] = slot
     slots.freed += 1
@@ -128,7 +134,7 @@ class KeyIndex(Struct):
     def __init__(self, capacity: int) -> None:
         self.slots = Slots(capacity)
         self.links = reserve(capacity + 1, _LINK)
-        self.buckets = reserve(capacity + 2, np.int32)
+        self.buckets = reserve(2 * capacity + 2, np.int32)
 
     def used(self) -> Longs:
         return np.flatnonzero(self.links["key"][: self.slots.highest + 1])
@@ -174,7 +180,7 @@ def add_key(index: KeyIndex, key: int) -> int:
     slot = take_slot(index.slots)
     index.links[slot].key = key
     _chain(index, slot)
-    if slot > index.mask + index.split + 1:
+    while 2 * slot > index.mask + index.split + 1:
         moving = index.buckets[index.split]
         index.buckets[index.split] = 0
         index.split += 1

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from nextread.durations import HOUR_MS, Duration
 from nextread.models.cells import Cells, leaders_of
 from nextread.models.counts import Counts
-from nextread.models.lists import offer, out_of_reach
+from nextread.models.lists import offer, out_of_reach, prefetch_article
 from nextread.models.model import Hooks, Model, Options, look_up, went_on
 from nextread.models.visit import Visit
 from nextread.models.windows import Lane, Relation
@@ -18,6 +18,8 @@ class TransitionsOptions(Options, frozen=True):
 def _rank(model: "Transitions", visit: Visit) -> int:
     ints, total = model.intra.arena.ints, model.intra.totals[visit.article, 0]
     first, end = leaders_of(model.intra, visit.article, 0)
+    for at in range(first, min(end, first + 4 * visit.top), 2):
+        prefetch_article(visit, model.popular, ints[at])
     for at in range(first, end, 2):
         score = ints[at + 1] / total
         if out_of_reach(visit, score):

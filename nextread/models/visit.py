@@ -3,7 +3,6 @@
 import numpy as np
 
 from nextread.models.articles import Articles
-from nextread.models.jit import reserve
 from nextread.models.structs import Doubles, Ints, Longs, Struct
 
 HISTORY = 24  # articles kept from earlier sessions
@@ -52,8 +51,7 @@ class Visit(Struct):
     scores: Doubles
     views: Longs
     length: int
-    stamps: Longs  # [article] equal to `stamp` once read, excluded or offered
-    stamp: int
+    stamp: int  # the list's serial number
 
     def __init__(self, articles: Articles, *, top: int, excluded: int) -> None:
         self.articles = articles
@@ -61,4 +59,3 @@ class Visit(Struct):
         self.trail = np.zeros(HISTORY + SESSION_ARTICLES + 1, np.int32)
         self.excluded = np.zeros(excluded, np.int32)
         self.items, self.scores, self.views = np.zeros(top, np.int32), np.zeros(top), np.zeros(top, np.int64)
-        self.stamps = reserve(len(articles.rows), np.int64)

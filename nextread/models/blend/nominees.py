@@ -10,7 +10,7 @@ from nextread.models.simd import WIDTH, Vector, fma, load, splat, store
 from nextread.models.structs import Floats, Ints, Struct
 from nextread.models.visit import Visit
 
-MOST_NOMINEES = 320
+MOST_NOMINEES, FIRST_POLLED = 320, 100
 # The lanes of a nominee's votes. The last holds their sum, and the sieve fills the three before it.
 NEXT, NEAR, POPULAR, AFTER_CATEGORY, IN_REGION, READ, NEAR_PREVIOUS, NEAR_EARLIER, NEAR_LAST_VISIT = range(9)
 LONG_NEXT, LONG_NEAR, LONG_NEAR_EARLIER = range(9, 12)
@@ -75,11 +75,13 @@ def nominate(nominees: Nominees, tables: Tables, visit: Visit) -> None:
     prefetch_leaders(pairs, article, DAYS)
     prefetch_leaders(tables.context, by_category, 0)
     prefetch_leaders(tables.context, by_region, 0)
+    for at in range(max(visit.size - 3, 0), visit.size - 1):
+        prefetch_leaders(pairs, visit.trail[at], DAYS)
     for at in range(nominees.count):
         nominees.places[np.uint32(nominees.articles[at])] = 0
         store(nominees.votes, at * WIDTH, splat(0))
     nominees.count = 0
-    _poll(nominees, POPULAR, tables.trending, visit.site, 0, 100)
+    _poll(nominees, POPULAR, tables.trending, visit.site, 0, FIRST_POLLED)
     _poll(nominees, NEXT, pairs, article, RECENT_INTRA, 31)
     _poll(nominees, NEAR, pairs, article, DAYS, 31)
     _poll(nominees, AFTER_CATEGORY, tables.context, by_category, 0, 31)

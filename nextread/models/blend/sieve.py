@@ -7,12 +7,12 @@ import numpy as np
 
 from nextread.durations import MINUTE_MS
 from nextread.models.blend.candidates import Candidates
-from nextread.models.blend.nominees import ALL, NEW_SINCE_VISIT, OLDER_THAN_VISIT, SAME_CATEGORY, Nominees
+from nextread.models.blend.nominees import ALL, FIRST_POLLED, NEW_SINCE_VISIT, OLDER_THAN_VISIT, SAME_CATEGORY, Nominees
 from nextread.models.blend.tables import POPULAR
 from nextread.models.blend.tastes import Tastes, agreement
 from nextread.models.cells import Cells
 from nextread.models.jit import inline, inner
-from nextread.models.simd import WIDTH, Vector, add_to, fma, load, rough_log2, total
+from nextread.models.simd import WIDTH, Vector, add_to, fma, load, prefetch, rough_log2, total
 from nextread.models.structs import Floats
 from nextread.models.visit import Visit
 
@@ -42,6 +42,12 @@ def sift(
     """Write each nominee's score."""
     rows, last_visit_ms = visit.articles.rows, visit.last_visit_ms
     category = rows[visit.article].category or -1
+    for article in nominees.articles[FIRST_POLLED : nominees.count]:  # the first are the same from list to list
+        prefetch(rows, article, 1)
+        prefetch(popular.direct, article, 1)
+        prefetch(tastes.averages, article, 128)
+    for article in nominees.articles[FIRST_POLLED : nominees.count]:
+        prefetch(popular.counts, popular.direct[np.uint32(article)], 1)
     for at in range(nominees.count):
         about, votes = rows[np.uint32(nominees.articles[at])], nominees.votes[at * WIDTH : at * WIDTH + WIDTH]
         votes[SAME_CATEGORY] = _YES * (about.category == category)
