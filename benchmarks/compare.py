@@ -34,10 +34,11 @@ def parse_arguments():
     add("names", nargs="*", default=ALL, help=f"any of {', '.join(ALL)}, or another model; +1 adds a worker")
     add("--backlog", type=int, default=100_000, help="views that wait at the start, for the hit rate (%(default)s)")
     add("--warm", type=int, default=1_000_000, help="views before the timing, for the JITs (%(default)s)")
-    add("--timed", type=int, default=500_000, help="views for CPU and views/s (%(default)s)")
+    add("--timed", type=int, default=1_000_000, help="views for CPU and views/s, with a snapshot (%(default)s)")
     add("--seconds", type=int, default=20, help="at each steady rate, for latency; 0 skips it (%(default)s)")
     add("--idle", type=int, default=10, help="seconds of silence, for idle CPU; 0 skips it (%(default)s)")
     add("--g1", type=Path, default=G1, help="the folder of G1's clicks; without it, views are simulated")
+    add("--times", type=int, default=1, help="so many times the readers, articles and views a day (%(default)s)")
     add("--json", type=Path, metavar="OUT.json", help="also write the results there")
     return parser.parse_args()
 
@@ -97,7 +98,7 @@ def main():
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the broker and the contender end too
     sizes = Sizes(arguments.backlog, arguments.warm, arguments.timed, arguments.seconds, arguments.idle)
-    views = load_views(arguments.g1, sizes.views)
+    views = load_views(arguments.g1, sizes.views, arguments.times)
     source = "G1" if arguments.g1.is_dir() else "a simulated newsroom"
     print(
         f"{len(views):,} views of {source}; {os.cpu_count()} cores, at a load of {os.getloadavg()[0]:.1f}.", flush=True

@@ -40,6 +40,9 @@ class Contender:
         """Of all threads and children, the ended ones too."""
         return self._sum(lambda process: sum(process.cpu_times()[:4]))
 
+    def has_children(self):
+        return any(process.children() for process in self.processes)
+
     def memory_mb(self):
         return self._sum(lambda process: process.memory_info().rss) / 1e6
 

@@ -29,7 +29,7 @@ class Listed(msgspec.Struct, gc=False):
     items: list[str]
 
 
-def load_views(g1, count):
+def load_views(g1, count, times=1):
     """`count` views in time order: of G1 if it is there, else simulated. A log that is too short repeats.
 
     A reader's repeats of an article or a time are left out, so that every contender owes exactly one list a view.
@@ -40,10 +40,22 @@ def load_views(g1, count):
         first = views.group_by(["reader", repeated]).aggregate([("row", "min")])["row_min"]
         views = views.filter(np.isin(views["row"], first))
     views = views.drop_columns("row").slice(0, len(views) * 999 // 1000)  # G1 ends in strays, weeks after the rest
+    if times > 1:
+        views = _multiply(views.slice(0, count // times + 1), times)
     ts, column = views["ts"].to_numpy(), SCHEMA.get_field_index("ts")
     span_ms = ts[-1] - ts[0] + HOUR_MS
     laps = [views.set_column(column, "ts", pa.array(ts + lap * span_ms)) for lap in range(count // len(views) + 1)]
     return pa.concat_tables(laps).slice(0, count).combine_chunks()
+
+
+def _multiply(views, times):
+    """Copies at the same moments, each with readers and articles of its own."""
+    copies = pa.array(np.tile(np.arange(times), len(views))).cast(pa.string())
+    views = views.take(np.arange(len(views)).repeat(times))
+    for name in ("reader", "article"):
+        renamed = pa.compute.binary_join_element_wise(copies, views[name], "-")
+        views = views.set_column(SCHEMA.get_field_index(name), name, renamed)
+    return views
 
 
 def _read_g1(folder):

@@ -106,6 +106,8 @@ class Trial:
         await self._drain()
         seconds = time.monotonic() - started
         await asyncio.sleep(0.5)  # what follows the last list, such as a commit, is part of the job
+        while self._contender.has_children():  # and so is a snapshot that has begun
+            await asyncio.sleep(0.05)
         cpu_us = (self._contender.cpu_s() - cpu_s) / max(count, 1) * 1e6
         print(f"  {label}: {cpu_us:.1f} µs a view", file=sys.stderr)
         return cpu_us, count / seconds
