@@ -30,6 +30,8 @@ def test_a_tombstone_needs_its_key(key):
     ("fields", "reason"),
     [
         ({"expires": "tomorrow"}, "bad_time"),
+        ({"published": 46095}, "bad_time"),  # a spreadsheet's date
+        ({"updated": "20240501"}, "bad_time"),
         ({"title": {}}, "bad_field"),
         ({"tags": list(range(201))}, "too_long"),
         ({"url": "x" * 5000}, "too_long"),

@@ -12,7 +12,7 @@ from nextread.durations import HOUR_MS
 from nextread.streams.engine.requests import Request
 from nextread.streams.engine.scoring import Tally
 from nextread.streams.events.articles import ArticleRecord
-from tests.support.engines import START_MS, batch, engine_for, items, traffic, view, visits
+from tests.support.engines import START_MS, batch, engine_for, items, scores, traffic, view, visits
 
 
 def hit_rates(engine, records, n, start=0):
@@ -77,6 +77,27 @@ def test_it_suits_a_slow_catalogue_over_months():
     plain = [f"{model}:window=365d" for model in ("most-read", "transitions", "covisit", "session-knn")]
     blend, *others = hit_rates(engine_for("blend", *plain), records, 5)
     assert blend > max(others) - 0.01 > 0.3
+
+
+def test_a_readers_taste_brings_an_article_through_the_sieve():
+    """Each reader goes on to their device's own article, one of 90 that the counts cannot tell apart."""
+    random, records = np.random.default_rng(0), []
+    for reader, group in enumerate(random.integers(90, size=12_000)):
+        context = {"device": f"d{group % 10}", "os": f"s{group // 10}"}
+        records += [
+            view(reader / 50 + at / 100, f"r{reader}", each, **context) for at, each in enumerate(("home", f"a{group}"))
+        ]
+    assert hit_rates(engine_for("blend"), records, 20, start=20_000)[0] > 0.9 > 60 / 90
+
+
+@pytest.mark.parametrize(("n", "excluded"), [(100, 0), (20, 70)])
+def test_the_net_scores_a_whole_list_however_long_or_restricted(n, excluded):
+    engine = engine_for("blend")
+    engine.process(batch([view(0, "", f"a{at % 200}") for at in range(1_000)]))
+    barred = items(engine, n=100)[:excluded]
+    listed = scores(engine, n=n, exclude=barred)
+    assert len(listed) == n
+    assert not set(listed) & set(barred)
 
 
 def test_reasons_name_what_put_each_article_there():
