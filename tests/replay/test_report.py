@@ -127,7 +127,7 @@ def test_each_site_has_its_own_top_ten(batch):
     variety = Variety()
     for start in range(0, len(sites), batch):
         variety.add(*(column[start : start + batch] for column in (sites + 1, viewed, lists)), range(200))
-    assert variety.figures() == {"coverage": 8 / 42, "top_ten": 3 / 4}  # nobody viewed 50 or 150
+    assert variety.figures() == {"coverage": 10 / 42, "top_ten": 3 / 4}
 
 
 @pytest.mark.parametrize(("visits", "words"), [(0, "Nothing was scored"), (1, "Nothing was scored"), (2, "0.0% of")])

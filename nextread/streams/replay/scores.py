@@ -25,7 +25,7 @@ def _readers_on_sites(answers: Answers, rows: Rows) -> NDArray[np.uint64]:
 
 
 class Coverage:
-    """The share of the articles viewed that some list held. By name, since the engine reuses its numbers."""
+    """Distinct articles recommended over distinct articles viewed. By name, since the engine reuses its numbers."""
 
     def __init__(self, models: int) -> None:
         self._viewed: set[tuple[int, Hashable]] = set()
@@ -41,7 +41,7 @@ class Coverage:
             seen.update(zip(site_of[numbers].tolist(), map(names.__getitem__, numbers.tolist()), strict=True))
 
     def of(self, model: int) -> float:
-        return len(self._listed[model] & self._viewed) / max(len(self._viewed), 1)
+        return len(self._listed[model]) / max(len(self._viewed), 1)
 
 
 class Newsreel:

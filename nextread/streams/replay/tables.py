@@ -46,6 +46,8 @@ def print_result(console: Console, result: Result) -> None:
     ]
     console.print(table(("Model", "Cases", *_FIGURES.values()), rows))
     console.print("\nHR@5 is the share of cases in which the reader's next article was among the first five.")
+    if any(figures["cases"] and figures["coverage"] > 1 for figures in result.models.values()):
+        console.print("Coverage passes 1 where lists held articles that nobody viewed while scored.")
     for report in result.experiments:
         _print_experiment(console, report)
 
