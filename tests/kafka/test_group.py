@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from nextread.errors import UserError
 from nextread.streams.config.kafka import Kafka
+from nextread.streams.config.settings import Settings
 from nextread.streams.engine.activity import Activity
 from nextread.streams.events.decode import Decoder
 from nextread.streams.kafka import agent, group, ingest
@@ -154,6 +155,25 @@ def test_a_coordinator_that_is_away_rings_but_stops_no_work(run):
     run.patch.setattr(group, "rebalance_s", lambda _: 0)
     asyncio.run(watch())
     assert run.restarts == []
+
+
+@pytest.mark.parametrize(
+    ("rebalancing", "taking_over", "behind", "rejoins"),
+    [(7, 7, 0, False), (0, 30, 1, False), (8, 0, 0, True), (8, 0, 1, True), (0, 8, 0, True)],
+)
+def test_a_slow_hand_over_is_no_stall(monkeypatch, rebalancing, taking_over, behind, rejoins):
+    """In looks, of which each stage may take seven."""
+    stalls = [group.Stall("")] * rebalancing + [group.Stall("", taking_over=True)] * taking_over
+
+    async def look():
+        return stalls.pop(0)
+
+    monkeypatch.setattr(group, "LOOK_S", 0.001)
+    monkeypatch.setattr(group, "rebalance_s", lambda _: 0.0075)
+    watch = group.Watch(context := Context(Settings(), Activity(Settings())), 4, dict)
+    watch._look, context.activity.lag["changelog"] = look, behind
+    with pytest.raises(Restart if rejoins else IndexError):
+        asyncio.run(watch.run())
 
 
 def test_a_session_timeout_that_the_broker_refuses_ends_the_worker(deployment, monkeypatch):

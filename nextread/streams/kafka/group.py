@@ -4,6 +4,7 @@ Faust and aiokafka have many ways to fall idle without a word, so this asks the 
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ LOOK_S = 2.0
 
 class Stall(NamedTuple):
     sentence: str
+    taking_over: bool = False  # which follows a rebalance, and is given as long again
     may_pass: bool = True  # as any rebalance looks like this for a while
     rejoin: bool = True
 
@@ -32,13 +34,16 @@ class Watch:
 
     async def run(self) -> None:
         """Raise `Restart` on a stall: leaving the group forces a rebalance, and joining takes a new client."""
-        context, stalled_s = self._context, 0.0
+        context, looks = self._context, Counter[bool]()
         while True:
             await asyncio.sleep(LOOK_S)
             if not (stall := await self._look()):
                 context.alarms.clear(ALARM)
-            stalled_s = stalled_s + LOOK_S if stall and "broker_away" not in context.activity.alarms else 0
-            if stall and (stalled_s > rebalance_s(context.kafka) or not stall.may_pass):
+            if not stall or "broker_away" in context.activity.alarms:
+                looks.clear()
+            elif not (stall.taking_over and context.activity.lag.get("changelog")):  # it must read up to its claim
+                looks[stall.taking_over] += 1
+            if stall and (looks[stall.taking_over] * LOOK_S > rebalance_s(context.kafka) or not stall.may_pass):
                 context.alarms.ring(ALARM, stall.sentence)
                 if stall.rejoin:
                     raise Restart(stall.sentence)
@@ -57,7 +62,7 @@ class Watch:
         if unheld := self._partitions.difference(*dealt.values()):
             return Stall(f"The group {group} gave no worker the partitions {_list(unheld)} of views.", may_pass=False)
         if unread := await self._unread(dealt[CLIENT_ID]):
-            return Stall(f"This worker does not read its partitions {_list(unread)} of views.")
+            return Stall(f"This worker does not read its partitions {_list(unread)} of views.", taking_over=True)
         return None
 
     def _dealt(self, assignment: bytes) -> set[int]:
