@@ -243,6 +243,16 @@ def test_a_placement_takes_articles_with_one_of_its_tags():
     assert [catalogue.standing(SITE, article).placements for article in "ab"] == [0b11, 0b10]
 
 
+def test_a_flood_of_expiring_records_is_bounded_too():
+    catalogue, sizes = make(limit=100), []
+    for number in range(10_000, 13_000):
+        put(catalogue, str(number), expires=5)
+        if number % 1_000 == 999:
+            sizes.append(sum(map(len, catalogue.save())))
+    assert max(sizes) < 1.05 * sizes[0]
+    assert not any(listable(catalogue, str(number)) for number in range(12_450, 12_850))
+
+
 def test_a_flood_of_records_is_bounded_and_lets_nothing_back_into_lists():
     catalogue = make(limit=100, exclude_tags=("legal",))
     catalogue.update(ArticleRecord("weekly", "small", title="Spared"))

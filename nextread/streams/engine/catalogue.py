@@ -16,6 +16,7 @@ __all__ = ["FOREVER", "Catalogue", "Entry", "Standing"]
 
 FOREVER = 2**62
 _PAGE_ROWS = 5_000
+_LAPSED_A_RECORD = 5  # a barred name takes about a fifth of the memory of a record
 
 
 class Standing(NamedTuple):
@@ -132,7 +133,7 @@ class Catalogue:
             shelf.entries[article] = shared if entry == shared else entry
         self._size += len(page.entries)
         shelf.withdrawn.update(page.withdrawn)
-        shelf.lapsed.update(page.lapsed)
+        shelf.lapsed |= dict.fromkeys(page.lapsed)
         for article, url in page.urls:
             shelf.add_url(article, url)
         for article, sighting in page.sightings:
@@ -175,6 +176,11 @@ class Catalogue:
             self.withdrawals += len(shelf.withdrawn) - withdrawals
             self._discard_if_empty(site)
         self._evict_above = max(limit, self._size + limit // 20)
+        excess = sum(len(shelf.lapsed) for shelf in self._shelves.values()) - _LAPSED_A_RECORD * limit
+        for shelf in sorted(self._shelves.values(), key=lambda shelf: -len(shelf.lapsed)):
+            for name in list(islice(shelf.lapsed, max(excess, 0))):
+                del shelf.lapsed[name]
+                excess -= 1
 
     def _discard_if_empty(self, site: str) -> None:
         shelf = self._shelves[site]

@@ -59,7 +59,7 @@ class Shelf:
         self.entries: dict[str, Entry] = {}  # the longest unchanged first
         self.sightings: dict[str, Sighting] = {}
         self.withdrawn: set[str] = set()  # articles and aliases
-        self.lapsed: set[str] = set()  # the same, of evicted records that kept their article out of lists
+        self.lapsed: dict[str, None] = {}  # the same, oldest first, of evicted records that barred their article
         self._articles: dict[str, str] = {}  # alias -> the article whose record last had that URL
         self._urls: dict[str, dict[str, str]] = {}  # the reverse: article -> alias -> URL
         self._also_at: dict[str, set[str]] = {}  # alias -> other articles that would be listed with that URL
@@ -101,7 +101,7 @@ class Shelf:
 
     def _merge(self, article: str, changes: dict[str, Any]) -> None:
         self.entries[article] = msgspec.structs.replace(self.entries.pop(article, bare_entry(None)), **changes)
-        self.lapsed.discard(article)
+        self.lapsed.pop(article, None)
 
     def add_url(self, article: str, url: str) -> None:
         alias = self._alias(url)
@@ -204,7 +204,7 @@ class Shelf:
         if article in self.withdrawn:
             self.withdrawn |= aliases
         if barred:
-            self.lapsed |= {article, *aliases}
+            self.lapsed |= dict.fromkeys((article, *sorted(aliases)))
 
     def _alias(self, url: str) -> str:
         return url_identity(url, self.rules) or clean_url(url, self.rules) or url
