@@ -56,7 +56,7 @@ class Cells(Struct):
 
 @inline
 def _home(target: int, mask: int) -> int:
-    """The first place of a bucket, which so fills from its start."""
+    """A search starts at the first place of a bucket, so the entries of each lie at its front."""
     return (target * 0x9E3779B1 >> 17) & mask & -_BUCKET
 
 

@@ -26,10 +26,11 @@ _HUGE_PAGE, _WIPE_ON_FORK = 2 << 20, 18
 
 
 def _cache_folder() -> Path:
-    """Numba watches only a kernel's own file, so the folder is named after all files that hold kernels."""
+    """Numba watches only a kernel's own file, so the folder is named after all that kernels can import."""
     package = Path(__file__).parent.parent
-    sources = (path.read_bytes() for path in sorted(package.rglob("*.py")))
-    digest = hashlib.sha256(b"".join(source for source in sources if b"nextread.models.jit" in source))
+    parts = ("models", "streams/events", "streams/engine")
+    paths = [package / "durations.py", *(path for part in parts for path in sorted((package / part).rglob("*.py")))]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in paths))
     digest.update(os.environ.get("NUMBA_BOUNDSCHECK", "").encode())
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("NUMBA_CACHE_DIR") or home / "nextread" / "kernels") / digest.hexdigest()[:16]

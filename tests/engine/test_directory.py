@@ -1,5 +1,8 @@
 """A view's article is the right one, whatever the engine remembers of earlier views with the same text."""
 
+import numpy as np
+import pytest
+
 from nextread.streams.config.limits import Limits
 from nextread.streams.events.articles import ArticleRecord
 from tests.support.engines import batch, engine_for, lists, view
@@ -32,3 +35,12 @@ def test_texts_that_run_together_alike_stay_apart():
     for _ in range(2):
         engine.process(batch([view(0, "", "bc", site="a"), view(0, "", "c", site="ab"), view(0, "", "\0c", site="ab")]))
     assert [engine.most_read(site, 5) for site in ("a", "ab")] == [[("bc", 2)], [("\0c", 2), ("c", 2)]]
+
+
+@pytest.mark.parametrize("part", [slice(1, 3), np.arange(1, 3), np.arange(4) > 1])
+def test_resolving_aliases_in_a_part_of_a_batch_leaves_the_whole_as_it_was(part):
+    engine, whole = engine_for(), batch([view(0, "", PAGE)] * 4)
+    engine.update_articles([ArticleRecord("default", "storm", url=f"https://{PAGE}")])
+    assert engine.process(whole.take(part)).views.column("article") == ["storm"] * 2
+    assert whole.rows["article"].max() < len(whole.texts)
+    assert whole.column("article") == [PAGE] * 4

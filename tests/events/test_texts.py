@@ -21,7 +21,7 @@ def test_every_size_of_text_and_of_batch_comes_back(count):
     texts, codes = Texts.unpack(Texts.of(given).pack()), np.arange(count)[::-1]
     assert list(texts) == given
     assert [texts[code] for code in range(min(count, 20))] == given[:20]
-    assert texts.take(codes).tolist() == given[::-1]
+    assert texts.tolist(codes) == given[::-1]
     assert texts.encoded(codes).split() == [text.encode() for text in given[::-1]]
 
 

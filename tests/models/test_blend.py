@@ -100,6 +100,14 @@ def test_the_net_scores_a_whole_list_however_long_or_restricted(n, excluded):
     assert not set(listed) & set(barred)
 
 
+@pytest.mark.parametrize("article", ["", "elsewhere"])
+def test_the_readers_latest_article_nominates_with_or_without_a_current_one(article):
+    engine = engine_for("blend")
+    engine.process(batch(visits(0, **{f"r{at}": "xy" for at in range(30)}) + visits(100, ann="x")))
+    engine.process(batch([view(101, "", f"a{at % 200}") for at in range(8_000)] + [view(101, "", "elsewhere")]))
+    assert "y" in items(engine, reader="ann", article=article)
+
+
 def test_reasons_name_what_put_each_article_there():
     engine = engine_for("blend")
     engine.update_articles([ArticleRecord("default", "a", title="Storm hits coast")])

@@ -61,3 +61,17 @@ def test_no_kernel_reads_or_writes_outside_its_arrays():
     command = [sys.executable, "-m", "pytest", "-qx", "-W", "error::pytest.PytestUnraisableExceptionWarning", *tests]
     done = subprocess.run(command, env={**os.environ, "NUMBA_BOUNDSCHECK": "1"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:]
+
+
+def test_a_worker_has_loaded_every_kernel_before_its_first_view():
+    script = """
+import gc, numba
+from nextread.streams.config.settings import Settings
+from nextread.streams.kafka.worker import load_kernels
+from nextread.models.registry import model_classes
+load_kernels(Settings(models=tuple(model_classes())))
+kernels = [each for each in gc.get_objects() if isinstance(each, numba.core.registry.CPUDispatcher)]
+print([each.__name__ for each in kernels if each.stats.cache_path and not each.signatures], len(kernels) > 100)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "[] True\n", done.stderr

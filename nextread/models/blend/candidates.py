@@ -25,10 +25,12 @@ class Candidates(Struct):
     sifted: int  # the first so many were nominees
     places: Ints  # of each of those among the nominees
     scores: Floats  # [nominee] the sieve's
+    errors: Floats  # of the sieve, while it learns
 
     def __init__(self) -> None:
         self.articles, self.places = np.zeros((2, MOST_CANDIDATES), np.int32)
-        self.matches, self.scores = reserve(MOST_CANDIDATES, np.float32), reserve(MOST_NOMINEES + WIDTH, np.float32)
+        self.matches, self.errors = np.zeros((2, MOST_CANDIDATES), np.float32)
+        self.scores = reserve(MOST_NOMINEES + WIDTH, np.float32)
 
 
 @inline
@@ -54,11 +56,13 @@ def _admit_best(candidates: Candidates, nominees: Nominees, visit: Visit, enough
     scores, count, low = candidates.scores, 0, _BOUND
     store(scores, nominees.count, splat(_OUT))
     for at in range(visit.start, visit.size):  # the rules would refuse these, which would take another round
-        scores[nominees.places[visit.trail[at]] - 1] = _OUT
+        if nominees.places[visit.trail[at]]:
+            scores[nominees.places[visit.trail[at]] - 1] = _OUT
     while count < enough and low > -_BOUND:
-        for low in _bracket(scores, nominees.count, enough - count):
+        high, low = _bracket(scores, nominees.count, enough - count)
+        for threshold in (high, low):  # what lies between the two is as good as tied
             for at in range(0, nominees.count, WIDTH):
-                above = lanes_above(load(scores, at), low)
+                above = lanes_above(load(scores, at), threshold)
                 while above and count < enough:
                     place, above = np.uint64(at + lowest_bit(above)), above & above - 1
                     candidates.places[np.uint64(count)], scores[place] = place, _OUT

@@ -91,7 +91,7 @@ def _finish(net: Net, weights: Floats, rows: Floats, at: int, low: Vector, high:
 
 @inner
 def forward(net: Net, weights: Floats, rows: Floats, setting: Floats, tags: Ints, count: int) -> None:
-    """Leave each candidate's logit in `net.scores`."""
+    """Leave each candidate's logit in `net.scores`. It takes four at a time, so `rows` must have three to spare."""
     low = high = splat(0)
     for column in range(SETTING):
         low = fma(setting[column], load(weights, _SETTING + column * HIDDEN), low)

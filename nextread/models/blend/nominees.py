@@ -12,7 +12,7 @@ from nextread.models.visit import Visit
 
 MOST_NOMINEES, FIRST_POLLED = 320, 100
 # The lanes of a nominee's votes. The last holds their sum, and the sieve fills the three before it.
-NEXT, NEAR, POPULAR, AFTER_CATEGORY, IN_REGION, READ, NEAR_PREVIOUS, NEAR_EARLIER, NEAR_LAST_VISIT = range(9)
+NEXT, NEAR, MOST_READ, AFTER_CATEGORY, IN_REGION, READ, NEAR_PREVIOUS, NEAR_EARLIER, NEAR_LAST_VISIT = range(9)
 LONG_NEXT, LONG_NEAR, LONG_NEAR_EARLIER = range(9, 12)
 SAME_CATEGORY, NEW_SINCE_VISIT, OLDER_THAN_VISIT, ALL = range(12, WIDTH)
 _SUM_WEIGHTS = {AFTER_CATEGORY: 0.15, IN_REGION: 0.15, NEAR_PREVIOUS: 0.5, NEAR_EARLIER: 0.5, NEAR_LAST_VISIT: 0.25}
@@ -59,11 +59,11 @@ def _poll(nominees: Nominees, source: int, cells: Cells, row: int, lane: int, mo
 
 
 @inline
-def _poll_long_windows(nominees: Nominees, tables: Tables, visit: Visit) -> None:
+def _poll_long_windows(nominees: Nominees, tables: Tables, visit: Visit, previous: int) -> None:
     _poll(nominees, LONG_NEXT, tables.pairs, visit.article, LONG_INTRA, 31)
     _poll(nominees, LONG_NEAR, tables.pairs, visit.article, LONG, 31)
-    _poll(nominees, POPULAR, tables.popular, visit.site, LONG, 10)
-    for at in range(visit.size - 2, max(visit.size - 10, visit.start - 1), -1):
+    _poll(nominees, MOST_READ, tables.popular, visit.site, LONG, 10)
+    for at in range(previous, max(previous - 8, visit.start - 1), -1):
         _poll(nominees, LONG_NEAR_EARLIER, tables.pairs, visit.trail[at], LONG, 15)
 
 
@@ -75,20 +75,21 @@ def nominate(nominees: Nominees, tables: Tables, visit: Visit) -> None:
     prefetch_leaders(pairs, article, DAYS)
     prefetch_leaders(tables.context, by_category, 0)
     prefetch_leaders(tables.context, by_region, 0)
-    for at in range(max(visit.size - 3, 0), visit.size - 1):
+    previous = visit.size - 1 - (article > 0)  # a request need not name an article
+    for at in range(max(previous - 1, 0), previous + 1):
         prefetch_leaders(pairs, visit.trail[at], DAYS)
     for at in range(nominees.count):
         nominees.places[np.uint32(nominees.articles[at])] = 0
         store(nominees.votes, at * WIDTH, splat(0))
     nominees.count = 0
-    _poll(nominees, POPULAR, tables.trending, visit.site, 0, FIRST_POLLED)
+    _poll(nominees, MOST_READ, tables.trending, visit.site, 0, FIRST_POLLED)
     _poll(nominees, NEXT, pairs, article, RECENT_INTRA, 31)
     _poll(nominees, NEAR, pairs, article, DAYS, 31)
     _poll(nominees, AFTER_CATEGORY, tables.context, by_category, 0, 31)
     _poll(nominees, IN_REGION, tables.context, by_region, 0, 31)
     for at in range(max(visit.start - 6, 0), visit.start):
         nominees.count = _vote(nominees, nominees.count, visit.trail[at], load(nominees.ballots, READ * WIDTH), 0.003)
-    totals, previous = pairs.totals[article], visit.size - 2
+    totals = pairs.totals[article]
     for at in range(previous, max(previous - 8, -1), -1):
         source = NEAR_LAST_VISIT if at < visit.start else NEAR_PREVIOUS if at == previous else NEAR_EARLIER
         if at >= visit.start and 2 * pairs.totals[visit.trail[at], DAYS] < totals[DAYS]:  # a rarer article says more
@@ -96,4 +97,4 @@ def nominate(nominees: Nominees, tables: Tables, visit: Visit) -> None:
         elif at > previous - 2:
             _poll(nominees, source, pairs, visit.trail[at], DAYS, 12)
     if totals[RECENT_INTRA] < _THIN and (2 * totals[LONG] > 3 * totals[DAYS] or nominees.count < _FEW):
-        _poll_long_windows(nominees, tables, visit)
+        _poll_long_windows(nominees, tables, visit, previous)

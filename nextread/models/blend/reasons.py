@@ -39,7 +39,7 @@ def strongest_group(net: Net, weights: Floats, features: Features, tags: Ints, p
     parts = features.priors.reshape(-1, 3, WIDTH)[place].sum(axis=1)
     whole = parts.sum() + columns.LEAST_PRIOR
     without[1:3, columns.PRIOR] += np.log2(1 - parts[1:] / whole) / 4  # the first two groups are in the mixture too
-    _forward(net, weights, without.reshape(-1), features.setting, tags, len(without))
+    _forward(net, weights, np.pad(without.reshape(-1), (0, 3 * ROW)), features.setting, tags, len(without))
     falls = net.scores[0] - net.scores[1 : len(without)]
     return list(_GROUPS)[falls.argmax()] if falls.max() > _DECISIVE else _POPULAR
 

@@ -18,7 +18,7 @@ from nextread.models.visit import Visit
 
 _VOTES, _VIEWS, _TASTE, SIEVE = (part * WIDTH for part in range(4))  # where its weights start, and their number
 _VOTES_SCALE, _VIEWS_SCALE = 0.25, 0.125  # to about unit size
-_YES = 15
+_YES = 15  # with the 1 that is added, its scaled logarithm is 1
 # A cell's other columns are no counts. Their weights start at zero, and stay there.
 _COUNTED = (np.arange(WIDTH) < len(POPULAR)).astype(np.float32)
 
@@ -66,7 +66,7 @@ def imitate(
     nominees: Nominees, popular: Cells, candidates: Candidates, logits: Floats, weights: Floats, gradient: Floats
 ) -> None:
     """Add the gradient of the variance of (score - logit) among the candidates that it chose."""
-    places, matches, errors = candidates.places[: candidates.sifted], candidates.matches, candidates.scores
+    places, matches, errors = candidates.places[: candidates.sifted], candidates.matches, candidates.errors
     by_votes, by_views = load(weights, _VOTES) * _VOTES_SCALE, load(weights, _VIEWS) * _VIEWS_SCALE
     mean = np.float32(0)
     for at, place in enumerate(places):

@@ -39,6 +39,10 @@ class Bounds:
         elif state.wall_ms > self._sites_checked_ms + MINUTE_MS:
             self._forget_silent_sites()
 
+    def warm_up(self) -> None:
+        erase_readers(self._state.readers, nobody := np.zeros(0, np.int64))
+        _remove_keys(self._state.consent.index, nobody)
+
     def _clear_out_articles(self) -> None:
         numbers, rows = self._directory.used(), self._state.articles.rows
         active_ms = np.maximum(rows["last_ms"][numbers], rows["published_ms"][numbers])

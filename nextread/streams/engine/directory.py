@@ -75,7 +75,7 @@ class Directory:
         spread_pairs(pairs, which, views.rows, outcomes)
 
     def _number_pairs(self, views: Views, pairs: Records, unknown: Longs, resolved: bool) -> None:
-        site_names, ids = (views.texts.take(pairs[codes][unknown]) for codes in ("site_code", "article_code"))
+        site_names, ids = (views.texts.tolist(pairs[codes][unknown]) for codes in ("site_code", "article_code"))
         sites, numbers, added = [], [], [""]
         for at, key, name, given in zip(unknown.tolist(), pairs["key"][unknown].tolist(), site_names, ids, strict=True):
             site, article = self._sites.number(name), self._catalogue.resolve(name, given)
@@ -87,8 +87,8 @@ class Directory:
                 pairs["article_code"][at] = len(views.texts) + len(added) - 1
                 added.append(article)
         pairs["site"][unknown], pairs["article"][unknown] = sites, numbers
-        if len(added) > 1:
-            views.texts = Texts.join([views.texts, Texts.of(added)])
+        if len(added) > 1:  # other batches may share these rows, and would lack the texts that they are to name
+            views.rows, views.texts = views.rows.copy(), Texts.join([views.texts, Texts.of(added)])
 
     def describe(self, view: Record, texts: Texts, number: int, site: int) -> None:
         _, _, _, category, url, title, *_, flags, _ = view.item()

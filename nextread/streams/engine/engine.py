@@ -178,9 +178,8 @@ class Engine:
 
     def warm_up(self) -> None:
         """Compile or load the kernels that a worker needs, on a spare engine, so that no view waits for them."""
-        views = Views.of(
-            [{"reader": reader, "article": article, "ts": 1} for reader, article in ("xa", "xb", "ya", "zb")]
-        )
+        pairs = ("xa", "xb", "ya", "zb")
+        views = Views.of([{"reader": pair[0], "article": pair[1], "event": pair, "ts": 1} for pair in pairs])
         views.key_readers(0)
         settings = Settings(models=tuple(self.model_names))
         spare = Engine(settings)
@@ -192,3 +191,4 @@ class Engine:
         spare.most_read("default", 1)
         Engine(settings).restore(spare.snapshot())
         spare._directory.forget(spare._directory.used())
+        spare._bounds.warm_up()

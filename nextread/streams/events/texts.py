@@ -48,13 +48,13 @@ class Texts:
 
     def __getitem__(self, code: int | np.integer) -> str:
         data, ends = self.items
-        return msgspec.msgpack.decode(data.data[ends[code] : ends[code + 1]], type=str) if code else ""
+        return msgspec.msgpack.decode(data.data[ends[code] : ends[code + 1]], type=str)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.tolist())
 
-    def tolist(self) -> list[str]:
-        return _LIST.decode(self.pack())
+    def tolist(self, codes: NDArray[np.integer] | None = None) -> list[str]:
+        return _LIST.decode((self if codes is None else self.take(codes)).pack())
 
     def take(self, codes: NDArray[np.integer]) -> "Texts":
         return Texts(self._gather(codes, bare=False))

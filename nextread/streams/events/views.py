@@ -78,7 +78,7 @@ class Views:
         return cls(rows, Texts.of(list(codes)))
 
     def column(self, name: str) -> list[str]:
-        return self.texts.take(self.rows[name]).tolist()
+        return self.texts.tolist(self.rows[name])
 
     def key_readers(self, key: int) -> None:
         """Fill `reader_key` from the readers' ids, as the function of that name would."""

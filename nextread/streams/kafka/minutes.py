@@ -28,7 +28,7 @@ def score(lesson: Lesson, settings: Settings) -> list[Score]:
     rows, numbers = lesson.views.rows, dict[str, int]()
     codes = np.bincount(rows["site"]).nonzero()[0]  # several may name one site
     sites = np.zeros(len(lesson.views.texts), np.int64)
-    sites[codes] = [numbers.setdefault(name, len(numbers)) for name in lesson.views.texts.take(codes)]
+    sites[codes] = [numbers.setdefault(name, len(numbers)) for name in lesson.views.texts.tolist(codes)]
     texts, variants = list(numbers), lesson.outcomes["variant"].astype(int) + 1
     groups = (rows["ts"] // MINUTE_MS * len(texts) + sites[rows["site"]]) * 256 + variants
     scores = []

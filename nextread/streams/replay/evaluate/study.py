@@ -161,7 +161,7 @@ def _relevant(articles: Iterable[ArticleRecord], batches: list[Batch]) -> list[A
     viewed: set[str] = set()
     for batch in batches:
         if isinstance(batch, Views):
-            viewed.update(batch.texts.take(np.unique(batch.rows["article"])))
+            viewed.update(batch.texts.tolist(np.unique(batch.rows["article"])))
     records = list(articles)
     viewed.update(record.article for record in records if record.published or record.url or "/" in record.article)
     return [record for record in records if record.article in viewed]
