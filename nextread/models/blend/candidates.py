@@ -13,7 +13,7 @@ from nextread.models.structs import Floats, Ints, Struct
 from nextread.models.visit import Visit
 
 _NEWEST, _IN_TURN = 8, 8  # of the articles published in the last 48 hours
-_SIFTED, _MOST_SIFTED = 60, 112
+_SIFTED, _MOST_SIFTED = 64, 112
 MOST_CANDIDATES = _MOST_SIFTED + _NEWEST + _IN_TURN
 _BOUND, _OUT = 128.0, -1e30  # no score is as large as the first; the second marks a nominee that is dealt with
 
