@@ -38,6 +38,7 @@ def parse_arguments():
     add("--seconds", type=int, default=20, help="at each steady rate, for latency; 0 skips it (%(default)s)")
     add("--idle", type=int, default=10, help="seconds of silence, for idle CPU; 0 skips it (%(default)s)")
     add("--g1", type=Path, default=G1, help="the folder of G1's clicks; without it, views are simulated")
+    add("--partitions", type=int, default=PARTITIONS, help="of the input topic (%(default)s)")
     add("--times", type=int, default=1, help="so many times the readers, articles and views a day (%(default)s)")
     add("--json", type=Path, metavar="OUT.json", help="also write the results there")
     return parser.parse_args()
@@ -48,8 +49,8 @@ def through_kafka(names, views, sizes, scratch):
     with Broker(tempfile.mkdtemp(dir=scratch), jvm=["-Xmx1g"]) as broker:
         for name in names:
             print(f"Running {name}", file=sys.stderr)
-            for topic in ("impressions", "recommendations"):
-                broker.create(topic, PARTITIONS)
+            broker.create("impressions", sizes.partitions)
+            broker.create("recommendations", PARTITIONS)
             running = contender(name, Path(tempfile.mkdtemp(dir=scratch)))
             try:
                 results[name] = uvloop.run(Trial(broker.address, running, views, values).run(sizes))
@@ -97,7 +98,9 @@ def cost(arguments, views):
 def main():
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the broker and the contender end too
-    sizes = Sizes(arguments.backlog, arguments.warm, arguments.timed, arguments.seconds, arguments.idle)
+    sizes = Sizes(
+        arguments.backlog, arguments.warm, arguments.timed, arguments.seconds, arguments.idle, arguments.partitions
+    )
     views = load_views(arguments.g1, sizes.views, arguments.times)
     source = "G1" if arguments.g1.is_dir() else "a simulated newsroom"
     print(

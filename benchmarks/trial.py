@@ -30,6 +30,7 @@ class Sizes:
     timed: int
     seconds: int
     idle: int
+    partitions: int  # of the input
 
     @property
     def views(self):
@@ -59,7 +60,10 @@ class Trial:
 
     async def run(self, sizes):
         contender, result = self._contender, Result()
-        async with Sender(self._kafka, {"impressions": PARTITIONS}) as self._sender, self._consumer() as self._watcher:
+        async with (
+            Sender(self._kafka, {"impressions": sizes.partitions}) as self._sender,
+            self._consumer() as self._watcher,
+        ):
             await self._flood(sizes.backlog)
             await asyncio.to_thread(contender.start, self._kafka.broker)
             await self._drain()

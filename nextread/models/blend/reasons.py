@@ -28,7 +28,8 @@ _GROUPS = {
     "read on an earlier visit": [columns.READ_BEFORE],
     "chosen by readers like this one": [columns.TASTE],
 }
-_MASKS = np.array([[column in group for column in range(ROW)] for group in ([], *_GROUPS.values())])
+# The whole row, the row without each group, and the three that `forward` may read beyond them.
+_MASKS = np.array([[column in group for column in range(ROW)] for group in ([], *_GROUPS.values(), [], [], [])])
 _DECISIVE = 0.4  # a group must make the article half as likely again; otherwise its popularity put it there
 _MOST_READ = 20
 
@@ -39,8 +40,8 @@ def strongest_group(net: Net, weights: Floats, features: Features, tags: Ints, p
     parts = features.priors.reshape(-1, 3, WIDTH)[place].sum(axis=1)
     whole = parts.sum() + columns.LEAST_PRIOR
     without[1:3, columns.PRIOR] += np.log2(1 - parts[1:] / whole) / 4  # the first two groups are in the mixture too
-    _forward(net, weights, np.pad(without.reshape(-1), (0, 3 * ROW)), features.setting, tags, len(without))
-    falls = net.scores[0] - net.scores[1 : len(without)]
+    _forward(net, weights, without.reshape(-1), features.setting, tags, 1 + len(_GROUPS))
+    falls = net.scores[0] - net.scores[1 : 1 + len(_GROUPS)]
     return list(_GROUPS)[falls.argmax()] if falls.max() > _DECISIVE else _POPULAR
 
 
