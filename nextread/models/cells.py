@@ -7,17 +7,17 @@ from typing import Annotated
 
 import numpy as np
 
-from nextread.models.articles import Articles, id_precedes
-from nextread.models.jit import inline, inner, kernel, reserve
+from nextread.models.articles import Articles
+from nextread.models.jit import inline, inner, reserve
 from nextread.models.pools import Arena, Slots, allocate, give_slot, next_slot, release, take_slot
-from nextread.models.simd import lanes_equal, lowest_bit, move_items, prefetch
+from nextread.models.simd import lanes_equal, lowest_bit, prefetch
 from nextread.models.structs import Ints, Ints2, Layout, Longs2, Records, Struct
 
 _ROW = np.dtype([("entries", "i8"), ("places", "i4"), ("size", "i4")])  # a block of (target, cell) pairs; 0 is empty
-_BUCKET, _TARGETS = 8, 0x5555  # the places that are probed at once, and which of their integers are targets
+BUCKET, TARGETS = 8, 0x5555  # the places that are probed at once, and which of their integers are targets
 OWNER, TARGET = -2, -1  # the last two columns of a cell
 # A block of leaders: how many, room for how many, whether the row has others, then (target, count) pairs in order.
-_SIZE, _CAPACITY, _PARTIAL, _PAIRS = 0, 1, 2, 4
+SIZE, CAPACITY, PARTIAL, PAIRS = 0, 1, 2, 4
 
 
 class Cells(Struct):
@@ -57,7 +57,7 @@ class Cells(Struct):
 @inline
 def _home(target: int, mask: int) -> int:
     """A search starts at the first place of a bucket, so the entries of each lie at its front."""
-    return (target * 0x9E3779B1 >> 17) & mask & -_BUCKET
+    return (target * 0x9E3779B1 >> 17) & mask & -BUCKET
 
 
 @inline
@@ -66,10 +66,10 @@ def _probe(cells: Cells, entries: int, mask: int, target: int) -> int:
     ints, place = cells.arena.ints, _home(target, mask)
     while True:  # nearly always once, so no branch depends on what is found
         at = entries + 2 * place
-        found = (lanes_equal(ints, at, target) | lanes_equal(ints, at, 0)) & _TARGETS
+        found = (lanes_equal(ints, at, target) | lanes_equal(ints, at, 0)) & TARGETS
         if found:
             return int(at + lowest_bit(found))
-        place = (place + _BUCKET) & mask
+        place = (place + BUCKET) & mask
 
 
 @inline
@@ -106,7 +106,7 @@ def prefetch_bucket(cells: Cells, row: int, target: int) -> None:
 
 @inner
 def prefetch_buckets(cells: Cells, row: int, targets: Ints) -> None:
-    if cells.rows[row].places <= _BUCKET * len(targets) // 2:
+    if cells.rows[row].places <= BUCKET * len(targets) // 2:
         prefetch(cells.arena.ints, cells.rows[row].entries, 8 * cells.rows[row].places)
     else:
         for target in targets:
@@ -132,16 +132,16 @@ def count_of(cells: Cells, row: int, target: int, lane: int) -> int:
 
 
 @inline
-def _capacity(cells: Cells, row: int) -> int:
+def leaders_kept(cells: Cells, row: int) -> int:
     """How many leaders the row keeps."""
     return int(min(2 * cells.depth, cells.rows[row].places - 2))
 
 
 @inner
-def _drop_leaders(cells: Cells, row: int, lane: int) -> None:
+def drop_leaders(cells: Cells, row: int, lane: int) -> None:
     leaders = cells.leaders[row, lane]
     if leaders:
-        release(cells.arena, leaders, _PAIRS + 2 * cells.arena.ints[leaders + _CAPACITY])
+        release(cells.arena, leaders, PAIRS + 2 * cells.arena.ints[leaders + CAPACITY])
         cells.leaders[row, lane] = 0
 
 
@@ -159,8 +159,8 @@ def _rehash(cells: Cells, row: int, places: int) -> None:
     header.entries, header.places = entries, places
     for lane in range(cells.ranked):
         leaders = cells.leaders[row, lane]
-        if leaders and (not places or ints[leaders + _CAPACITY] != _capacity(cells, row)):
-            _drop_leaders(cells, row, lane)
+        if leaders and (not places or ints[leaders + CAPACITY] != leaders_kept(cells, row)):
+            drop_leaders(cells, row, lane)
 
 
 @inner
@@ -171,7 +171,7 @@ def make_cell(cells: Cells, row: int, target: int) -> int:
         header = cells.rows[row]
         header.size += 1
         if 2 * header.size > header.places:
-            _rehash(cells, row, max(2 * header.places, _BUCKET))
+            _rehash(cells, row, max(2 * header.places, BUCKET))
         cell, at = take_slot(cells.slots), _probe(cells, header.entries, header.places - 1, target)
         cells.arena.ints[at], cells.arena.ints[at + 1] = target, cell
         cells.counts[cell, OWNER], cells.counts[cell, TARGET] = row, target
@@ -182,7 +182,7 @@ def make_cell(cells: Cells, row: int, target: int) -> int:
 
 
 @inner
-def _remove_cell(cells: Cells, cell: int) -> None:
+def remove_cell(cells: Cells, cell: int) -> None:
     row, ints = cells.counts[cell, OWNER], cells.arena.ints
     header = cells.rows[row]
     entries, mask = header.entries, header.places - 1
@@ -201,129 +201,3 @@ def _remove_cell(cells: Cells, cell: int) -> None:
     if 8 * header.size < header.places:  # a single bucket goes only when it is empty
         _rehash(cells, row, header.places // 2 if header.size else 0)
     give_slot(cells.slots, cell)
-
-
-@inline
-def _outranks(cells: Cells, target: int, count: int, at: int) -> bool:
-    other, other_count = cells.arena.ints[np.uint64(at)], cells.arena.ints[np.uint64(at + 1)]
-    return bool(count > other_count or (count == other_count and id_precedes(cells.articles, target, other)))
-
-
-@inner
-def _place_of(cells: Cells, leaders: int, low: int, end: int, target: int, count: int) -> int:
-    """Return the first place in [low, end) whose leader `target` would outrank with `count`, or else `end`."""
-    while low < end:
-        middle = (low + end) >> 1
-        if _outranks(cells, target, count, leaders + _PAIRS + 2 * middle):
-            end = middle
-        else:
-            low = middle + 1
-    return low
-
-
-@inline
-def _move_leader(cells: Cells, leaders: int, old: int, new: int, target: int, count: int) -> None:
-    """Write a leader at the place `new`, and shift those from there to its `old` place towards that."""
-    first = leaders + _PAIRS
-    low, up = first + 2 * min(old, new), new < old
-    move_items(cells.arena.ints, low + 2 * up, low + 2 * (not up), 2 * abs(new - old))
-    cells.arena.ints[np.uint64(first + 2 * new)], cells.arena.ints[np.uint64(first + 2 * new + 1)] = target, count
-
-
-@inline
-def _find_leader(cells: Cells, leaders: int, target: int) -> int:
-    """Return the target's place, or the number of leaders if it is none of them."""
-    size = int(cells.arena.ints[leaders + _SIZE])
-    for place in range(0, size, _BUCKET):
-        found = lanes_equal(cells.arena.ints, leaders + _PAIRS + 2 * place, target) & _TARGETS
-        if found:
-            return min(place + int(lowest_bit(found)) // 2, size)
-    return size
-
-
-@inner
-def _promote(cells: Cells, leaders: int, target: int, before: int, count: int) -> None:
-    """Move `target` up among the leaders, or into them, now that its count has risen from `before`."""
-    ints, first, size = cells.arena.ints, leaders + _PAIRS, cells.arena.ints[leaders + _SIZE]
-    full = size == ints[leaders + _CAPACITY]
-    if (full or ints[leaders + _PARTIAL]) and not _outranks(cells, target, count, first + 2 * size - 2):
-        ints[leaders + _PARTIAL] = True
-        return
-    place = _find_leader(cells, leaders, target) if before else size
-    if place == size:
-        place -= full
-        ints[leaders + _SIZE] += not full
-        ints[leaders + _PARTIAL] |= full
-    if place and _outranks(cells, target, count, first + 2 * place - 2):
-        _move_leader(cells, leaders, place, _place_of(cells, leaders, 0, place - 1, target, count), target, count)
-    else:
-        ints[first + 2 * place], ints[first + 2 * place + 1] = target, count
-
-
-@inner
-def _demote(cells: Cells, row: int, lane: int, target: int, count: int) -> None:
-    """Move `target` down among the leaders, or out of them: below the last, others of the row may outrank it."""
-    leaders, ints = cells.leaders[row, lane], cells.arena.ints
-    place, size, partial = _find_leader(cells, leaders, target), ints[leaders + _SIZE], ints[leaders + _PARTIAL]
-    if place < size:
-        new = _place_of(cells, leaders, place + 1, size, target, count) - 1 if count else size - 1
-        _move_leader(cells, leaders, place, new, target, count)
-        if not count or (partial and new == size - 1):
-            ints[leaders + _SIZE] -= 1
-            if partial and size <= cells.depth:
-                _drop_leaders(cells, row, lane)
-
-
-@inner
-def leaders_of(cells: Cells, row: int, lane: int) -> tuple[int, int]:
-    """Return the arena offsets between which the row's strongest (target, count) pairs lie, ties in order of id.
-
-    They are exact. Once asked for, they follow every count; the row is searched again only when too many have fallen.
-    """
-    leaders, header, ints = cells.leaders[row, lane], cells.rows[row], cells.arena.ints
-    if not leaders and cells.totals[row, lane]:
-        capacity = _capacity(cells, row)
-        leaders = allocate(cells.arena, _PAIRS + 2 * capacity)
-        cells.leaders[row, lane], ints[leaders + _CAPACITY] = leaders, capacity
-        ints[leaders + _SIZE] = ints[leaders + _PARTIAL] = 0
-        for at in range(header.entries, header.entries + 2 * header.places, 2):
-            prefetch(cells.counts, ints[min(at + 64, header.entries + 2 * header.places - 2) + 1], 1)
-            count = cells.counts[ints[at + 1], lane]
-            if count:
-                _promote(cells, leaders, ints[at], 0, count)
-    return leaders + _PAIRS, leaders + _PAIRS + 2 * min(ints[leaders + _SIZE], cells.depth)
-
-
-@inline
-def raise_count(cells: Cells, cell: int, row: int, lane: int, amount: int) -> None:
-    before = cells.counts[cell, lane]
-    cells.counts[cell, lane] = before + amount
-    cells.totals[row, lane] += amount
-    if lane < cells.ranked and cells.leaders[row, lane]:
-        _promote(cells, cells.leaders[row, lane], cells.counts[cell, TARGET], before, before + amount)
-
-
-@inline
-def lower_count(cells: Cells, cell: int, lane: int, amount: int) -> None:
-    row, before, ints = cells.counts[cell, OWNER], cells.counts[cell, lane], cells.arena.ints
-    cells.counts[cell, lane] = before - amount
-    cells.totals[row, lane] -= amount
-    leaders = cells.leaders[row, lane] if lane < cells.ranked else 0
-    if leaders and before >= ints[leaders + _PAIRS + 2 * ints[leaders + _SIZE] - 1]:
-        _demote(cells, row, lane, cells.counts[cell, TARGET], before - amount)
-    if before == amount:
-        for other in range(cells.lanes - 1, -1, -1):
-            if cells.counts[cell, other]:
-                return
-        _remove_cell(cells, cell)
-
-
-@kernel
-def _leaders(cells: Cells, row: int, lane: int) -> tuple[int, int]:
-    return leaders_of(cells, row, lane)
-
-
-def leading_pairs(cells: Cells, row: int, lane: int) -> Ints2:
-    """`leaders_of` for Python: a row for each (target, count)."""
-    first, end = _leaders(cells, row, lane)
-    return cells.arena.ints[first:end].reshape(-1, 2)

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Literal
 
 from nextread.durations import HOUR_MS, Duration
-from nextread.models.cells import Cells, leaders_of
+from nextread.models.cells import Cells
 from nextread.models.counts import Counts
+from nextread.models.leaders import leaders_of
 from nextread.models.lists import Sums, add_score, offer_sums
 from nextread.models.model import Hooks, Model, Options, look_up, read_both
 from nextread.models.visit import HISTORY, Visit

@@ -14,9 +14,10 @@ from msgspec import Meta
 
 from nextread.durations import HOUR_MS, Duration
 from nextread.models.articles import id_precedes
-from nextread.models.cells import Cells, count_of, leaders_of
+from nextread.models.cells import Cells, count_of
 from nextread.models.counts import Counts
 from nextread.models.jit import inner, kernel
+from nextread.models.leaders import leaders_of
 from nextread.models.lists import Sums, add_score, offer_sums
 from nextread.models.model import Hooks, Model, Options, came_back, look_up, went_on
 from nextread.models.structs import Doubles, Ints

@@ -3,8 +3,9 @@
 import numpy as np
 
 from nextread.models.articles import RECENT, id_precedes, is_public
-from nextread.models.cells import Cells, count_of, leaders_of
+from nextread.models.cells import Cells, count_of
 from nextread.models.jit import inline, inner, reserve
+from nextread.models.leaders import leaders_of
 from nextread.models.simd import WIDTH, count_bits, lanes_above, load, prefetch, splat, store
 from nextread.models.structs import Doubles, Floats, Ints, Struct
 from nextread.models.visit import Visit

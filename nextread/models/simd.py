@@ -1,4 +1,4 @@
-"""Sixteen floats at a time, for kernels. LLVM splits them into whatever registers the processor has.
+"""Instructions that numba lacks: sixteen numbers at a time, in whatever registers the processor has, and prefetching.
 
 Vectors add, subtract, multiply and divide with each other and with numbers. Offsets count items from an array's start,
 whatever its shape, and are not checked.

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from nextread.durations import HOUR_MS, Duration
-from nextread.models.cells import Cells, leaders_of
+from nextread.models.cells import Cells
 from nextread.models.counts import Counts
+from nextread.models.leaders import leaders_of
 from nextread.models.lists import offer, out_of_reach, prefetch_article
 from nextread.models.model import Hooks, Model, Options, look_up, went_on
 from nextread.models.visit import Visit

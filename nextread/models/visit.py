@@ -8,7 +8,8 @@ from nextread.models.structs import Doubles, Ints, Longs, Struct
 HISTORY = 24  # articles kept from earlier sessions
 COUNTED_VIEWS = 100  # views of a session that add to counts
 SESSION_ARTICLES = 1000  # articles kept of an open session
-CONTEXT_FIELDS = 4
+CONTEXT = ("device", "os", "region", "referrer")
+CONTEXT_FIELDS = len(CONTEXT)
 DEVICE, SYSTEM, REGION, REFERRER = range(CONTEXT_FIELDS)
 
 

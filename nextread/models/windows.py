@@ -10,8 +10,9 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from nextread.durations import Duration
-from nextread.models.cells import OWNER, Cells, lower_count, make_cell, prefetch_row, raise_count
+from nextread.models.cells import OWNER, Cells, make_cell, prefetch_row
 from nextread.models.jit import inline, inner, kernel, reserve
+from nextread.models.leaders import lower_count, raise_count
 from nextread.models.pools import release, resize, slots_left
 from nextread.models.simd import prefetch
 from nextread.models.structs import Ints, Layout, Longs, Record, Records, Struct

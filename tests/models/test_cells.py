@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from nextread.models.articles import Articles
-from nextread.models.cells import Cells, find_cell, leading_pairs, lower_count, make_cell, raise_count
+from nextread.models.cells import Cells, find_cell, make_cell
 from nextread.models.jit import kernel
+from nextread.models.leaders import leading_pairs, lower_count, raise_count
 from nextread.models.model import look_up
 from nextread.models.pools import Arena
 

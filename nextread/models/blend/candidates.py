@@ -5,8 +5,9 @@ import numpy as np
 from nextread.models.articles import FRESH_MS, published_until
 from nextread.models.blend.nominees import MOST_NOMINEES, Nominees
 from nextread.models.blend.tables import DAYS, LONG, Tables
-from nextread.models.cells import Cells, leaders_of
+from nextread.models.cells import Cells
 from nextread.models.jit import inline, inner, reserve
+from nextread.models.leaders import leaders_of
 from nextread.models.lists import claim
 from nextread.models.simd import WIDTH, count_bits, lanes_above, load, lowest_bit, splat, store
 from nextread.models.structs import Floats, Ints, Struct

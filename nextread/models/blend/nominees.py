@@ -3,9 +3,10 @@
 import numpy as np
 
 from nextread.models.blend.tables import DAYS, LONG, LONG_INTRA, RECENT_INTRA, Tables
-from nextread.models.cells import Cells, leaders_of, prefetch_leaders
+from nextread.models.cells import Cells, prefetch_leaders
 from nextread.models.counts import category_row, region_row
 from nextread.models.jit import inline, inner, reserve
+from nextread.models.leaders import leaders_of
 from nextread.models.simd import WIDTH, Vector, fma, load, splat, store
 from nextread.models.structs import Floats, Ints, Struct
 from nextread.models.visit import Visit

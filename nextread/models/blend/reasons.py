@@ -9,8 +9,9 @@ from nextread.models.blend import features as columns
 from nextread.models.blend.features import ROW, Features
 from nextread.models.blend.net import Net, forward
 from nextread.models.blend.tables import DAYS, LONG, PAIRS, POPULAR, Tables
-from nextread.models.cells import Cells, leading_pairs
+from nextread.models.cells import Cells
 from nextread.models.jit import kernel
+from nextread.models.leaders import leading_pairs
 from nextread.models.model import lately, look_up, read_both, readers, went_on
 from nextread.models.simd import WIDTH
 from nextread.models.structs import Floats, Ints

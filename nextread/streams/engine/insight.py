@@ -3,8 +3,8 @@
 import numpy as np
 
 from nextread.models.articles import are_public
-from nextread.models.cells import leading_pairs
 from nextread.models.counts import BY_ARTICLE, ROWS_A_SITE
+from nextread.models.leaders import leading_pairs
 from nextread.models.windows import Relation, Table
 from nextread.streams.engine.directory import Directory
 from nextread.streams.engine.snapshot import lanes_of, slices_of

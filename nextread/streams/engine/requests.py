@@ -11,14 +11,14 @@ from nextread.models.articles import are_public
 from nextread.models.jit import kernel, mix
 from nextread.models.pools import find_key
 from nextread.models.structs import Ints
-from nextread.models.visit import SESSION_ARTICLES
+from nextread.models.visit import CONTEXT, SESSION_ARTICLES
 from nextread.streams.config.settings import MAX_TOP, Settings
 from nextread.streams.engine.catalogue import Catalogue
 from nextread.streams.engine.directory import Directory
 from nextread.streams.engine.sessions import GAP_MS, IDLE_MS, add_to_visit, idle_ms, show_trail
 from nextread.streams.engine.sites import CONTROL, variant_of
 from nextread.streams.engine.state import MAX_EXCLUDED, State, make_list, set_rules
-from nextread.streams.events.views import CONTEXT_FIELDS, context_code, reader_key
+from nextread.streams.events.views import context_code, reader_key
 
 _PATIENCE = 200_000  # a placement with a rare tag is worth a longer search than a view is
 
@@ -72,7 +72,7 @@ class Desk:
         seen = np.array([find(site, article) for article in request.seen[-SESSION_ARTICLES:]], np.int32)
         key = np.uint64(reader_key(request.reader, self._key))
         label, model = _begin(state, site, key, request.history, seen, find(site, request.article))
-        visit.context[:] = [context_code(request.context.get(field, "")) for field in CONTEXT_FIELDS]
+        visit.context[:] = [context_code(request.context.get(field, "")) for field in CONTEXT]
         visit.excluded_size = min(len(request.exclude), MAX_EXCLUDED)
         visit.excluded[: visit.excluded_size] = [find(site, article) for article in request.exclude[:MAX_EXCLUDED]]
         placed_model = self._place(request.placement) if request.placement else None

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.durations import MINUTE_MS
+from nextread.models.visit import CONTEXT
 from nextread.streams.config.settings import Settings
 from nextread.streams.events.articles import ArticleRecord, article_record, decode_article
 from nextread.streams.events.columns import Mask, either
@@ -23,7 +24,7 @@ from nextread.streams.events.readers import identify_readers
 from nextread.streams.events.records import Rejection, is_framed, shown
 from nextread.streams.events.table import Table
 from nextread.streams.events.times import ABSENT, ADVICE, EARLIEST_MS, PLAUSIBLE_MS
-from nextread.streams.events.views import CLICK, CONTEXT_FIELDS, Views, context_code
+from nextread.streams.events.views import CLICK, Views, context_code
 
 # What this many bytes become as Python objects stays in the processor's cache, which halves the cost of a large batch.
 _BYTES_AT_ONCE = 256 * 1024
@@ -66,7 +67,7 @@ class Decoder:
         self._parser, self._pages = Parser(self.format, self._registry), PageRules(settings)
         self._bots = Memo(is_bot)
         self._from_agent = {"device": Memo(agent_device), "os": Memo(agent_os)}
-        self._context = {name: Memo(partial(_context_code, name)) for name in CONTEXT_FIELDS}
+        self._context = {name: Memo(partial(_context_code, name)) for name in CONTEXT}
 
     def decode(
         self,
@@ -150,7 +151,7 @@ class Decoder:
 
     def _fill_context(self, draft: Draft) -> None:
         agents = draft.fields["user_agent"]
-        for index, name in enumerate(CONTEXT_FIELDS):
+        for index, name in enumerate(CONTEXT):
             column = draft.fields[name]
             if agents and name in self._from_agent:
                 column = either(column, agents.map(self._from_agent[name].__getitem__))

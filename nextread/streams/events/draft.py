@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nextread.models.visit import CONTEXT
 from nextread.streams.events.columns import WRONG, Column, Mask
 from nextread.streams.events.fates import Fates
 from nextread.streams.events.format import Format
 from nextread.streams.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH, clean_title, wrong_value
 from nextread.streams.events.table import Table
 from nextread.streams.events.texts import Texts
-from nextread.streams.events.views import CONTEXT_FIELDS, TEXT_FIELDS, VIEW, Views, text_key
+from nextread.streams.events.views import TEXT_FIELDS, VIEW, Views, text_key
 
 _ID_LIMITS = {"site": MAX_SITE_LENGTH, **dict.fromkeys(("reader", "article", "id", "list"), MAX_ID_LENGTH)}
-_FIELDS = (*_ID_LIMITS, "url", "title", "category", "user_agent", *CONTEXT_FIELDS)
+_FIELDS = (*_ID_LIMITS, "url", "title", "category", "user_agent", *CONTEXT)
 
 
 class Draft:

@@ -6,14 +6,15 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from msgspec.structs import asdict, replace
 
 from nextread.errors import UserError
+from nextread.models.visit import CONTEXT
 from nextread.streams.config.formats import PLACEHOLDERS, Mapping
 from nextread.streams.config.settings import Settings
 from nextread.streams.events.conditions import Matcher
 from nextread.streams.events.paths import parse_path
 from nextread.streams.events.presets import PRESETS
-from nextread.streams.events.views import CONTEXT_FIELDS, TEXT_FIELDS
+from nextread.streams.events.views import TEXT_FIELDS
 
-_PATH_KEYS = (*TEXT_FIELDS, *CONTEXT_FIELDS, "landing_url", "clicked", "list", "ts", "received", "id", "id_parts")
+_PATH_KEYS = (*TEXT_FIELDS, *CONTEXT, "landing_url", "clicked", "list", "ts", "received", "id", "id_parts")
 _CONDITION_KEYS = ("views", "clicks", "consent_events", "bots", "not_articles", "refused", "allowed", "identified")
 
 

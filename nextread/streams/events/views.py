@@ -13,6 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from nextread.models.jit import kernel
 from nextread.models.structs import Ints, Ints2
+from nextread.models.visit import CONTEXT
 from nextread.streams.events.texts import Texts
 
 # Kinds of row. The last three are no views: they change what is kept of the reader, on every site if `site` is empty.
@@ -21,7 +22,6 @@ IMPRESSION, CLICK, FORGET, REFUSE, ALLOW = range(5)
 CONSENTED, BY_URL = 1, 2
 
 TEXT_FIELDS = ("site", "reader", "article", "category", "url", "title")
-CONTEXT_FIELDS = ("device", "os", "region", "referrer")
 
 VIEW = np.dtype(
     [
@@ -31,7 +31,7 @@ VIEW = np.dtype(
         ("reader_key", "<u8"),  # `reader_key` of the reader; 0 is anonymous
         ("event", "<u8"),  # `text_key` of the event id; 0 is none
         ("list", "<u8"),  # `text_key` of the id of the list that was clicked; 0 is none
-        ("context", "u1", len(CONTEXT_FIELDS)),  # `context_code` of each
+        ("context", "u1", len(CONTEXT)),  # `context_code` of each
         ("kind", "u1"),
         ("flags", "u1"),
         ("partition", "<u2"),  # of the `views` topic; 0 in a replay
@@ -65,14 +65,14 @@ class Views:
 
     @classmethod
     def of(cls, records: Sequence[dict[str, Any]]) -> Self:
-        """Build a small batch from valid fields, named as in `VIEW` and `CONTEXT_FIELDS`."""
+        """Build a small batch from valid fields, named as in `VIEW` and `CONTEXT`."""
         rows, codes = np.zeros(len(records), VIEW), {"": 0}
         for row, record in zip(rows, records, strict=True):
             for name, value in {"site": "default", **record}.items():
                 if name in TEXT_FIELDS:
                     row[name] = codes.setdefault(value, len(codes))
-                elif name in CONTEXT_FIELDS:
-                    row["context"][CONTEXT_FIELDS.index(name)] = context_code(value)
+                elif name in CONTEXT:
+                    row["context"][CONTEXT.index(name)] = context_code(value)
                 else:
                     row[name] = text_key(value) if name in ("event", "list") else value
         return cls(rows, Texts.of(list(codes)))

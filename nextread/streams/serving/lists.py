@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
+from nextread.models.visit import CONTEXT
 from nextread.streams.config.settings import MAX_TOP, Settings
 from nextread.streams.engine.engine import Engine
 from nextread.streams.engine.requests import Request
 from nextread.streams.events.context import context_value
 from nextread.streams.events.format import Format
 from nextread.streams.events.urls import article_id
-from nextread.streams.events.views import CONTEXT_FIELDS
 from nextread.streams.serving.parameters import bad_parameter, flag, number, text, texts
 
 PARAMETERS = {
@@ -25,7 +25,7 @@ PARAMETERS = {
     "placement": text("A name under `placements` in the config."),
     "model": text("One of the config's models, as typed there, in place of the reader's own."),
     "explain": flag("Give each item's reason."),
-    **{field: text(f"The view's `{field}`, as events give it.") for field in CONTEXT_FIELDS},
+    **{field: text(f"The view's `{field}`, as events give it.") for field in CONTEXT},
 }
 
 
@@ -75,7 +75,7 @@ class Lists:
             n=query.get("n"),
             model=query.get("model"),
             placement=query.get("placement"),
-            context={field: context_value(field, query[field]) for field in CONTEXT_FIELDS if field in query},
+            context={field: context_value(field, query[field]) for field in CONTEXT if field in query},
             explain=query.get("explain", False),
         )
         listing, entry_of, items = engine.recommend(request), engine.catalogue.entry, []

@@ -7,12 +7,13 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from nextread.models.visit import CONTEXT
 from nextread.streams.config.settings import Settings
 from nextread.streams.engine.answers import Answers
 from nextread.streams.engine.engine import Engine
 from nextread.streams.engine.outcomes import LATE, VIEW
 from nextread.streams.events.times import iso
-from nextread.streams.events.views import BY_URL, CONSENTED, CONTEXT_FIELDS
+from nextread.streams.events.views import BY_URL, CONSENTED
 from nextread.streams.replay.check.report import Article, Report
 from nextread.streams.replay.files import Batch
 from nextread.streams.replay.replay import Replay, Scoring
@@ -75,7 +76,7 @@ class Census:
                     titles.add(title)
         having = {name: rows[name] for name in ("reader", "url", "title", "category", "list")}
         having |= {"id": rows["event"], "consent": rows["flags"] & CONSENTED, "known_by_url": rows["flags"] & BY_URL}
-        having |= dict(zip(CONTEXT_FIELDS, rows["context"].T, strict=True))
+        having |= dict(zip(CONTEXT, rows["context"].T, strict=True))
         self._having.update({name: int(np.count_nonzero(column)) for name, column in having.items()})
         depths = answers.outcomes["depth"][(verdicts == VIEW) & (answers.views.rows["reader_key"] > 0)]
         self._depths += np.bincount(depths[depths < _LONGEST_SESSION], minlength=len(self._depths))

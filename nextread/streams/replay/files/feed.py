@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from nextread.models.visit import CONTEXT
 from nextread.streams.config.formats import PLACEHOLDERS
 from nextread.streams.events.columns import WRONG
 from nextread.streams.events.decode import Decoded
@@ -14,7 +15,7 @@ from nextread.streams.events.format import Format
 from nextread.streams.events.paths import parse_path
 from nextread.streams.events.table import Table
 from nextread.streams.events.texts import Texts
-from nextread.streams.events.views import CLICK, CONTEXT_FIELDS, VIEW, Views
+from nextread.streams.events.views import CLICK, VIEW, Views
 from nextread.streams.replay.files.parts import Part
 
 
@@ -50,7 +51,7 @@ def _encode(table: Table, decoded: Decoded, format: Format) -> list[bytes]:
     """Rows as JSON. G1's get the native names, which a worker understands with or without `--format g1`."""
     renamed = {}
     if format.preset == "g1":
-        renamed = {format.paths[name][0]: name for name in ("reader", "article", "ts", *CONTEXT_FIELDS)}
+        renamed = {format.paths[name][0]: name for name in ("reader", "article", "ts", *CONTEXT)}
     columns = {renamed.get(name, name): _cells(table, name) for name in table.fields}
     if format.preset in ("g1", "native") and "ts" in columns:
         for index, ms in zip(decoded.sources.tolist(), decoded.views.rows["ts"].tolist(), strict=True):

@@ -9,10 +9,8 @@ import msgspec
 
 from nextread.streams.config.settings import Settings
 from nextread.streams.config.sites import Site
-from nextread.streams.engine.catalogue_shelf import Entry, Shelf, Sighting, bare_entry
+from nextread.streams.engine.catalogue.shelf import Entry, Shelf, Sighting, bare_entry
 from nextread.streams.events.articles import ArticleRecord
-
-__all__ = ["FOREVER", "Catalogue", "Entry", "Standing"]
 
 FOREVER = 2**62
 _PAGE_ROWS = 5_000

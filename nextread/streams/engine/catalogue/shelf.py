@@ -9,7 +9,7 @@ import msgspec
 from msgspec import UNSET
 
 from nextread.streams.config.sites import Site
-from nextread.streams.engine.catalogue_hosts import Hosts
+from nextread.streams.engine.catalogue.hosts import Hosts
 from nextread.streams.events.articles import ArticleRecord
 from nextread.streams.events.urls import clean_url, is_url, url_identity
 
