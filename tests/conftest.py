@@ -20,6 +20,27 @@ def pytest_configure():
         del os.environ[name]  # a developer's own settings could point a test at a real cluster
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _start_early(request):
+    if any("bounds_checked" in test.fixturenames for test in request.session.items):
+        request.getfixturevalue("bounds_checked")
+
+
+@pytest.fixture(scope="session")
+def bounds_checked(tmp_path_factory):
+    """Numba checks bounds only when asked, so the engine's tests run again that way, with kernels of their own.
+
+    Compiling those is slow, so it goes on beside the other tests. Gives the process and the file of its output.
+    """
+    tests = ["tests/engine/test_bounds.py", "tests/engine/test_sessions.py", "tests/models/test_contract.py"]
+    folder, environment = tmp_path_factory.mktemp("bounds"), {**os.environ, "NUMBA_BOUNDSCHECK": "1"}
+    options = ["-qx", "-W", "error::pytest.PytestUnraisableExceptionWarning", f"--basetemp={folder / 'tests'}"]
+    command = ["nice", sys.executable, "-m", "pytest", *options, *tests]
+    with open(folder / "log", "w") as log, subprocess.Popen(command, env=environment, stdout=log, stderr=log) as run:
+        yield run, folder / "log"
+        run.kill()
+
+
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
     """The broker that all tests share; each keeps to its own `prefix`. TEST_KAFKA_BROKER names one that runs."""

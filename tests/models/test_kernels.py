@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -55,12 +54,9 @@ def test_one_compiled_step_serves_every_mix_of_models():
     assert len(step.run.signatures) == 1
 
 
-def test_no_kernel_reads_or_writes_outside_its_arrays():
-    """Numba checks bounds only when asked, so the engine's tests run again that way, with kernels of their own."""
-    tests = ["tests/engine/test_bounds.py", "tests/engine/test_sessions.py", "tests/models/test_contract.py"]
-    command = [sys.executable, "-m", "pytest", "-qx", "-W", "error::pytest.PytestUnraisableExceptionWarning", *tests]
-    done = subprocess.run(command, env={**os.environ, "NUMBA_BOUNDSCHECK": "1"}, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-3000:]
+def test_no_kernel_reads_or_writes_outside_its_arrays(bounds_checked):
+    run, log = bounds_checked
+    assert run.wait() == 0, log.read_text()[-3000:]
 
 
 def test_a_worker_has_loaded_every_kernel_before_its_first_view():
