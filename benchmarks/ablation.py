@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from nextread.config.settings import Settings
 from nextread.durations import DAY_MS, HOUR_MS
-from nextread.models.windows import Relation
-from nextread.streams.config.settings import Settings
-from nextread.streams.engine.engine import Engine
-from nextread.streams.events.views import Views
-from nextread.streams.replay.files import Log, read_articles
-from nextread.streams.replay.replay import Replay, Scoring
+from nextread.engine.engine import Engine
+from nextread.events.views import Views
+from nextread.offline.files import Log, read_articles
+from nextread.offline.replay import Replay, Scoring
+from nextread.store.windows import Relation
 
 START_MS, SCORED_FROM_MS = 1_506_826_800_000, 1_507_172_400_000
 RANKED_BY_WINDOW = ("most-read", "transitions", "intra-inter", "covisit")

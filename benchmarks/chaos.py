@@ -14,12 +14,12 @@ from zlib import crc32
 
 import psutil
 
+from nextread.config.settings import Settings
 from nextread.durations import MINUTE_MS
-from nextread.streams.config.settings import Settings
-from nextread.streams.engine.engine import Engine
-from nextread.streams.engine.outcomes import LATE
-from nextread.streams.events.views import Views
-from nextread.streams.replay.simulation import Newsroom
+from nextread.engine.engine import Engine
+from nextread.engine.outcomes import LATE
+from nextread.events.views import Views
+from nextread.offline.simulation import Newsroom
 from tests.support.broker import Broker
 from tests.support.waiting import wait_until
 from tests.support.workers import Deployment
@@ -31,8 +31,8 @@ COMMON = "intra-inter:window=20d"
 MODELS = [(COMMON,), (COMMON, "most-read:window=2h"), ("transitions:window=10m", COMMON)]
 WITHOUT_MARKS = (
     "-c",
-    "from nextread.streams.kafka import rounds; rounds._without = lambda marks, *rest: rest\n"
-    "from nextread.streams.cli.app import main; main()",
+    "from nextread.streams.ingest import rounds; rounds._without = lambda marks, *rest: rest\n"
+    "from nextread.cli.app import main; main()",
 )
 
 

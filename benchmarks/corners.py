@@ -19,13 +19,13 @@ from statistics import median
 
 import numpy as np
 
+from nextread.config.settings import Settings
 from nextread.durations import DAY_MS, HOUR_MS
+from nextread.engine.engine import Engine
+from nextread.events.texts import Texts
+from nextread.events.views import VIEW, Views
 from nextread.models.registry import model_classes
-from nextread.streams.config.settings import Settings
-from nextread.streams.engine.engine import Engine
-from nextread.streams.events.texts import Texts
-from nextread.streams.events.views import VIEW, Views
-from nextread.streams.replay.replay import Replay, Scoring
+from nextread.offline.replay import Replay, Scoring
 
 START_MS = 1_700_000_000_000
 BATCH, STRETCH = 1_000, 20_000  # views that are handed over, and that are made, at a time

@@ -22,9 +22,9 @@ import pyarrow as pa
 import pyarrow.compute
 from pyarrow import csv, parquet
 
-from nextread.streams.config.settings import Settings
-from nextread.streams.events.decode import Decoder
-from nextread.streams.replay.files import Log
+from nextread.config.settings import Settings
+from nextread.events.decode import Decoder
+from nextread.offline.files import Log
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 TARGET_EVENTS_A_SECOND = 50_000

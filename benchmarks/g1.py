@@ -5,12 +5,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from nextread.streams.config.settings import Settings
-from nextread.streams.engine.engine import Engine
-from nextread.streams.engine.outcomes import LATE
-from nextread.streams.engine.scoring import Tally
-from nextread.streams.events.decode import Decoder
-from nextread.streams.replay.files import Log
+from nextread.config.settings import Settings
+from nextread.engine.engine import Engine
+from nextread.engine.metrics.accuracy import Tally
+from nextread.engine.outcomes import LATE
+from nextread.events.decode import Decoder
+from nextread.offline.files import Log
 from tests.support.broker import Broker
 from tests.support.waiting import wait_until
 from tests.support.workers import Deployment

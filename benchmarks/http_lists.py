@@ -27,7 +27,7 @@ import numpy as np
 from aiokafka import AIOKafkaProducer
 
 from nextread.durations import HOUR_MS
-from nextread.streams.replay.simulation import Newsroom
+from nextread.offline.simulation import Newsroom
 from tests.support.broker import Broker, Cluster
 from tests.support.waiting import wait_until
 from tests.support.workers import Deployment

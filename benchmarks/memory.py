@@ -8,8 +8,8 @@ from itertools import islice
 import psutil
 
 from benchmarks.corners import BATCH, Shape, show_target
-from nextread.streams.config.settings import Settings
-from nextread.streams.engine.engine import Engine
+from nextread.config.settings import Settings
+from nextread.engine.engine import Engine
 
 IDLE_READERS = 10_000_000
 LISTS_EVERY = 15  # batches; lists take most of the time, and what they leave behind is the same each day

@@ -13,8 +13,8 @@ import numpy as np
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from benchmarks.g1 import G1, catch_up, first_events, g1_log
-from nextread.streams.kafka.clients import connection
-from nextread.streams.kafka.sender import Sender
+from nextread.streams.log.kafka.clients import connection
+from nextread.streams.tools.sender import Sender
 from tests.support.broker import Broker
 from tests.support.waiting import wait_until
 from tests.support.workers import Deployment

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from nextread.durations import HOUR_MS, MINUTE_MS
-from nextread.streams.replay.simulation import Newsroom
+from nextread.offline.simulation import Newsroom
 
 G1 = Path(__file__).resolve().parents[2] / "shared" / "data" / "g1"
 G1_COLUMNS = {

@@ -10,9 +10,9 @@ import numpy as np
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from benchmarks.traffic import hit_rate
-from nextread.streams.config.kafka import Kafka
-from nextread.streams.kafka.clients import connection
-from nextread.streams.kafka.sender import Sender
+from nextread.config.kafka import Kafka
+from nextread.streams.log.kafka.clients import connection
+from nextread.streams.tools.sender import Sender
 
 PARTITIONS = 4
 STEADY, PEAK = 2_000, 20_000

@@ -1,7 +1,7 @@
 """Compile the kernels of a worker and of every model into numba's cache, for the image."""
 
+from nextread.config.settings import Settings
 from nextread.models.registry import model_classes
-from nextread.streams.config.settings import Settings
-from nextread.streams.kafka.worker import load_kernels
+from nextread.streams.worker import load_kernels
 
 load_kernels(Settings(models=tuple(model_classes())))

@@ -1,6 +1,6 @@
 """`python -m nextread`."""
 
-from nextread.streams.cli.app import main
+from nextread.cli.app import main
 
 if __name__ == "__main__":
     main()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from nextread.streams.config.kafka import Kafka
+from nextread.config.kafka import Kafka
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -32,7 +32,7 @@ def bounds_checked(tmp_path_factory):
 
     Compiling those is slow, so it goes on beside the other tests. Gives the process and the file of its output.
     """
-    tests = ["tests/engine/test_bounds.py", "tests/engine/test_sessions.py", "tests/models/test_contract.py"]
+    tests = ["tests/engine/test_eviction.py", "tests/engine/readers/test_sessions.py", "tests/models/test_contract.py"]
     folder, environment = tmp_path_factory.mktemp("bounds"), {**os.environ, "NUMBA_BOUNDSCHECK": "1"}
     options = ["-qx", "-W", "error::pytest.PytestUnraisableExceptionWarning", f"--basetemp={folder / 'tests'}"]
     command = ["nice", sys.executable, "-m", "pytest", *options, *tests]

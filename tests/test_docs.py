@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 import typer
 
+from nextread.cli.app import app
+from nextread.config.load import load_settings
 from nextread.durations import HOUR_MS
-from nextread.streams.cli.app import app
-from nextread.streams.config.load import load_settings
-from nextread.streams.engine.engine import Engine
-from nextread.streams.events.decode import Decoder
-from nextread.streams.replay.evaluate.search import contenders
-from nextread.streams.replay.simulation import START_MS, Newsroom
+from nextread.engine.engine import Engine
+from nextread.events.decode import Decoder
+from nextread.offline.evaluate.search import contenders
+from nextread.offline.simulation import START_MS, Newsroom
 from tests.support import settings_page
 from tests.support.workers import Deployment
 

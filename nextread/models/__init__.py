@@ -1,1 +1,1 @@
-"""Counts and the models that rank from them. Nothing here knows of Kafka, files or HTTP."""
+"""The models, one to a file. Nothing here knows of Kafka, files or HTTP."""

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Literal
 
 from nextread.durations import HOUR_MS, Duration
-from nextread.models.cells import Cells
-from nextread.models.counts import Counts
-from nextread.models.leaders import leaders_of
-from nextread.models.lists import Sums, add_score, offer_sums
 from nextread.models.model import Hooks, Model, Options, look_up, read_both
-from nextread.models.visit import HISTORY, Visit
-from nextread.models.windows import Lane, Relation
+from nextread.store.cells import Cells
+from nextread.store.counts import Counts
+from nextread.store.lists import Sums, add_score, offer_sums
+from nextread.store.top_k import leaders_of
+from nextread.store.visit import HISTORY, Visit
+from nextread.store.windows import Lane, Relation
 
 
 class CovisitOptions(Options, frozen=True):

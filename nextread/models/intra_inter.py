@@ -13,16 +13,16 @@ import numpy as np
 from msgspec import Meta
 
 from nextread.durations import HOUR_MS, Duration
-from nextread.models.articles import id_precedes
-from nextread.models.cells import Cells, count_of
-from nextread.models.counts import Counts
-from nextread.models.jit import inner, kernel
-from nextread.models.leaders import leaders_of
-from nextread.models.lists import Sums, add_score, offer_sums
+from nextread.kernels.jit import inner, kernel
+from nextread.kernels.structs import Doubles, Ints
 from nextread.models.model import Hooks, Model, Options, came_back, look_up, went_on
-from nextread.models.structs import Doubles, Ints
-from nextread.models.visit import HISTORY, Visit
-from nextread.models.windows import Lane, Relation
+from nextread.store.articles import id_precedes
+from nextread.store.cells import Cells, count_of
+from nextread.store.counts import Counts
+from nextread.store.lists import Sums, add_score, offer_sums
+from nextread.store.top_k import leaders_of
+from nextread.store.visit import HISTORY, Visit
+from nextread.store.windows import Lane, Relation
 
 
 class IntraInterOptions(Options, frozen=True):

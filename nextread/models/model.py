@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import msgspec
 
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, Duration
-from nextread.models.cells import Cells, count_of
-from nextread.models.counts import Counts
-from nextread.models.jit import kernel
-from nextread.models.structs import Ints, Struct
-from nextread.models.visit import Visit
-from nextread.models.windows import Lane, Relation
+from nextread.kernels.jit import kernel
+from nextread.kernels.structs import Ints, Struct
+from nextread.store.cells import Cells, count_of
+from nextread.store.counts import Counts
+from nextread.store.visit import Visit
+from nextread.store.windows import Lane, Relation
 
 Hook = Callable[[Any, Visit], int]
 _SHORTEST_MS, _LONGEST_MS = SECOND_MS, 3650 * DAY_MS

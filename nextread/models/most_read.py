@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from nextread.durations import HOUR_MS, Duration
-from nextread.models.lists import offer_most_read
 from nextread.models.model import Hooks, Model, Options
-from nextread.models.visit import Visit
+from nextread.store.lists import offer_most_read
+from nextread.store.visit import Visit
 
 
 class MostReadOptions(Options, frozen=True):

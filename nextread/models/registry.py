@@ -18,8 +18,7 @@ Struct = TypeVar("Struct", bound=msgspec.Struct)
 @cache
 def model_classes() -> dict[str, type[Model]]:
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        if module.name != "offline":  # the comparators need torch
-            importlib.import_module(f"{__package__}.{module.name}")
+        importlib.import_module(f"{__package__}.{module.name}")
     return {model.name: model for model in Model.__subclasses__()}
 
 

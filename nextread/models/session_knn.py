@@ -11,13 +11,13 @@ import numpy as np
 from msgspec import Meta
 
 from nextread.durations import DAY_MS, Duration
-from nextread.models.counts import Counts
-from nextread.models.jit import inline, inner, kernel, reserve
-from nextread.models.lists import Sums, add_score, offer_sums
+from nextread.kernels.jit import inline, inner, kernel, reserve
+from nextread.kernels.pools import Arena, blocks, release, resize
+from nextread.kernels.structs import Bytes, Floats, Ints, Layout, Longs, Records
 from nextread.models.model import Hooks, Model, Options, readers
-from nextread.models.pools import Arena, blocks, release, resize
-from nextread.models.structs import Bytes, Floats, Ints, Layout, Longs, Records
-from nextread.models.visit import HISTORY, Visit
+from nextread.store.counts import Counts
+from nextread.store.lists import Sums, add_score, offer_sums
+from nextread.store.visit import HISTORY, Visit
 
 _RING = 1 << 20  # the latest sessions that are kept, over all sites
 _SERIALS = 0x7FFFFFFF  # serial numbers wrap around at this

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from nextread.durations import HOUR_MS, Duration
-from nextread.models.cells import Cells
-from nextread.models.counts import Counts
-from nextread.models.leaders import leaders_of
-from nextread.models.lists import offer, out_of_reach, prefetch_article
 from nextread.models.model import Hooks, Model, Options, look_up, went_on
-from nextread.models.visit import Visit
-from nextread.models.windows import Lane, Relation
+from nextread.store.cells import Cells
+from nextread.store.counts import Counts
+from nextread.store.lists import offer, out_of_reach, prefetch_article
+from nextread.store.top_k import leaders_of
+from nextread.store.visit import Visit
+from nextread.store.windows import Lane, Relation
 
 
 class TransitionsOptions(Options, frozen=True):

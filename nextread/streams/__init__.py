@@ -1,1 +1,1 @@
-"""Everything that carries views to the models and lists away from them."""
+"""The pipeline: a worker that carries views from the log to the engine, and lists and commits back."""

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from nextread.streams.config.settings import Settings
-from nextread.streams.replay.check import as_text, check_files
+from nextread.config.settings import Settings
+from nextread.offline.check import as_text, check_files
 
 NOON = 1_714_564_800_000
 VIEWS = [{"reader": f"r{i // 3}", "article": f"a{i % 7}", "ts": NOON + 1000 * i} for i in range(120)]

@@ -11,10 +11,10 @@ import pytest
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
+from nextread.config.load import load_settings
 from nextread.durations import HOUR_MS
 from nextread.models.registry import model_classes
-from nextread.streams.config.load import load_settings
-from nextread.streams.replay.simulation import Newsroom
+from nextread.offline.simulation import Newsroom
 from tests.support.waiting import wait_until
 
 MARKUP = "</svg><b>$\\x$ & 新闻"

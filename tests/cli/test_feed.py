@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from nextread.streams.kafka.feed import LONGEST_PAUSE_S, Pace
+from nextread.streams.tools.feed import LONGEST_PAUSE_S, Pace
 
 NOON = 1_500_000_000_000
 

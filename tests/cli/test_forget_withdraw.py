@@ -2,12 +2,12 @@ import json
 
 import pytest
 
+from nextread.cli.forget import read_ids
+from nextread.cli.withdraw import choose_site
+from nextread.config.settings import Settings
+from nextread.config.sites import Site
 from nextread.errors import UserError
-from nextread.streams.cli.forget import read_ids
-from nextread.streams.cli.withdraw import choose_site
-from nextread.streams.config.settings import Settings
-from nextread.streams.config.sites import Site
-from nextread.streams.kafka.topics import prepare_topics
+from nextread.streams.log.kafka.topics import prepare_topics
 from tests.support.waiting import wait_until
 from tests.support.workers import Deployment
 

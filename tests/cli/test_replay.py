@@ -3,7 +3,7 @@ import json
 import pytest
 
 from nextread.durations import HOUR_MS
-from nextread.streams.replay.simulation import START_MS, Newsroom
+from nextread.offline.simulation import START_MS, Newsroom
 
 MODELS = ("--model", "transitions:window=3h", "--model", "most-read")
 

@@ -1,10 +1,10 @@
 import pytest
 
+from nextread.config.keys import fixed_keys, variable
+from nextread.config.load import load_settings
+from nextread.config.settings import Settings
 from nextread.durations import HOUR_MS
 from nextread.errors import UserError
-from nextread.streams.config.keys import fixed_keys, variable
-from nextread.streams.config.load import load_settings
-from nextread.streams.config.settings import Settings
 
 SECRET = "s3cret-0123456789abcdef"
 

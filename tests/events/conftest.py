@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from nextread.streams.config.load import load_settings
-from nextread.streams.events.decode import Decoder
+from nextread.config.load import load_settings
+from nextread.events.decode import Decoder
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from nextread.streams.events.articles import ArticleRecord, decode_article
-from nextread.streams.events.records import BadRecord
+from nextread.events.articles import ArticleRecord, decode_article
+from nextread.events.records import BadRecord
 
 
 def decode(**fields):

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nextread.streams.config.settings import Settings
-from nextread.streams.events.context import context_value
-from nextread.streams.events.decode import Decoder
-from nextread.streams.events.fates import IGNORED_REASONS, REJECTED_REASONS
-from nextread.streams.events.presets import PRESETS
-from nextread.streams.events.views import BY_URL, CLICK, CONSENTED, IMPRESSION, TEXT_FIELDS, context_code, text_key
+from nextread.config.settings import Settings
+from nextread.events.context import context_value
+from nextread.events.decode import Decoder
+from nextread.events.fates import IGNORED_REASONS, REJECTED_REASONS
+from nextread.events.presets import PRESETS
+from nextread.events.views import BY_URL, CLICK, CONSENTED, IMPRESSION, TEXT_FIELDS, context_code, text_key
 
 NOON = 1_714_564_800_000
 GOOD = {"reader": "ann", "article": "storm", "ts": NOON}

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from nextread.errors import UserError
-from nextread.streams.events.presets import SNOWPLOW
-from nextread.streams.events.views import ALLOW, CLICK, CONSENTED, IMPRESSION, REFUSE, context_code, text_key
+from nextread.events.presets import SNOWPLOW
+from nextread.events.views import ALLOW, CLICK, CONSENTED, IMPRESSION, REFUSE, context_code, text_key
 
 NOON = 1_714_564_800_000
 STORM, DERBY = "https://www.daily.example/storm", "https://www.daily.example/derby"

@@ -8,8 +8,8 @@ from uuid import UUID
 import fastavro
 import pytest
 
-from nextread.streams.events.decode import Decoder
-from nextread.streams.events.registry import RegistryUnavailable
+from nextread.events.decode import Decoder
+from nextread.events.registry import RegistryUnavailable
 from tests.support.workers import Deployment
 
 NOON = 1_714_564_800_000

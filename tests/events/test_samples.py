@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from nextread.streams.config.settings import Settings
-from nextread.streams.replay.check import check_files
-from nextread.streams.replay.files import Log
+from nextread.config.settings import Settings
+from nextread.offline.check import check_files
+from nextread.offline.files import Log
 from tests.support.waiting import wait_until
 from tests.support.workers import Deployment
 

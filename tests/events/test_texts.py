@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextread.streams.events.texts import Texts
-from nextread.streams.events.views import TEXT_FIELDS, Views
+from nextread.events.texts import Texts
+from nextread.events.views import TEXT_FIELDS, Views
 
 records = st.lists(st.fixed_dictionaries({}, optional=dict.fromkeys(TEXT_FIELDS, st.text(max_size=40))), max_size=8)
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextread.streams.config.identity import Identity
-from nextread.streams.events.urls import article_id, clean_url, read_page, url_identity
+from nextread.config.identity import Identity
+from nextread.events.urls import article_id, clean_url, read_page, url_identity
 
 ANY = Identity()
 

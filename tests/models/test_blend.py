@@ -9,9 +9,9 @@ import pytest
 
 from benchmarks import ablation
 from nextread.durations import HOUR_MS
-from nextread.streams.engine.requests import Request
-from nextread.streams.engine.scoring import Tally
-from nextread.streams.events.articles import ArticleRecord
+from nextread.engine.metrics.accuracy import Tally
+from nextread.engine.requests import Request
+from nextread.events.articles import ArticleRecord
 from tests.support.engines import START_MS, batch, engine_for, items, scores, traffic, view, visits
 
 

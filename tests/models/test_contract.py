@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from nextread.config.sites import Site
+from nextread.engine.replicated_batch import Lesson
+from nextread.engine.requests import Request
 from nextread.errors import UserError
+from nextread.events.articles import ArticleRecord
 from nextread.models.registry import model_classes
-from nextread.streams.config.sites import Site
-from nextread.streams.engine.lessons import Lesson
-from nextread.streams.engine.requests import Request
-from nextread.streams.events.articles import ArticleRecord
 from tests.support.engines import batch, engine_for, items, lists, lists_of, traffic, view, visits
 
 TRAFFIC = traffic(0, 2000)

@@ -13,13 +13,13 @@ import pytest
 from playwright.sync_api import sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
+from nextread.config.settings import Settings
 from nextread.durations import decode_duration
-from nextread.streams.config.settings import Settings
-from nextread.streams.engine.activity import Activity
-from nextread.streams.engine.engine import Engine
-from nextread.streams.events.articles import ArticleRecord
-from nextread.streams.events.views import Views
-from nextread.streams.serving.server import serve
+from nextread.engine.engine import Engine
+from nextread.engine.metrics.activity import Activity
+from nextread.events.articles import ArticleRecord
+from nextread.events.views import Views
+from nextread.serving.server import serve
 
 
 class Answer(NamedTuple):

@@ -5,9 +5,9 @@ import msgspec
 import pytest
 from aiohttp.test_utils import make_mocked_request
 
-from nextread.streams.config.http import Http
-from nextread.streams.serving.access import PROXY_HEADERS, Access
-from nextread.streams.serving.replies import Refusal
+from nextread.config.http import Http
+from nextread.serving.access import PROXY_HEADERS, Access
+from nextread.serving.replies import Refusal
 
 TOKEN = "correct-horse-battery"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}

@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from nextread.durations import MINUTE_MS
-from nextread.streams.replay.simulation import Newsroom
+from nextread.offline.simulation import Newsroom
 from tests.support.broker import free_port
 from tests.support.waiting import wait_until
 from tests.support.workers import Deployment

@@ -11,9 +11,9 @@ import pytest
 import yaml
 from typer.main import get_command
 
-from nextread.streams.cli.app import app
-from nextread.streams.config.load import load_settings
-from nextread.streams.engine.engine import Engine
+from nextread.cli.app import app
+from nextread.config.load import load_settings
+from nextread.engine.engine import Engine
 
 ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
@@ -86,7 +86,7 @@ def test_a_kernel_compiled_at_the_build_is_loaded_at_the_start(tmp_path):
     image, scratch = tmp_path / "image", tmp_path / "scratch"
     shutil.copytree(ROOT / "deploy", image)
     (image / "probe.py").write_text(
-        "from nextread.models.jit import kernel\n"
+        "from nextread.kernels.jit import kernel\n"
         "double = kernel(lambda number: 2 * number)\n"
         "print(double(21), len(double.stats.cache_hits))"
     )

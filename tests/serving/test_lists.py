@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from nextread.streams.serving.lists import PARAMETERS
-from nextread.streams.serving.parameters import MAX_TEXT
+from nextread.serving.lists import PARAMETERS
+from nextread.serving.parameters import MAX_TEXT
 
 LISTS = "/v1/recommendations"
 FILLERS = [f"filler-{number:02}" for number in range(30)]

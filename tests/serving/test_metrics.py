@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nextread.streams.events.views import CLICK, Views
+from nextread.events.views import CLICK, Views
 
 ROOT = Path(__file__).parents[2]
 

@@ -12,8 +12,8 @@ import pytest
 from playwright.sync_api import expect
 
 from nextread.durations import HOUR_MS
-from nextread.streams.events.decode import Decoder
-from nextread.streams.replay.simulation import Newsroom
+from nextread.events.decode import Decoder
+from nextread.offline.simulation import Newsroom
 from tests.support.waiting import wait_until
 
 MARKUP = '<img src=x onerror="document.title=1"><b>Storm</b> & "flood"'

@@ -5,11 +5,11 @@ import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
+from nextread.config.http import Http
+from nextread.config.settings import Settings
 from nextread.errors import UserError
-from nextread.streams.config.http import Http
-from nextread.streams.config.settings import Settings
-from nextread.streams.serving.lists import PARAMETERS
-from nextread.streams.serving.server import serve
+from nextread.serving.lists import PARAMETERS
+from nextread.serving.server import serve
 
 DOCS = Path(__file__).parents[2] / "docs"
 PUBLISHED = json.loads((DOCS / "openapi.json").read_text())
@@ -50,9 +50,7 @@ def test_a_port_that_is_taken_gets_one_message(served):
 def test_the_published_openapi_file_is_valid_and_is_the_servers_own(served):
     server = served()
     validate(PUBLISHED)
-    assert server.get("/openapi.json").json == PUBLISHED, (
-        "python -m nextread.streams.serving.openapi > docs/openapi.json"
-    )
+    assert server.get("/openapi.json").json == PUBLISHED, "python -m nextread.serving.openapi > docs/openapi.json"
     assert set(PUBLISHED["paths"]) == {path for path in server.server.routes if not path.startswith("/static/")}
 
 

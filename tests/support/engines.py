@@ -4,11 +4,11 @@ import json
 
 import numpy as np
 
+from nextread.config.settings import Settings
 from nextread.durations import MINUTE_MS
-from nextread.streams.config.settings import Settings
-from nextread.streams.engine.engine import Engine
-from nextread.streams.engine.requests import Request
-from nextread.streams.events.views import Views
+from nextread.engine.engine import Engine
+from nextread.engine.requests import Request
+from nextread.events.views import Views
 
 START_MS = 1_798_797_600_000
 

@@ -2,10 +2,10 @@
 
 import msgspec
 
-from nextread.streams.config.settings import Settings
-from nextread.streams.engine.engine import Engine
-from nextread.streams.engine.scoring import Tally
-from nextread.streams.events.decode import Decoder
+from nextread.config.settings import Settings
+from nextread.engine.engine import Engine
+from nextread.engine.metrics.accuracy import Tally
+from nextread.events.decode import Decoder
 
 
 class Reference:

@@ -9,15 +9,15 @@ from typing import Annotated, Literal, get_args, get_origin
 
 import msgspec
 
+from nextread.config.keys import bare, entry_of, section_of
+from nextread.config.settings import Settings
 from nextread.durations import Duration
-from nextread.streams.config.keys import bare, entry_of, section_of
-from nextread.streams.config.settings import Settings
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "settings.md"
 INTRODUCTION = """\
 # Settings
 
-<!-- `make settings` writes this page from nextread/streams/config/. -->
+<!-- `make settings` writes this page from nextread/config/. -->
 
 Every setting is optional. They come from three places, each overriding the one before:
 

@@ -17,13 +17,13 @@ import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from kafka.admin import ConfigResource
 
-from nextread.streams.config.kafka import Kafka
-from nextread.streams.config.settings import Settings
-from nextread.streams.engine.activity import Activity
-from nextread.streams.kafka.context import Context
-from nextread.streams.kafka.records import decode
-from nextread.streams.kafka.replica import Outrun
-from nextread.streams.kafka.restore import restore
+from nextread.config.kafka import Kafka
+from nextread.config.settings import Settings
+from nextread.engine.metrics.activity import Activity
+from nextread.streams.changelog.replica import Outrun
+from nextread.streams.changelog.restore import restore
+from nextread.streams.context import Context
+from nextread.streams.records import decode
 from tests.support.broker import free_port
 from tests.support.waiting import wait_until
 

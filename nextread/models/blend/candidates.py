@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from nextread.models.articles import FRESH_MS, published_until
-from nextread.models.blend.nominees import MOST_NOMINEES, Nominees
+from nextread.kernels.jit import inline, inner, reserve
+from nextread.kernels.simd import WIDTH, count_bits, lanes_above, load, lowest_bit, splat, store
+from nextread.kernels.structs import Floats, Ints, Struct
+from nextread.models.blend.retrieval import MOST_NOMINEES, Nominees
 from nextread.models.blend.tables import DAYS, LONG, Tables
-from nextread.models.cells import Cells
-from nextread.models.jit import inline, inner, reserve
-from nextread.models.leaders import leaders_of
-from nextread.models.lists import claim
-from nextread.models.simd import WIDTH, count_bits, lanes_above, load, lowest_bit, splat, store
-from nextread.models.structs import Floats, Ints, Struct
-from nextread.models.visit import Visit
+from nextread.store.articles import FRESH_MS, published_until
+from nextread.store.cells import Cells
+from nextread.store.lists import claim
+from nextread.store.top_k import leaders_of
+from nextread.store.visit import Visit
 
 _NEWEST, _IN_TURN = 8, 8  # of the articles published in the last 48 hours
 _SIFTED, _MOST_SIFTED = 64, 112

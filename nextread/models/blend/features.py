@@ -6,15 +6,15 @@ A row is written from left to right, sixteen lanes at a time: a group's spare la
 import numpy as np
 
 from nextread.durations import HOUR_MS, MINUTE_MS
+from nextread.kernels.jit import inline, inner, reserve
+from nextread.kernels.simd import WIDTH, Vector, first, fma, load, rough_log2, splat, store, total
+from nextread.kernels.structs import Floats, Ints, Ints2, Longs, Struct
 from nextread.models.blend.candidates import MOST_CANDIDATES, Candidates
 from nextread.models.blend.tables import FOLLOWS_LANE, PAIRS, POPULAR, RECENT_INTRA, Tables
-from nextread.models.cells import Cells, find_cells, prefetch_buckets, prefetch_row
-from nextread.models.counts import CATEGORY_CODES, category_code, path_rows, region_row
-from nextread.models.jit import inline, inner, reserve
-from nextread.models.simd import WIDTH, Vector, first, fma, load, rough_log2, splat, store, total
-from nextread.models.structs import Floats, Ints, Ints2, Longs, Struct
-from nextread.models.visit import Visit
-from nextread.models.windows import Relation
+from nextread.store.cells import Cells, find_cells, prefetch_buckets, prefetch_row
+from nextread.store.counts import CATEGORY_CODES, category_code, path_rows, region_row
+from nextread.store.visit import Visit
+from nextread.store.windows import Relation
 
 # The columns of a candidate's row.
 VIEWS = 0  # its counts in `POPULAR`

@@ -8,8 +8,11 @@ from typing import Annotated
 
 import numpy as np
 
+from nextread.kernels.jit import inline, reserve
+from nextread.kernels.structs import Ints, Layout, Longs, Record, Records
 from nextread.models.blend import reasons, saving
 from nextread.models.blend.candidates import MOST_CANDIDATES, Candidates, choose_candidates
+from nextread.models.blend.embeddings import Tastes, adjust, list_sources, match, taste_of
 from nextread.models.blend.features import Features, choose_rows, write_features
 from nextread.models.blend.net import (
     AVERAGE,
@@ -24,17 +27,14 @@ from nextread.models.blend.net import (
     softmax,
     train,
 )
-from nextread.models.blend.nominees import Nominees, nominate
-from nextread.models.blend.notes import Notes, begin_note, find_note, keep_features, recall_features
-from nextread.models.blend.sieve import imitate, sift
+from nextread.models.blend.pending import Notes, begin_note, find_note, keep_features, recall_features
+from nextread.models.blend.pre_ranker import imitate, sift
+from nextread.models.blend.retrieval import Nominees, nominate
 from nextread.models.blend.tables import Tables
-from nextread.models.blend.tastes import Tastes, adjust, list_sources, match, taste_of
-from nextread.models.counts import Counts
-from nextread.models.jit import inline, reserve
-from nextread.models.lists import place_scored
 from nextread.models.model import Hooks, Model, Options
-from nextread.models.structs import Ints, Layout, Longs, Record, Records
-from nextread.models.visit import CONTEXT_FIELDS, Visit
+from nextread.store.counts import Counts
+from nextread.store.lists import place_scored
+from nextread.store.visit import CONTEXT_FIELDS, Visit
 
 _EAGER_CASES = 20_000  # a site's net learns from all of its first cases,
 _LISTS_A_SHEET, _LISTS_AN_IMITATION = 3, 9  # and later from a share of them

@@ -5,11 +5,8 @@ Lists are made with a running average of the weights, which is steadier than the
 
 import numpy as np
 
-from nextread.models.blend.candidates import MOST_CANDIDATES
-from nextread.models.blend.features import PRIOR, ROW, SETTING, TASTE
-from nextread.models.blend.sieve import SIEVE, first_sieve
-from nextread.models.jit import inline, inner, reserve
-from nextread.models.simd import (
+from nextread.kernels.jit import inline, inner, reserve
+from nextread.kernels.simd import (
     WIDTH,
     Vector,
     add_to,
@@ -23,7 +20,10 @@ from nextread.models.simd import (
     total,
     where_positive,
 )
-from nextread.models.structs import Floats, Floats2, Ints, Struct
+from nextread.kernels.structs import Floats, Floats2, Ints, Struct
+from nextread.models.blend.candidates import MOST_CANDIDATES
+from nextread.models.blend.features import PRIOR, ROW, SETTING, TASTE
+from nextread.models.blend.pre_ranker import SIEVE, first_sieve
 
 HIDDEN = 2 * WIDTH
 TAGS = 127  # hashed values of the context, each with its own shift of the hidden layer

@@ -5,18 +5,18 @@ from collections.abc import Callable
 import numpy as np
 
 from nextread.durations import HOUR_MS, MINUTE_MS
+from nextread.kernels.jit import kernel
+from nextread.kernels.simd import WIDTH
+from nextread.kernels.structs import Floats, Ints
 from nextread.models.blend import features as columns
 from nextread.models.blend.features import ROW, Features
 from nextread.models.blend.net import Net, forward
 from nextread.models.blend.tables import DAYS, LONG, PAIRS, POPULAR, Tables
-from nextread.models.cells import Cells
-from nextread.models.jit import kernel
-from nextread.models.leaders import leading_pairs
 from nextread.models.model import lately, look_up, read_both, readers, went_on
-from nextread.models.simd import WIDTH
-from nextread.models.structs import Floats, Ints
-from nextread.models.visit import Visit
-from nextread.models.windows import Lane, Relation
+from nextread.store.cells import Cells
+from nextread.store.top_k import leading_pairs
+from nextread.store.visit import Visit
+from nextread.store.windows import Lane, Relation
 
 _CURRENT, _EARLIER, _POPULAR = "current", "earlier", "popular"
 _GROUPS = {

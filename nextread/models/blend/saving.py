@@ -4,10 +4,10 @@ import io
 
 import numpy as np
 
+from nextread.kernels.structs import Floats2, Longs
+from nextread.models.blend.embeddings import CONTEXT_VALUES, Tastes
 from nextread.models.blend.net import GRADIENT
-from nextread.models.blend.tastes import CONTEXT_VALUES, Tastes
-from nextread.models.cells import TARGET, Cells
-from nextread.models.structs import Floats2, Longs
+from nextread.store.cells import TARGET, Cells
 
 _ARTICLES, _VALUES = 1000, 256  # the most that are saved; with the net they stay under 400 kB
 

@@ -1,10 +1,10 @@
 """The counts that `blend` reads. Short windows follow the news; long ones carry a small site or a slow catalogue."""
 
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS
-from nextread.models.cells import Cells
-from nextread.models.counts import Counts
-from nextread.models.structs import Struct
-from nextread.models.windows import Lane, Relation
+from nextread.kernels.structs import Struct
+from nextread.store.cells import Cells
+from nextread.store.counts import Counts
+from nextread.store.windows import Lane, Relation
 
 _YEAR_MS = 365 * DAY_MS  # but no more than a lane needs for its `enough`: a busy site's news is soon stale
 _VIEW_WINDOWS_MS = (DAY_MS, 6 * HOUR_MS, HOUR_MS, 15 * MINUTE_MS, 3 * MINUTE_MS)

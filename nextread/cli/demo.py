@@ -1,0 +1,113 @@
+"""`nextread demo`."""
+
+import sys
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from nextread.cli.options import ConfigOption, JsonOption, ModelsOption, PortOption, TopOption
+from nextread.errors import UserError
+
+if TYPE_CHECKING:
+    from nextread.config.settings import Settings
+
+SITE = "daily"
+
+
+def command(
+    serve: Annotated[bool, Option("--serve", help="Keep running, with the status page and an experiment.")] = False,
+    broker: Annotated[
+        str | None,
+        Option("--broker", metavar="HOST:PORT", help="Only send the traffic, without end, to the workers at a broker."),
+    ] = None,
+    rate: Annotated[
+        float, Option("--rate", metavar="N", min=0.01, max=2_000, help="Views a second, with --serve or --broker.")
+    ] = 5,
+    seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Simulate other stories and readers.")] = 0,
+    port: PortOption = None,
+    config: ConfigOption = None,
+    models: ModelsOption = None,
+    top: TopOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Run a simulated newsroom through the real engine, with no broker or download."""
+    from msgspec.structs import replace
+
+    from nextread.config.load import load_settings
+    from nextread.config.settings import Settings
+
+    if serve + bool(broker) + json > 1:
+        raise UserError("--serve, --broker and --json each choose what the demo does; give one of them.")
+    settings = load_settings(config, {"models": models, "top": top, "http.port": port, "kafka.broker": broker})
+    if broker:
+        return _until_stopped(_send(settings, seed, rate))
+
+    from nextread.offline.demo import MODELS
+
+    if not models and settings.models == Settings().models:
+        settings = replace(settings, models=MODELS)
+    print("Starting the engine. The first run compiles it, which takes up to a minute.", file=sys.stderr)
+    return _until_stopped(_serve(settings, seed, rate)) if serve else _show(settings, seed, json)
+
+
+def _show(settings: "Settings", seed: int, json: bool) -> None:
+    import msgspec
+
+    from nextread.engine.engine import Engine
+    from nextread.offline.demo import print_day, run_day
+    from nextread.offline.simulation import Newsroom
+
+    engine = Engine(settings)
+    result = run_day(engine, Newsroom(seed, site=SITE))
+    if json:
+        print(msgspec.json.encode(result).decode())
+    else:
+        print_day(engine, SITE, result)
+
+
+async def _serve(settings: "Settings", seed: int, rate: float) -> None:
+    from nextread.engine.engine import Engine
+    from nextread.engine.metrics.activity import Activity
+    from nextread.offline.demo import LiveDemo, history_ms, now_ms, with_experiment
+    from nextread.offline.simulation import Newsroom
+    from nextread.serving.server import serve
+
+    settings = with_experiment(settings, SITE)
+    engine, activity = Engine(settings), Activity(settings)
+    server = await serve(settings, lambda: engine, activity)  # first, so that a port in use is reported at once
+    try:
+        engine.warm_up()
+        newsroom = Newsroom(seed, site=SITE, start_ms=now_ms() - history_ms(rate), views_an_hour=rate * 3600)
+        demo = LiveDemo(engine, activity, newsroom)
+        demo.catch_up(now_ms())
+        demo.send_faulty_events()
+        activity.ready = True
+        print(f"The status page is at {server.url}/ until you press Ctrl-C.", flush=True)
+        await demo.run_forever()
+    finally:
+        await server.close()
+
+
+async def _send(settings: "Settings", seed: int, rate: float) -> None:
+    import time
+
+    from nextread.offline.simulation import Newsroom
+    from nextread.streams.tools.audience import play
+
+    print(f"Sending simulated traffic to {settings.kafka.broker} until you press Ctrl-C.", file=sys.stderr)
+    await play(settings.kafka, Newsroom(seed, site=SITE, start_ms=int(time.time() * 1000), views_an_hour=rate * 3600))
+
+
+def _until_stopped(work: Coroutine[None, None, None]) -> None:
+    import asyncio
+    import signal
+
+    async def run() -> None:
+        task = asyncio.create_task(work)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        await task
+
+    with suppress(KeyboardInterrupt, asyncio.CancelledError):
+        asyncio.run(run())

@@ -1,0 +1,78 @@
+"""`nextread run`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from nextread.cli.options import BrokerOption, ConfigOption, FormatOption, ModelsOption, PortOption, TopOption
+from nextread.errors import UserError
+
+if TYPE_CHECKING:
+    from nextread.config.settings import Settings
+    from nextread.offline.files import Batch
+
+
+def command(
+    files: Annotated[list[Path] | None, Argument(metavar="FILE", help="More logs for --warm.")] = None,
+    warm: Annotated[
+        list[Path] | None,
+        Option("--warm", metavar="FILE...", help="Logs that a new deployment learns from before it joins the topics."),
+    ] = None,
+    config: ConfigOption = None,
+    broker: BrokerOption = None,
+    port: PortOption = None,
+    format: FormatOption = None,
+    models: ModelsOption = None,
+    top: TopOption = None,
+) -> None:
+    """Run one worker. Start more to share the load.
+
+    It creates the topics that are missing, but never an input topic that you named. SIGTERM or Ctrl-C hands its readers
+    over to the other workers.
+    """
+    import logging
+
+    import uvloop
+
+    from nextread.config.load import load_settings
+
+    if files and not warm:
+        raise UserError(f"`run` reads Kafka topics. To learn from {files[0]} first, put --warm before it.")
+    overrides = {"kafka.broker": broker, "http.port": port, "format": format, "models": models, "top": top}
+    settings, logs = load_settings(config, overrides), None
+    if warm:
+        from nextread.offline.files import Log
+
+        logs = Log([*warm, *(files or [])], settings).without_strays()
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("nextread").setLevel(logging.INFO)
+    uvloop.run(_work(settings, logs))
+
+
+async def _work(settings: "Settings", logs: Iterable["Batch"] | None) -> None:
+    import asyncio
+    import logging
+    import os
+    import signal
+    from contextlib import suppress
+
+    from nextread.engine.metrics.activity import Activity
+    from nextread.serving.server import serve
+    from nextread.streams.worker import Worker
+
+    activity = Activity(settings)
+    worker = Worker(settings, activity)
+    server = await serve(settings, lambda: worker.engine, activity)
+    logging.getLogger("nextread").info("Listening at %s; the broker is %s.", server.url, settings.kafka.broker)
+    working = asyncio.create_task(worker.run(logs))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, lambda: working.cancelling() or working.cancel())
+    try:
+        with suppress(asyncio.CancelledError):
+            await working
+    finally:
+        await server.close()
+    if not activity.ready:  # a thread may be compiling or reading files, and nothing of that need be kept
+        os._exit(0)

@@ -1,0 +1,52 @@
+"""`nextread tail`."""
+
+import sys
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nextread.cli.options import BrokerOption, ConfigOption
+
+
+def command(
+    topic: Annotated[
+        str, Argument(metavar="TOPIC", help="Any topic. Ours may go by their plain names, such as recommendations.")
+    ],
+    broker: BrokerOption = None,
+    config: ConfigOption = None,
+    last: Annotated[int, Option("--last", "-n", metavar="N", min=0, help="How many of the latest records.")] = 20,
+    everything: Annotated[bool, Option("--all", help="Print every record.")] = False,
+    follow: Annotated[bool, Option("--follow", "-f", help="Go on with new records, until Ctrl-C.")] = False,
+    json: Annotated[bool, Option("--json", help="Print each record's whole value as a line of JSON.")] = False,
+) -> None:
+    """Print a topic readably."""
+    import asyncio
+    from contextlib import aclosing
+
+    import msgspec
+
+    from nextread.config.kafka import ROLES
+    from nextread.config.load import load_settings
+    from nextread.streams.log.kafka.topics import open_by_name
+    from nextread.streams.records import describe
+    from nextread.streams.tools.readable import line, parse
+    from nextread.streams.tools.tail import tail
+
+    kafka = load_settings(config, {"kafka.broker": broker}).kafka
+    name = kafka.topic(topic) if topic in ROLES else topic
+    partitions = open_by_name(kafka, name)
+    read = describe if name in (kafka.topic("views"), kafka.topic("changelog")) else parse
+
+    async def show() -> int:
+        count = 0
+        async with aclosing(tail(kafka, name, partitions, last=None if everything else last, follow=follow)) as batches:
+            async for records in batches:
+                for record in records:
+                    value = read(record.value)
+                    print(msgspec.json.encode(value).decode() if json else line(record, value))
+                sys.stdout.flush()
+                count += len(records)
+        return count
+
+    if not asyncio.run(show()) and last:
+        print(f"`{name}` holds no records. --follow waits for them.", file=sys.stderr)

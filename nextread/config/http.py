@@ -1,0 +1,41 @@
+"""The worker's HTTP server."""
+
+import re
+from typing import Annotated
+
+from msgspec import Meta
+
+from nextread.config.section import Section
+
+MIN_TOKEN = 16
+
+
+class Http(Section, frozen=True):
+    """Lists on request, Prometheus and the status page."""
+
+    host: str = "127.0.0.1"
+    """The address to listen on. Off loopback, the status page and a reader's stored history need `token`."""
+    port: Annotated[int, Meta(ge=0, le=65_535)] = 6066
+    """The port to listen on; 0 takes a free one."""
+    token: str | None = None
+    """The bearer token for the status page and stored history, 16 characters or more. If set, loopback needs it too."""
+    origins: tuple[str, ...] = ()
+    """The pages that may ask for lists from a browser (CORS), such as `https://daily.example`; `*` is any."""
+    hosts: tuple[str, ...] = ()
+    """The names that the worker answers to, besides `localhost` and addresses. With none, any name off loopback."""
+    site_labels: Annotated[int, Meta(ge=0, le=10_000)] = 250
+    """Sites, besides those under `sites`, that get their own metrics and plots. The rest add up as `(other)`."""
+
+    def __repr__(self) -> str:
+        return f"Http(host={self.host!r}, port={self.port})"  # never the token
+
+    def __post_init__(self) -> None:
+        if self.token is not None and not re.fullmatch(rf"[!-~]{{{MIN_TOKEN},}}", self.token):
+            raise ValueError(
+                f"`token` must be {MIN_TOKEN} or more ASCII characters with no spaces; `openssl rand -hex 16` makes one"
+            )
+        for origin in self.origins:
+            if not re.fullmatch(r"\*|[a-zA-Z][a-zA-Z0-9+.-]*://[^\s/?#*@]+/?", origin):
+                raise ValueError(
+                    f"{origin!r} in `origins` is no origin; write a scheme and a host, such as https://daily.example"
+                )

@@ -1,0 +1,29 @@
+"""What is an article, and who is a reader, on one site."""
+
+import re
+
+from nextread.config.section import Section
+
+ID_PARAMETERS = (
+    *("p", "id", "page_id", "post", "post_id", "postid", "article", "article_id", "articleid", "aid", "nid"),
+    *("story", "story_id", "storyid", "news_id", "newsid", "item_id", "itemid", "content_id", "contentid"),
+)
+
+
+class Identity(Section, frozen=True):
+    """The part of a site's settings that decides how its events are read."""
+
+    hosts: tuple[str, ...] = ()
+    """The hosts that serve the site's articles, with their subdomains. No other host's URL is listed."""
+    article_pattern: str | None = None
+    """A regular expression that an article's path must contain. Its first group, if it has one, is the article's id."""
+    id_parameters: tuple[str, ...] = ID_PARAMETERS
+    """The query parameters that tell articles apart, as in `?p=123`. All others are dropped."""
+    require_consent: bool = False
+    """Treat every reader as anonymous until they have allowed tracking."""
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.article_pattern or "")
+        except re.error as error:
+            raise ValueError(f"article_pattern {self.article_pattern!r} is no regular expression: {error}") from None

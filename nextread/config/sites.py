@@ -1,0 +1,93 @@
+"""A site's editorial rules, its experiment, and the placements that a page can ask for."""
+
+import re
+from typing import Annotated
+
+from msgspec import Meta
+
+from nextread.config.identity import Identity
+from nextread.config.section import Section
+from nextread.durations import Duration
+
+MAX_TOP = 100
+MAX_VARIANTS = 16
+
+
+class Variant(Section, frozen=True):
+    """One arm of an experiment."""
+
+    share: Annotated[float, Meta(gt=0, le=1e6)] = 1.0
+    """Its share of the readers, relative to the other variants'."""
+    model: str | None = None
+    """The model that makes its lists; the site's own by default."""
+    control: bool = False
+    """Return no items, so that the page shows its present widget."""
+
+    def __post_init__(self) -> None:
+        if self.control and self.model:
+            raise ValueError("a control returns no items, so it takes no model; remove `model` or `control`")
+
+
+class Experiment(Section, frozen=True):
+    """A split of a site's readers."""
+
+    name: Annotated[str, Meta(min_length=1, max_length=200)]
+    """Salts the split, so a new name is a new experiment."""
+    variants: Annotated[dict[str, Variant], Meta(min_length=2, max_length=MAX_VARIANTS)]
+    """The arms by name. The others are compared with the first."""
+
+    def __post_init__(self) -> None:
+        for name in self.variants:
+            if name == "default":
+                raise ValueError("the variant `default` stands for lists outside any experiment; choose another name")
+            if not re.fullmatch(r"[A-Za-z0-9_.-]{1,40}", name):
+                raise ValueError(
+                    f"the variant name {name!r} goes into links; use up to 40 letters, digits, dots, - and _"
+                )
+
+
+class Placement(Section, frozen=True):
+    """A block on a page, asked for with `placement=NAME`."""
+
+    model: str | None = None
+    """The model that fills it; the reader's own by default."""
+    top: Annotated[int, Meta(ge=1, le=MAX_TOP)] | None = None
+    """Its length."""
+    max_age: Duration | None = None
+    """List only articles younger than this."""
+    tags: tuple[str, ...] = ()
+    """List only articles with one of these tags."""
+
+
+class Site(Identity, frozen=True):
+    """The settings of one site."""
+
+    models: tuple[str, ...] = ()
+    """Replaces `models` for this site."""
+    max_age: Duration | None = None
+    """List only articles younger than this: from `updated`, else `published`, else the first view."""
+    catalogued_only: bool = False
+    """List only articles that have a record in the catalogue."""
+    exclude_categories: tuple[str, ...] = ()
+    """Never list articles of these categories. Case does not matter."""
+    exclude_tags: tuple[str, ...] = ()
+    """Never list articles with one of these tags. Case does not matter."""
+    exclude_urls: tuple[str, ...] = ()
+    """Never list articles whose URL holds a match of one of these regular expressions, such as `/sponsored/`."""
+    per_category: Annotated[int, Meta(ge=1, le=MAX_TOP)] | None = None
+    """The most articles of one category in a list."""
+    min_readers: Annotated[int, Meta(ge=0, le=100)] = 10
+    """Readers that a page known only by its URL needs before it is listed, so that a draft cannot leak."""
+    experiment: Experiment | None = None
+    """The experiment that runs on this site."""
+
+    def __post_init__(self) -> None:
+        Identity.__post_init__(self)
+        for pattern in self.exclude_urls:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(
+                    f"{pattern!r} in `exclude_urls` is not a regular expression ({error}); "
+                    "write a part of the URL, such as '/sponsored/'"
+                ) from None

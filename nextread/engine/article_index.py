@@ -1,0 +1,191 @@
+"""The engine's own numbers for articles, and the catalogue's word on each, copied to where kernels read it."""
+
+from collections.abc import Iterable
+
+import msgspec
+import numpy as np
+
+from nextread.engine.catalogue import Catalogue
+from nextread.engine.id_cache import PAIR, Memo, find_pairs, spread_pairs
+from nextread.engine.readers.sessions import forget_in_trails
+from nextread.engine.state import State
+from nextread.events.articles import ArticleRecord
+from nextread.events.texts import Texts
+from nextread.events.views import BY_URL, Views, text_key
+from nextread.kernels.jit import kernel, mix
+from nextread.kernels.pools import allocate, release
+from nextread.kernels.structs import Bytes, Longs, Record, Records
+from nextread.store.articles import FRESH_MS
+
+
+class Directory:
+    def __init__(self, state: State, catalogue: Catalogue) -> None:
+        self._state, self._sites, self._catalogue = state, state.sites, catalogue
+        self.names = [""]
+        self.count = 0
+        self._numbers: list[dict[str, int]] = [{} for _ in state.sites.names]
+        self._memo = Memo(len(state.articles.rows))
+        self._free: list[int] = []
+        self._retired = np.zeros(0, np.int64)
+        self._scheduled: set[int] = set()
+        self._schedule_changed = False
+
+    def find(self, site: int, article: str) -> int:
+        return self._numbers[site].get(self._catalogue.resolve(self._sites.names[site], article), 0)
+
+    def number(self, site: int, article: str, *, viewed: bool = False) -> int:
+        """Return the number of exactly this id, new if need be. If `viewed`, its standing waits for `describe`."""
+        number = self._numbers[site].get(article)
+        if number is None:
+            number = self._free.pop() if self._free else len(self.names)
+            self._enter(number, site, article)
+            if not viewed:
+                self._refresh(number, site)
+        return number
+
+    def _enter(self, number: int, site: int, article: str) -> None:
+        self.names[number : number + 1] = [article]
+        self._numbers[site][article] = number
+        self.count += 1
+        _name(self._state, number, site, msgspec.json.encode(article))
+
+    def restore(self, numbers: list[int], sites: list[int], names: list[str]) -> None:
+        self.names += [""] * (max(numbers, default=0) + 1 - len(self.names))
+        for number, site, name in zip(numbers, sites, names, strict=True):
+            self._enter(number, site, name)
+            self._refresh(number, site)
+        self._free = [number for number in range(1, len(self.names)) if not self.names[number]]
+
+    def used(self) -> Longs:
+        return np.flatnonzero(self._state.articles.rows["site"][: len(self.names)])
+
+    def number_views(self, views: Views, outcomes: Records, *, resolved: bool) -> None:
+        """Fill in each row's site and article, looking up each distinct pair once.
+
+        An alias is replaced in `views` by its article, so that other workers count the same one whatever they know.
+        """
+        pairs, which, seen = (
+            np.empty(len(views), PAIR),
+            np.empty(len(views), np.int32),
+            np.zeros(len(views.texts), np.int32),
+        )
+        count = find_pairs(self._memo, views.rows, *views.texts.items, seen, pairs, which)
+        if len(unknown := (pairs["article"][:count] == 0).nonzero()[0]):
+            self._number_pairs(views, pairs, unknown, resolved)
+        spread_pairs(pairs, which, views.rows, outcomes)
+
+    def _number_pairs(self, views: Views, pairs: Records, unknown: Longs, resolved: bool) -> None:
+        site_names, ids = (views.texts.tolist(pairs[codes][unknown]) for codes in ("site_code", "article_code"))
+        sites, numbers, added = [], [], [""]
+        for at, key, name, given in zip(unknown.tolist(), pairs["key"][unknown].tolist(), site_names, ids, strict=True):
+            site, article = self._sites.number(name), self._catalogue.resolve(name, given)
+            sites.append(site)
+            numbers.append(self.number(site, given if resolved else article, viewed=True) if site and given else 0)
+            if article == given:
+                self._memo.remember(key, site, numbers[-1])
+            elif not resolved:
+                pairs["article_code"][at] = len(views.texts) + len(added) - 1
+                added.append(article)
+        pairs["site"][unknown], pairs["article"][unknown] = sites, numbers
+        if len(added) > 1:  # other batches may share these rows, and would lack the texts that they are to name
+            views.rows, views.texts = views.rows.copy(), Texts.join([views.texts, Texts.of(added)])
+
+    def describe(self, view: Record, texts: Texts, number: int, site: int) -> None:
+        _, _, _, category, url, title, *_, flags, _ = view.item()
+        names = self._sites.names[site], self.names[number]
+        said = {"url": texts[url], "title": texts[title], "category": texts[category]}
+        self._refresh_ids(site, {names[1], *self._catalogue.describe(*names, **said, by_url=bool(flags & BY_URL))})
+        if self._catalogue.doubts(*names):
+            self._state.articles.rows["described"][number] = 0  # hear the next view out too
+
+    def update(self, record: ArticleRecord) -> None:
+        changed = self._catalogue.update(record, self._state.wall_ms)
+        if isinstance(record.published, int) and (site := self._sites.number(record.site)):
+            rules = self._sites.rows[site]
+            rules["heard_ms"] = self._state.wall_ms
+            # It needs a number to be a candidate before anyone reads it. A flood must leave room for views.
+            has_room = self._free or len(self.names) < len(self._state.articles.rows) // 2
+            if has_room and record.published > (self._state.wall_ms or rules["clock_ms"]) - FRESH_MS:
+                self.number(site, self._catalogue.resolve(record.site, record.article))
+        if numbers := self._refresh_ids(self._sites.numbers.get(record.site, 0), changed):
+            self._memo.forget(numbers)  # some may be aliases now
+
+    def _refresh_ids(self, site: int, articles: Iterable[str]) -> list[int]:
+        """Return the numbers of those that have one."""
+        numbers = list(filter(None, map(self._numbers[site].get, articles)))
+        for number in numbers:
+            self._refresh(number, site)
+        return numbers
+
+    def _refresh(self, number: int, site: int) -> None:
+        standing = self._catalogue.standing(self._sites.names[site], self.names[number])
+        category = text_key(standing.category) % 0x7FFFFFFF + 1 if standing.category else 0
+        times = (standing.from_ms, standing.until_ms, standing.dated_ms, standing.published_ms)
+        _stand(self._state, number, times, standing.placements, category, standing.readers_needed)
+        if standing.published_ms or number in self._scheduled:
+            self._scheduled.add(number)
+            self._schedule_changed = True
+
+    def update_schedule(self) -> None:
+        if not self._schedule_changed:
+            return
+        articles = self._state.articles
+        numbers = np.array(sorted(self._scheduled, key=self.names.__getitem__), np.int32)
+        sites, published_ms = articles.rows["site"][numbers], articles.rows["published_ms"][numbers]
+        now_ms = self._state.wall_ms or self._sites.rows["clock_ms"][sites]
+        order = np.lexsort((published_ms, sites))
+        order = order[((sites > 0) & (published_ms > 0) & (published_ms > now_ms - FRESH_MS))[order]]
+        articles.schedule = numbers[order]
+        articles.schedule_starts[:] = np.searchsorted(sites[order], np.arange(len(articles.schedule_starts)))
+        self._scheduled, self._schedule_changed = set(articles.schedule.tolist()), False
+
+    def forget(self, numbers: Longs) -> None:
+        """Take these articles out of all state. Their numbers are used again only after the next such call."""
+        state, doomed = self._state, np.zeros(len(self.names), np.int32)
+        doomed[numbers] = 1
+        self._memo.forget(numbers)
+        state.counts.forget_articles(doomed)
+        forget_in_trails(state.readers, doomed)
+        for model in state.models:
+            model.forget(doomed)
+        for site in self._sites.numbers.values():
+            recent = state.articles.recent[site]
+            recent[:] = np.pad(kept := recent[doomed[recent] == 0], (0, len(recent) - len(kept)))
+        for number, site in zip(numbers.tolist(), state.articles.rows["site"][numbers].tolist(), strict=True):
+            del self._numbers[site][self.names[number]]
+            self._catalogue.drop(self._sites.names[site], self.names[number])
+        state.articles.rows["site"][numbers] = state.articles.rows["until_ms"][numbers] = 0
+        _release(state, self._retired)
+        state.articles.rows[self._retired] = 0
+        self._free += self._retired.tolist()
+        self._retired, self._schedule_changed = numbers, True
+        self.count -= len(numbers)
+
+
+@kernel
+def _name(state: State, number: int, site: int, quoted: Bytes | bytes) -> None:
+    row, size = state.articles.rows[number], len(quoted) - 2
+    row.site, row.name, row.name_size = site, allocate(state.arena, size // 4 + 1), size
+    row.key = state.sites.rows[site].key
+    for at in range(size):
+        state.articles.text[4 * row.name + at] = quoted[at + 1]
+        row.key = mix(row.key, quoted[at + 1]) >> 1
+    prefix = 0
+    for at in range(7):
+        prefix = prefix << 8 | (quoted[at + 1] if at < size else 0)
+    state.articles.prefixes[number] = prefix
+
+
+@kernel
+def _stand(state: State, number: int, times: tuple[int, ...], placements: int, category: int, readers: int) -> None:
+    row = state.articles.rows[number]
+    row.from_ms, row.until_ms, row.dated_ms, row.published_ms = times
+    row.placements, row.category, row.readers_needed = placements, category, readers
+
+
+@kernel
+def _release(state: State, numbers: Longs) -> None:
+    for number in numbers:
+        row = state.articles.rows[number]
+        release(state.arena, row.name, row.name_size // 4 + 1)
+        release(state.arena, row.readers, row.reader_count)

@@ -1,0 +1,68 @@
+"""What the engine returns for a batch."""
+
+import numpy as np
+
+from nextread.engine.outcomes import LATE, NO_CASE, OUTCOME, TOO_MANY_SITES
+from nextread.engine.records import write_records
+from nextread.engine.replicated_batch import Lesson
+from nextread.engine.state import State
+from nextread.engine.step import Results
+from nextread.events.texts import Joined
+from nextread.events.views import VIEW, Views
+from nextread.kernels.jit import kernel
+from nextread.kernels.structs import Longs, Records
+
+
+class Answers:
+    """A row for each of `views`. `outcomes` is described in `outcomes.py`, the arrays in `Results`."""
+
+    def __init__(self, state: State, key: int, views: Views, names: list[str]) -> None:
+        self._state, self._key = state, key
+        self.views, self.names, self.model_names = views, names, state.sites.model_names
+        rows, models = len(views), len(self.model_names)
+        self.outcomes = np.zeros(rows, OUTCOME)
+        self.results = Results(
+            ranks=np.full((rows, models), NO_CASE, np.int8),
+            shown=np.zeros((rows, models), np.uint8),
+            items=np.zeros((models, rows, state.top), np.int32),
+            scores=np.zeros((models, rows, state.top), np.float32),
+            lengths=np.zeros((rows, models), np.uint8),
+        )
+        self.ranks, self.shown, self.items, self.scores, self.lengths = self.results
+
+    def __len__(self) -> int:
+        return len(self.views)
+
+    def written(self, model: int | None = None) -> tuple[Longs, Joined]:
+        """Return the rows that get a list, and each one's `recommendations` record, by its own model or `model`."""
+        rows = (self.outcomes["verdict"] <= LATE).nonzero()[0]
+        models = self.outcomes["model"][rows].astype(np.int64) if model is None else np.full(len(rows), model)
+        return rows, write_records(self._state, self._key, self.views, self.outcomes, self.results, rows, models)
+
+    def records(self, model: int | None = None) -> tuple[Longs, list[bytes]]:
+        """The same, with each record by itself."""
+        rows, records = self.written(model)
+        return rows, records.split()
+
+    def lesson(self) -> Lesson:
+        """Return what another worker needs to reach the same state."""
+        rows, outcomes, kept = np.empty(len(self), VIEW), np.empty(len(self), OUTCOME), np.empty(len(self), np.bool_)
+        dropped = _strip(self.views.rows, self.outcomes, rows, outcomes, kept)
+        views = Views(rows, self.views.texts)
+        lesson = Lesson(views, outcomes, self.ranks, self.shown, self.lengths, self.items, self.names, self.model_names)
+        return lesson.take(kept) if dropped else lesson
+
+
+@kernel
+def _strip(views: Records, outcomes: Records, new_views: Records, new_outcomes: Records, kept: Records) -> int:
+    """Copy rows without what is private, local or known already. Mark those that changed anything; count the rest."""
+    dropped = 0
+    for row in range(len(views)):
+        new_views[row], new_outcomes[row] = views[row], outcomes[row]
+        view, outcome = new_views[row], new_outcomes[row]
+        view.reader = view.position = outcome.article = outcome.site = outcome.age_ms = 0
+        if not outcome.described:
+            view.category = view.url = view.title = 0
+        kept[row] = not outcome.resent and outcome.verdict != TOO_MANY_SITES
+        dropped += not kept[row]
+    return dropped

@@ -1,0 +1,67 @@
+"""Remembers the numbers of recent (site, article) texts, so that most views are numbered without Python."""
+
+import secrets
+from typing import Annotated
+
+import numpy as np
+
+from nextread.events.texts import span
+from nextread.events.views import CLICK
+from nextread.kernels.jit import inline, kernel, mix, reserve
+from nextread.kernels.structs import Bytes, Ints, Layout, Longs, Records, Struct
+
+_PLACES = 1 << 18
+_ENTRY = np.dtype([("key", "i8"), ("site", "i4"), ("article", "i4")])
+PAIR = np.dtype([*_ENTRY.descr, ("site_code", "i4"), ("article_code", "i4")])
+"""Two texts of a batch, with their hash and numbers."""
+
+
+class Memo(Struct):
+    entries: Annotated[Records, Layout(_ENTRY)]  # [key % _PLACES] a newer one takes the place of an older
+    places: Ints  # [article] where its entry is, or was
+    seed: int  # secret, so that nobody can make up an id that passes for another
+
+    def __init__(self, articles: int) -> None:
+        self.entries, self.places = reserve(_PLACES, _ENTRY), reserve(articles, np.int32)
+        self.seed = secrets.randbits(63)
+
+    def remember(self, key: int, site: int, article: int) -> None:
+        self.entries[key % _PLACES], self.places[article] = (key, site, article), key % _PLACES
+
+    def forget(self, articles: Longs | list[int]) -> None:
+        self.entries["key"][self.places[articles]] = 0
+
+
+@inline
+def _hash(key: int, data: Bytes, ends: Longs, code: int) -> int:
+    start, end = span(data, ends, code)
+    for first in range(start, end, 8):
+        word = 0
+        for at in range(first, min(first + 8, end)):
+            word = word << 8 | data[np.uint64(at)]
+        key = mix(key, word)
+    return mix(key, end - start)
+
+
+@kernel
+def find_pairs(memo: Memo, views: Records, data: Bytes, ends: Longs, seen: Ints, pairs: Records, which: Ints) -> int:
+    """List the batch's distinct pairs, numbered if they are remembered, note `which` is each row's, and count them."""
+    count = 0
+    for row in range(len(views)):
+        site, article = views[row].site, views[row].article if views[row].kind <= CLICK else 0
+        if not seen[article] or pairs[seen[article] - 1].site_code != site:
+            pair, count = pairs[count], count + 1
+            pair.site_code, pair.article_code, seen[article] = site, article, count
+            pair.key = _hash(_hash(memo.seed, data, ends, site), data, ends, article)
+        which[row] = seen[article] - 1
+    for pair in pairs[:count]:
+        entry = memo.entries[pair.key % _PLACES]
+        pair.site, pair.article = entry.site, entry.article * (entry.key == pair.key)
+    return count
+
+
+@kernel
+def spread_pairs(pairs: Records, which: Ints, views: Records, outcomes: Records) -> None:
+    for row in range(len(views)):
+        pair = pairs[which[row]]
+        outcomes[row].site, outcomes[row].article, views[row].article = pair.site, pair.article, pair.article_code

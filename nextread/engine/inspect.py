@@ -1,0 +1,63 @@
+"""Read-only summaries of the state, for people and for tests."""
+
+import numpy as np
+
+from nextread.engine.article_index import Directory
+from nextread.engine.snapshots.snapshot import lanes_of, slices_of
+from nextread.engine.state import State
+from nextread.events.views import text_key
+from nextread.store.articles import are_public
+from nextread.store.counts import BY_ARTICLE, ROWS_A_SITE
+from nextread.store.top_k import leading_pairs
+from nextread.store.windows import Relation, Table
+
+
+def ranked_lane(state: State, relation: Relation) -> tuple[Table, int] | None:
+    """Return the first table and lane in which a model ranks the relation."""
+    for table in state.counts.tables.values():
+        for lane, counted in enumerate(table.layout[: table.cells.ranked]):
+            if counted.relation == relation:
+                return table, lane
+    return None
+
+
+def strongest(state: State, directory: Directory, relation: Relation, row: int, n: int) -> list[tuple[str, int]]:
+    """Return the row's strongest articles that may be listed, with their counts."""
+    if not (found := ranked_lane(state, relation)):
+        return []
+    pairs = leading_pairs(found[0].cells, row, found[1])
+    rows = state.articles.rows[pairs[:, 0]]
+    listed = are_public(rows, state.wall_ms or state.sites.rows["clock_ms"][rows["site"]])
+    return [(directory.names[number], count) for number, count in pairs[listed][:n].tolist()]
+
+
+def digest(state: State) -> dict[str, int]:
+    """Return each lane's total and a checksum of its counts by slice, in terms that all workers share."""
+    keys = state.articles.rows["key"].view(np.uint64)
+    summary = {}
+    for lane, [(table, index), *_] in lanes_of(state).items():
+        total = checksum = 0
+        for name, site in state.sites.numbers.items():
+            for number, triples in slices_of(table, site, index):
+                rows, targets, amounts = triples.astype(np.uint64).T
+                if lane.relation in BY_ARTICLE:
+                    rows = keys[rows]
+                elif lane.relation != Relation.PATH:  # the row holds the site's number
+                    rows = rows % ROWS_A_SITE * (lane.relation == Relation.CONTEXT)
+                targets = keys[targets]
+                checksum += int((((2 * rows + 1) * (targets | 1) >> 8) * amounts).sum()) * text_key(f"{name} {number}")
+                total += int(amounts.sum())
+        summary[f"{lane}: total"], summary[f"{lane}: checksum"] = total, checksum % (1 << 53)
+    return summary
+
+
+def bytes_used(state: State) -> int:
+    """The memory of the arrays, without the catalogue and the ids."""
+    readers = state.readers
+    used = 4 * state.arena.end + readers.list_slots.highest * readers.lists.strides[0]
+    used += sum(
+        keyed.index.slots.highest * (keyed.rows.itemsize + 16) for keyed in (readers, state.repeats, state.consent)
+    )
+    return used + sum(
+        table.cells.slots.highest * (table.cells.counts.strides[0] + 4) for table in state.counts.tables.values()
+    )

@@ -1,0 +1,1 @@
+"""Sums over processed views: accuracy, traffic and experiments."""

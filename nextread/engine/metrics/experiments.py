@@ -1,0 +1,192 @@
+"""What each variant of an experiment has earned, and whether the differences are more than chance."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import NormalDist
+from typing import Protocol
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.config.settings import Settings
+from nextread.config.sites import Experiment
+from nextread.durations import DAY_MS
+from nextread.engine.metrics.arm import BUCKETS, CLICKS, READERS_ERROR, SESSIONS, VIEWS, Arm, Ratio
+from nextread.engine.outcomes import LATE, VIEW
+from nextread.engine.sites import experiment_key
+from nextread.events.views import Views
+
+FALSE_ALARMS = 0.05  # over all of an experiment's comparisons of one figure
+FALSE_SPLIT_ALARMS = 0.001
+# The normal approximation needs this many readers in each of two variants, and this many who click in both together.
+FEWEST_READERS, FEWEST_CLICKERS = 50, 20
+_KEPT_AFTER_END_MS = 30 * DAY_MS
+_WAITING_BATCHES, _WAITING_ROWS = 256, 20_000
+
+
+class Judged(Protocol):
+    """Views with what the engine made of them: its `Answers`, or another worker's `Lesson`."""
+
+    @property
+    def views(self) -> Views: ...
+    @property
+    def outcomes(self) -> NDArray[np.void]: ...
+
+
+class Difference(msgspec.Struct, frozen=True):
+    """A variant's figure minus the first variant's, with its 95% confidence interval."""
+
+    estimate: float
+    low: float
+    high: float
+    lift: float | None  # the estimate as a share of the first variant's figure
+    significant: bool
+
+
+class VariantReport(msgspec.Struct, frozen=True):
+    name: str
+    share: float  # of the readers, as configured
+    readers: int
+    sessions: int
+    views: int
+    clicks: int
+    clicks_per_view: float
+    views_per_session: float
+    clicks_per_view_difference: Difference | None  # None for the first variant, and while readers or clicks are too few
+    views_per_session_difference: Difference | None
+
+
+class ExperimentReport(msgspec.Struct, frozen=True):
+    site: str
+    name: str
+    from_ms: int
+    to_ms: int
+    variants: list[VariantReport]
+    split_is_off: bool  # the readers are not split as configured, so the figures cannot be trusted
+
+
+class _SavedArm(msgspec.Struct, array_like=True):
+    key: tuple[int, int]
+    site: str
+    sums: bytearray
+    registers: bytearray
+    from_ms: int
+    to_ms: int
+
+
+class Experiments:
+    """Counts every experiment that it sees, so that a worker with another config loses nothing. Reports its own."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._arms: defaultdict[tuple[int, int], Arm] = defaultdict(Arm)  # by experiment key and variant
+        self._sites: dict[int, str] = {}
+        self._waiting: list[tuple[NDArray[np.int64], NDArray[np.uint64], NDArray[np.int64], NDArray[np.bool_]]] = []
+        self._waiting_rows = 0
+
+    def observe(self, batch: Judged) -> None:
+        """Anonymous views are left out: they have no reader to be the unit."""
+        outcomes, rows = batch.outcomes, batch.views.rows
+        if not outcomes["experiment"].any():
+            return
+        verdict, clicked = outcomes["verdict"], outcomes["credited"] != 0
+        counts = np.stack(
+            [(verdict == VIEW) | (verdict == LATE), clicked, (verdict == VIEW) & (outcomes["depth"] == 0)]
+        )
+        kept = ((outcomes["variant"] >= 0) & (rows["reader_key"] != 0) & counts.any(axis=0)).nonzero()[0]
+        keys = outcomes["experiment"][kept].astype(np.int64)
+        for key, site in dict(zip(keys.tolist(), rows["site"][kept].tolist(), strict=True)).items():
+            self._sites[key] = batch.views.texts[site]
+        arms = keys << 8 | outcomes["variant"][kept]
+        self._waiting.append((arms, rows["reader_key"][kept], rows["ts"][kept], counts[:, kept]))
+        self._waiting_rows += len(kept)
+        if len(self._waiting) >= _WAITING_BATCHES or self._waiting_rows >= _WAITING_ROWS:
+            self._count_waiting()
+
+    def report(self, site: str | None = None) -> list[ExperimentReport]:
+        """The experiment of `site`, or those of all sites."""
+        self._count_waiting()
+        sites = sorted({*self._settings.sites, *self._sites.values()}) if site is None else [site]
+        return [
+            self._report(name, experiment) for name in sites if (experiment := self._settings.of_site(name).experiment)
+        ]
+
+    def save(self) -> Iterator[bytes]:
+        """One chunk a variant. An experiment that left the config goes once others have run 30 days past its end."""
+        self._count_waiting()
+        latest_ms = max((arm.to_ms for arm in self._arms.values()), default=0)
+        for key, arm in self._arms.items():
+            site = self._sites[key[0]]
+            running = key[0] == experiment_key(site, self._settings.of_site(site).experiment)
+            if running or arm.to_ms > latest_ms - _KEPT_AFTER_END_MS:
+                sums, registers = bytearray(arm.sums.astype("<i8").data), bytearray(arm.registers.data)
+                yield msgspec.msgpack.encode(_SavedArm(key, site, sums, registers, arm.from_ms, arm.to_ms))
+
+    def load(self, chunk: bytes) -> None:
+        saved = msgspec.msgpack.decode(chunk, type=_SavedArm)
+        sums = np.frombuffer(saved.sums, "<i8").reshape(-1, BUCKETS)
+        self._arms[saved.key] = Arm(sums, np.frombuffer(saved.registers, np.uint8), saved.from_ms, saved.to_ms)
+        self._sites[saved.key[0]] = saved.site
+
+    def _count_waiting(self) -> None:
+        """Live batches are small, so many are counted together."""
+        if self._waiting_rows:
+            arms, readers, times_ms, counts = (np.concatenate(c, axis=-1) for c in zip(*self._waiting, strict=True))
+            for arm in np.unique(arms).tolist():
+                mine = arms == arm
+                self._arms[divmod(arm, 256)].add(readers[mine], times_ms[mine], counts[:, mine])
+        self._waiting, self._waiting_rows = [], 0
+
+    def _report(self, site: str, experiment: Experiment) -> ExperimentReport:
+        key = experiment_key(site, experiment)
+        arms = [self._arms.get((key, index)) or Arm() for index in range(len(experiment.variants))]
+        all_shares = sum(variant.share for variant in experiment.variants.values())
+        clicks = [arm.ratio(CLICKS, VIEWS) for arm in arms]
+        depths = [arm.ratio(VIEWS, SESSIONS) for arm in arms]
+        z = _critical(FALSE_ALARMS, len(arms) - 1)
+        variants = [
+            VariantReport(
+                name=name,
+                share=variant.share / all_shares,
+                readers=arm.readers(),
+                sessions=arm.total(SESSIONS),
+                views=arm.total(VIEWS),
+                clicks=arm.total(CLICKS),
+                clicks_per_view=clicks[index].value,
+                views_per_session=depths[index].value,
+                clicks_per_view_difference=_difference(clicks[index], clicks[0], z) if index else None,
+                views_per_session_difference=_difference(depths[index], depths[0], z) if index else None,
+            )
+            for index, ((name, variant), arm) in enumerate(zip(experiment.variants.items(), arms, strict=True))
+        ]
+        to_ms = max(arm.to_ms for arm in arms)
+        from_ms = min(to_ms, *(arm.from_ms for arm in arms))
+        return ExperimentReport(site, experiment.name, from_ms, to_ms, variants, _split_is_off(variants))
+
+
+def _critical(false_alarms: float, comparisons: int) -> float:
+    """The two-sided normal quantile, with Bonferroni's correction."""
+    return NormalDist().inv_cdf(1 - false_alarms / comparisons / 2)
+
+
+def _difference(ratio: Ratio, base: Ratio, z: float) -> Difference | None:
+    if min(ratio.units, base.units) < FEWEST_READERS or ratio.adding + base.adding < FEWEST_CLICKERS:
+        return None
+    estimate, margin = ratio.value - base.value, z * math.sqrt(ratio.variance + base.variance)
+    lift = estimate / base.value if base.value else None
+    return Difference(estimate, estimate - margin, estimate + margin, lift, significant=abs(estimate) > margin)
+
+
+def _split_is_off(variants: list[VariantReport]) -> bool:
+    """A binomial test of each variant's readers, which allows for the error of counting them."""
+    total, squares = sum(each.readers for each in variants), sum(each.readers**2 for each in variants)
+    z = _critical(FALSE_SPLIT_ALARMS, 1 if len(variants) == 2 else len(variants))
+    for each in variants:
+        share, readers = each.share, each.readers
+        chance = total * share * (1 - share)
+        counting = READERS_ERROR**2 * (((1 - share) * readers) ** 2 + share**2 * (squares - readers**2))
+        if chance >= 5 and abs(readers - total * share) > z * math.sqrt(chance + counting):
+            return True
+    return False

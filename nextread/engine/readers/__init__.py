@@ -1,0 +1,1 @@
+"""What is kept of each reader: sessions, consent, and the events seen already."""

@@ -1,0 +1,247 @@
+"""Readers and their sessions. A session ends at a gap of more than 30 minutes.
+
+What is dropped for age is dropped by a test of the clocks alone, made both when a reader is met and by a sweep. So
+when the sweep comes by changes no result.
+"""
+
+from typing import Annotated
+
+import numpy as np
+
+from nextread.durations import DAY_MS, MINUTE_MS
+from nextread.engine.sites import Sites
+from nextread.kernels.jit import inline, inner, kernel, reserve
+from nextread.kernels.pools import (
+    Arena,
+    KeyIndex,
+    Slots,
+    add_key,
+    find_key,
+    give_slot,
+    release,
+    remove_key,
+    resize,
+    take_slot,
+)
+from nextread.kernels.structs import Ints, Ints3, Layout, Longs, Records, Struct
+from nextread.store.visit import CONTEXT_FIELDS, HISTORY, SESSION_ARTICLES, Visit
+
+GAP_MS = 30 * MINUTE_MS
+CLOSE_MS = 2 * GAP_MS  # the second half is grace for a view that is on its way
+IDLE_MS = 7 * DAY_MS
+LENGTH, TICKET, ITEMS = range(3)  # the layout of a last list
+
+READER = np.dtype(
+    [
+        ("last_ms", "i8"),
+        ("session_ms", "i8"),  # when the latest session began
+        ("last_visit_ms", "i8"),  # when the one before it ended
+        ("listed_ms", "i8"),  # when the last lists were made
+        ("trail", "i8"),  # a block of articles, laid out as in `Visit`
+        ("session", "i4"),
+        ("depth", "i4"),  # views of the session so far
+        ("lists", "i4"),  # the slot of the last lists; 0 once the session is closed
+        ("previous", "i2"),
+        ("start", "i2"),
+        ("size", "i2"),
+        ("late", "i2"),  # late views counted in this session
+        ("site", "i2"),
+        ("partition", "i2"),
+        ("context", "u1", CONTEXT_FIELDS),  # of the latest view
+    ]
+)
+
+
+class Readers(Struct):
+    arena: Arena
+    sites: Sites
+    index: KeyIndex  # by a hash of the site and the reader's key
+    rows: Annotated[Records, Layout(READER)]
+    list_slots: Slots
+    lists: Ints3  # [slot, model, ITEMS + top]
+    sessions: int  # the last serial number given
+    swept: int
+
+    def __init__(self, arena: Arena, sites: Sites, *, capacity: int, top: int) -> None:
+        self.arena, self.sites, self.index = arena, sites, KeyIndex(capacity)
+        self.rows, self.list_slots = reserve(capacity + 1, READER), Slots(capacity)
+        self.lists = reserve((capacity + 1, len(sites.model_names), ITEMS + top), np.int32)
+
+    def idle_ms(self, slots: Longs) -> Longs:
+        clocks_ms = self.sites.clocks_ms[self.rows["site"][slots], self.rows["partition"][slots]]
+        return np.asarray(clocks_ms - self.rows["last_ms"][slots])
+
+
+@inline
+def idle_ms(readers: Readers, slot: int) -> int:
+    reader = readers.rows[slot]
+    return int(readers.sites.clocks_ms[reader.site, reader.partition] - reader.last_ms)
+
+
+@inner
+def _trim(readers: Readers, slot: int, size: int) -> None:
+    """Keep only the last `size` articles of the trail."""
+    reader, ints = readers.rows[slot], readers.arena.ints
+    dropped = reader.size - size
+    if dropped > 0:
+        for at in range(reader.trail, reader.trail + size):
+            ints[at] = ints[at + dropped]
+        reader.trail = resize(readers.arena, reader.trail, reader.size, size)
+        reader.previous, reader.start, reader.size = (
+            max(reader.previous - dropped, 0),
+            max(reader.start - dropped, 0),
+            size,
+        )
+
+
+@inner
+def _close(readers: Readers, slot: int) -> None:
+    if readers.rows[slot].lists:
+        give_slot(readers.list_slots, readers.rows[slot].lists)
+        readers.rows[slot].lists = 0
+        _trim(readers, slot, HISTORY)
+
+
+@inner
+def erase(readers: Readers, slot: int) -> None:
+    _close(readers, slot)
+    reader = readers.rows[slot]
+    release(readers.arena, reader.trail, reader.size)
+    reader.trail = reader.size = reader.start = reader.previous = reader.site = 0
+    remove_key(readers.index, slot)
+
+
+@inner
+def _age(readers: Readers, slot: int) -> bool:
+    """Close the reader's session, or forget them, if it is time. Return whether they are still known."""
+    idle = idle_ms(readers, slot)
+    if idle > IDLE_MS:
+        erase(readers, slot)
+    elif idle > CLOSE_MS:
+        _close(readers, slot)
+    return idle <= IDLE_MS
+
+
+@inline
+def find_reader(readers: Readers, key: int) -> int:
+    slot = find_key(readers.index, key)
+    return slot if slot and _age(readers, slot) else 0
+
+
+@inner
+def sweep_readers(readers: Readers, steps: int) -> None:
+    for _ in range(min(steps, readers.index.slots.highest)):
+        readers.swept = readers.swept + 1 if readers.swept < readers.index.slots.highest else 1
+        if readers.rows[readers.swept].site:
+            _age(readers, readers.swept)
+
+
+@inner
+def add_reader(readers: Readers, key: int, site: int) -> int:
+    slot = add_key(readers.index, key)
+    readers.rows[slot].site, readers.rows[slot].last_ms = site, 0
+    return slot
+
+
+@inner
+def open_lists(readers: Readers, slot: int) -> int:
+    """Return the slot of the reader's last lists, which are empty if the session was closed."""
+    reader = readers.rows[slot]
+    if not reader.lists:
+        reader.lists = take_slot(readers.list_slots)
+        for model in range(readers.lists.shape[1]):
+            readers.lists[reader.lists, model, LENGTH] = readers.lists[reader.lists, model, TICKET] = 0
+    return int(reader.lists)
+
+
+@inner
+def begin_session(readers: Readers, slot: int, at_ms: int) -> None:
+    _trim(readers, slot, HISTORY)
+    reader = readers.rows[slot]
+    readers.sessions = readers.sessions % 0x7FFFFFFF + 1
+    reader.previous, reader.start = reader.start, reader.size
+    reader.last_visit_ms, reader.session_ms, reader.session = reader.last_ms, at_ms, readers.sessions
+    reader.depth = reader.late = 0
+
+
+@inline
+def place_in_session(readers: Readers, slot: int, article: int) -> int:
+    """Return the article's place in the trail if the latest session holds it, else -1."""
+    reader = readers.rows[slot]
+    for at in range(reader.size - 1, reader.start - 1, -1):
+        if readers.arena.ints[reader.trail + at] == article:
+            return at
+    return -1
+
+
+@inner
+def extend_session(readers: Readers, slot: int, article: int, place: int) -> None:
+    """Put the article at the end of the session, taking it from `place` if it is there already."""
+    reader, ints = readers.rows[slot], readers.arena.ints
+    if place < 0 and reader.size - reader.start == SESSION_ARTICLES:
+        place = reader.start
+    if place < 0:
+        reader.trail = resize(readers.arena, reader.trail, reader.size, reader.size + 1)
+        reader.size += 1
+    else:
+        for at in range(reader.trail + place, reader.trail + reader.size - 1):
+            ints[at] = ints[at + 1]
+    ints[reader.trail + reader.size - 1] = article
+    reader.depth = min(reader.depth + 1, 0x7FFFFFFF)
+
+
+@inner
+def show_trail(readers: Readers, slot: int, visit: Visit) -> None:
+    """Copy what is known of the reader into the visit. Slot 0 is an unknown reader."""
+    reader = readers.rows[slot]
+    for at in range(reader.size):
+        visit.trail[at] = readers.arena.ints[reader.trail + at]
+    visit.previous, visit.start, visit.size = reader.previous, reader.start, reader.size
+    visit.last_visit_ms = reader.last_visit_ms
+
+
+@inner
+def add_to_visit(visit: Visit, article: int) -> None:
+    """Put an article at the end of the visit's session, without storing it."""
+    kept = visit.start
+    for at in range(visit.start + (visit.size == len(visit.trail)), visit.size):
+        if visit.trail[at] != article:
+            visit.trail[kept] = visit.trail[at]
+            kept += 1
+    visit.trail[kept], visit.size = article, kept + 1
+
+
+@kernel
+def erase_readers(readers: Readers, slots: Longs) -> None:
+    for slot in slots:
+        erase(readers, slot)
+
+
+@kernel
+def forget_in_trails(readers: Readers, doomed: Ints) -> None:
+    """Replace the marked articles with 0, in trails and last lists."""
+    ints = readers.arena.ints
+    for slot in range(1, readers.index.slots.highest + 1):
+        reader = readers.rows[slot]
+        for at in range(reader.trail, reader.trail + reader.size):
+            ints[at] *= not doomed[ints[at]]
+        for model in range(readers.lists.shape[1] if reader.lists else 0):
+            last = readers.lists[reader.lists, model]
+            for at in range(ITEMS, ITEMS + last[LENGTH]):
+                last[at] *= not doomed[last[at]]
+
+
+@kernel
+def restore_readers(readers: Readers, keys: Longs, saved: Records, trails: Ints, slots: Longs) -> None:
+    """Take in saved readers, whose trails follow one another, and note the slots that they get."""
+    taken = 0
+    for at in range(len(keys)):
+        slot = slots[at] = add_key(readers.index, keys[at])
+        readers.rows[slot] = saved[at]
+        reader = readers.rows[slot]
+        reader.trail, reader.lists = resize(readers.arena, 0, 0, reader.size), 0
+        for place in range(reader.size):
+            readers.arena.ints[reader.trail + place] = trails[taken + place]
+        taken += reader.size
+        if saved[at].lists:
+            open_lists(readers, slot)

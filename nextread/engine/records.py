@@ -1,0 +1,172 @@
+"""Writes the JSON of `recommendations` records, a batch at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.engine.state import State
+from nextread.engine.step import Results
+from nextread.events.texts import Joined, copy_span, span
+from nextread.events.views import Views
+from nextread.kernels.jit import inline, inner, kernel, mix
+from nextread.kernels.simd import WIDTH, copy_bytes
+from nextread.kernels.structs import Bytes, Longs, Records
+
+_QUOTE, _BACKSLASH, _COMMA, _POINT, _ZERO, _SPACE = b'"\\,.0 '
+_HEX = b"0123456789abcdef"
+_FIXED_BYTES, _ITEM_BYTES = 200, 32  # bounds on a record and on an item, without their texts
+_ESCAPED_BYTES = 6  # the most that one byte of a text becomes
+_DECIMALS = 6
+
+
+def write_records(
+    state: State, key: int, views: Views, outcomes: Records, results: Results, rows: Longs, models: Longs
+) -> Joined:
+    """Return a record for each of `rows`, with the list of the model beside it in `models` (-1 for none)."""
+    labels, ends = state.sites.quoted_labels, np.zeros(len(rows) + 1, np.int64)
+    batch = _Batch(views.rows, outcomes, results, rows, models, views.texts.items, labels)
+    out = np.empty(_measure(state, batch), np.uint8)
+    _write(state, batch, key >> 1, Joined(out, ends))
+    return Joined(out[: ends[-1]], ends)
+
+
+class _Batch(NamedTuple):
+    views: Records
+    outcomes: Records
+    results: Results
+    rows: Longs
+    models: Longs
+    texts: Joined
+    labels: Joined
+
+
+@kernel
+def _measure(state: State, batch: _Batch) -> int:
+    views, outcomes, results, rows, models, texts, labels = batch
+    size, names = 0, state.articles.rows
+    for at in range(len(rows)):
+        row, model = rows[at], models[at]
+        size += _FIXED_BYTES + 3 * len(labels.data) + names[outcomes[row].article].name_size
+        for code in (views[row].site, views[row].reader):
+            size += _ESCAPED_BYTES * (texts.ends[code + 1] - texts.ends[code])
+        for place in range(results.lengths[row, model] if model >= 0 else 0):
+            size += _ITEM_BYTES + names[results.items[model, row, place]].name_size
+    return size
+
+
+@inline
+def _put(out: Bytes, at: int, text: bytes) -> int:
+    return copy_span(out, at, text, 0, len(text))
+
+
+@inline
+def _put_digits(out: Bytes, at: int, value: int, digits: int) -> int:
+    rest = np.uint64(value)
+    for place in range(at + digits - 1, at - 1, -1):
+        out[np.uint64(place)], rest = np.uint64(_ZERO) + rest % np.uint64(10), rest // np.uint64(10)
+    return at + digits
+
+
+@inline
+def _put_integer(out: Bytes, at: int, value: int) -> int:
+    if value < 0:
+        at, value = _put(out, at, b"-"), -value
+    digits, bound = 1, 10
+    while value >= bound and digits < 18:
+        digits, bound = digits + 1, bound * 10
+    return _put_digits(out, at, value, digits)
+
+
+@inline
+def _put_score(out: Bytes, at: int, score: float) -> int:
+    scaled = int(score * 10.0**_DECIMALS + 0.5)
+    if scaled < 10**_DECIMALS:
+        out[at], at = _ZERO, at + 1
+    else:
+        at = _put_integer(out, at, scaled // 10**_DECIMALS)
+    if scaled % 10**_DECIMALS:
+        out[at] = _POINT
+        at = _put_digits(out, at + 1, scaled % 10**_DECIMALS, _DECIMALS)
+    return at
+
+
+@inner
+def _put_hex(out: Bytes, at: int, value: int) -> int:
+    for digit in range(16):
+        out[at + digit] = _HEX[value >> 60 - 4 * digit & 15]
+    return at + 16
+
+
+@inline
+def _put_article(out: Bytes, at: int, state: State, article: int) -> int:
+    row = state.articles.rows[article]
+    out[at] = _QUOTE
+    for done in range(0, row.name_size, WIDTH):  # what is copied past the name's end is written over next
+        copy_bytes(out, at + 1 + done, state.articles.text, 4 * row.name + done)
+    at += 1 + int(row.name_size)
+    out[at] = _QUOTE
+    return at + 1
+
+
+@inner
+def _put_label(out: Bytes, at: int, labels: Joined, label: int) -> int:
+    return copy_span(out, at, labels.data, labels.ends[label], labels.ends[label + 1])
+
+
+@inner
+def _put_text(out: Bytes, at: int, texts: Joined, code: int) -> int:
+    start, end = span(texts.data, texts.ends, code)
+    at = _put(out, at, b'"')
+    for byte in texts.data[start:end]:
+        if byte < _SPACE or byte in (_QUOTE, _BACKSLASH):
+            at = _put(out, at, b"\\u00")
+            out[at], out[at + 1], at = _HEX[byte >> 4], _HEX[byte & 15], at + 2
+        else:
+            out[np.uint64(at)], at = byte, at + 1
+    return _put(out, at, b'"')
+
+
+@inner
+def _put_items(
+    out: Bytes, at: int, state: State, items: NDArray[np.int32], scores: NDArray[np.float32], length: int
+) -> int:
+    at = _put(out, at, b',"items":[')
+    for place in range(length):
+        at = _put_article(out, at, state, items[place])
+        out[at] = _COMMA
+        at += place < length - 1
+    at = _put(out, at, b'],"scores":[')
+    for place in range(length):
+        at = _put_score(out, at, scores[place])
+        out[at] = _COMMA
+        at += place < length - 1
+    return _put(out, at, b"]}")
+
+
+@kernel
+def _write(state: State, batch: _Batch, key: int, joined: Joined) -> None:
+    views, outcomes, results, rows, models, texts, labels = batch
+    at, out = 0, joined.data
+    for index in range(len(rows)):
+        row, model = rows[index], models[index]
+        view, outcome = views[row], outcomes[row]
+        variant = state.sites.rows[outcome.site].variant_label + outcome.variant if outcome.variant >= 0 else 0
+        at = _put_label(out, _put(out, at, b'{"id":'), labels, variant) - 1
+        at = _put_hex(out, _put(out, at, b"-"), mix(mix(view.position, key), key))
+        at = _put_text(out, _put(out, at, b'","site":'), texts, view.site)
+        at = _put(out, at, b',"reader":')
+        at = _put_text(out, at, texts, view.reader) if view.reader else _put(out, at, b"null")
+        if outcome.session_ms:
+            session = mix(mix(view.reader_key, state.sites.rows[outcome.site].key), outcome.session_ms)
+            at = _put(out, _put_hex(out, _put(out, at, b',"session":"'), session), b'"')
+        else:
+            at = _put(out, at, b',"session":null')
+        at = _put_article(out, _put(out, at, b',"after":'), state, outcome.article)
+        at = _put_integer(out, _put(out, at, b',"ts":'), view.ts)
+        at = _put(out, at, b',"model":')
+        at = _put_label(out, at, labels, 1 + model) if model >= 0 else _put(out, at, b"null")
+        at = _put_label(out, _put(out, at, b',"variant":'), labels, variant)
+        length = results.lengths[row, model] if model >= 0 else 0
+        at = _put_items(out, at, state, results.items[model, row], results.scores[model, row], length)
+        joined.ends[index + 1] = at

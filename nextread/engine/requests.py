@@ -1,0 +1,142 @@
+"""Lists on request: the stream's own models and rules, with nothing learned or stored."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from nextread.config.settings import MAX_TOP, Settings
+from nextread.engine.article_index import Directory
+from nextread.engine.catalogue import Catalogue
+from nextread.engine.readers.sessions import GAP_MS, IDLE_MS, add_to_visit, idle_ms, show_trail
+from nextread.engine.sites import CONTROL, variant_of
+from nextread.engine.state import MAX_EXCLUDED, State, make_list, set_rules
+from nextread.errors import UserError
+from nextread.events.views import context_code, reader_key
+from nextread.kernels.jit import kernel, mix
+from nextread.kernels.pools import find_key
+from nextread.kernels.structs import Ints
+from nextread.store.articles import are_public
+from nextread.store.visit import CONTEXT, SESSION_ARTICLES
+
+_PATIENCE = 200_000  # a placement with a rare tag is worth a longer search than a view is
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True):
+    site: str = "default"
+    article: str = ""  # the page being read
+    reader: str = ""
+    history: bool = True  # False: the reader only picks the variant
+    seen: Sequence[str] = ()  # the session so far, oldest first
+    exclude: Sequence[str] = ()
+    n: int | None = None
+    model: str | None = None  # one of the engine's, in place of the reader's own
+    placement: str | None = None
+    context: Mapping[str, str] = {}
+    explain: bool = False
+
+
+class Item(NamedTuple):
+    article: str
+    score: float
+    reason: str | None
+
+
+class Listing(NamedTuple):
+    model: str | None  # None for a control
+    variant: str
+    items: list[Item]
+
+
+class Desk:
+    """Answers requests from the engine's state."""
+
+    def __init__(self, state: State, directory: Directory, catalogue: Catalogue, settings: Settings, key: int) -> None:
+        self._state, self._directory, self._catalogue, self._settings, self._key = (
+            state,
+            directory,
+            catalogue,
+            settings,
+            key,
+        )
+
+    def recommend(self, request: Request) -> Listing:
+        state, visit, sites = self._state, self._state.visit, self._state.sites
+        site = sites.numbers.get(request.site, 0)
+        if not site:
+            return Listing(
+                request.model or (self._settings.of_site(request.site).models or sites.model_names)[0], "default", []
+            )
+        find = self._directory.find
+        seen = np.array([find(site, article) for article in request.seen[-SESSION_ARTICLES:]], np.int32)
+        key = np.uint64(reader_key(request.reader, self._key))
+        label, model = _begin(state, site, key, request.history, seen, find(site, request.article))
+        visit.context[:] = [context_code(request.context.get(field, "")) for field in CONTEXT]
+        visit.excluded_size = min(len(request.exclude), MAX_EXCLUDED)
+        visit.excluded[: visit.excluded_size] = [find(site, article) for article in request.exclude[:MAX_EXCLUDED]]
+        placed_model = self._place(request.placement) if request.placement else None
+        visit.top = max(1, min(request.n or visit.top, MAX_TOP))
+        if name := request.model or (placed_model if model != CONTROL else None):
+            if name not in sites.model_names:
+                raise UserError(f"The model {name!r} is not running. These are: {', '.join(sites.model_names)}.")
+            model = sites.model_names.index(name)
+        if model == CONTROL:
+            return Listing(None, sites.labels[label], [])
+        _list(state, model)
+        numbers, scores = visit.items[: visit.length].tolist(), visit.scores[: visit.length].tolist()
+        reasons = self._reasons(request.site, model, numbers, scores) if request.explain else [None] * len(numbers)
+        items = list(map(Item, map(self._directory.names.__getitem__, numbers), scores, reasons))
+        return Listing(sites.model_names[model], sites.labels[label], items)
+
+    def _place(self, name: str) -> str | None:
+        """Apply a placement's rules to the visit, and return its model."""
+        visit, placements = self._state.visit, self._settings.placements
+        if name not in placements:
+            raise UserError(f"There is no placement {name!r}. The config has: {', '.join(placements) or 'none'}.")
+        placement = placements[name]
+        visit.top = placement.top or visit.top
+        visit.placement = 1 << list(placements).index(name) if placement.tags else 0
+        if placement.max_age:
+            visit.oldest_ms = max(visit.oldest_ms, visit.editorial_ms - placement.max_age)
+        return placement.model
+
+    def _reasons(self, site: str, model: int, numbers: list[int], scores: list[float]) -> Sequence[str | None]:
+        visit, names, rows = self._state.visit, self._directory.names, self._state.articles.rows
+
+        def title(number: int) -> str:
+            if not are_public(rows[number], visit.editorial_ms):
+                return "a page that cannot be listed"  # its title must not leak through a reason
+            return self._catalogue.entry(site, names[number]).title or names[number]
+
+        return [
+            self._state.models[model].reason(visit, number, title)
+            if score
+            else ("filled from most-read" if views > 0 else "filled from recently read")
+            for number, score, views in zip(numbers, scores, visit.views.tolist(), strict=False)
+        ]
+
+
+@kernel
+def _begin(state: State, site: int, key: Any, history: bool, seen: Ints, article: int) -> tuple[int, int]:
+    """Set up the visit. Return the place of the reader's variant among the labels, and their model."""
+    visit, readers, rules = state.visit, state.readers, state.sites.rows[site]
+    set_rules(state, site, rules.clock_ms)
+    slot = find_key(readers.index, mix(key, rules.key)) if key and history else 0
+    slot = slot if idle_ms(readers, slot) <= IDLE_MS else 0
+    show_trail(readers, slot, visit)
+    if slot and idle_ms(readers, slot) > GAP_MS:
+        visit.previous, visit.start, visit.last_visit_ms = visit.start, visit.size, readers.rows[slot].last_ms
+    for earlier in seen:
+        if earlier:
+            add_to_visit(visit, earlier)
+    if article:
+        add_to_visit(visit, article)
+    visit.article, visit.patience = visit.trail[visit.size - 1] if visit.size > visit.start else 0, _PATIENCE
+    variant, model = variant_of(state.sites, site, key)
+    return rules.variant_label + variant if variant >= 0 else 0, model
+
+
+@kernel
+def _list(state: State, model: int) -> None:
+    make_list(state, model)

@@ -1,0 +1,121 @@
+"""What kernels know of each site: its clocks, its rules, and which model answers which reader."""
+
+import zlib
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from nextread.config.settings import Settings
+from nextread.config.sites import Experiment
+from nextread.errors import UserError
+from nextread.events.texts import Joined
+from nextread.events.views import text_key
+from nextread.kernels.jit import inline, mix, reserve
+from nextread.kernels.structs import Layout, Longs2, Records, Struct
+
+MAX_MODELS, MAX_VARIANTS, MAX_PARTITIONS = 62, 16, 1024
+CONTROL = -1
+
+SITE = np.dtype(
+    [
+        ("key", "i8"),  # a hash of the name; 0 where the number is free
+        ("clock_ms", "i8"),  # the latest time counted
+        ("heard_ms", "i8"),  # the wall clock at its last event
+        ("max_age_ms", "i8"),
+        ("per_category", "i8"),
+        ("needs_consent", "i8"),
+        ("models", "i8"),  # a bit for each model that is scored here
+        ("lead", "i8"),  # the one whose lists go out
+        ("experiment", "i8"),
+        ("salt", "i8"),
+        ("variants", "i8"),
+        ("variant_label", "i8"),  # the first variant's place among the labels
+        ("variant_ends", "f8", MAX_VARIANTS),  # running shares, up to 1
+        ("variant_models", "i8", MAX_VARIANTS),
+    ]
+)
+
+
+def experiment_key(site: str, experiment: Experiment | None) -> int:
+    """32 bits, 0 for none. A change of name, variants, shares or models makes a new experiment, counted from zero."""
+    if experiment is None:
+        return 0
+    variants = [(name, float(each.share), each.model, each.control) for name, each in experiment.variants.items()]
+    return zlib.crc32(msgspec.json.encode((site, experiment.name, variants))) or 1
+
+
+class Sites(Struct):
+    """Sites are numbered from 1; 0 is no site."""
+
+    rows: Annotated[Records, Layout(SITE)]
+    clocks_ms: Longs2  # [site, partition] the latest time seen; sessions close by it
+
+    def __init__(self, settings: Settings) -> None:
+        self.rows = reserve(settings.limits.sites + 1, SITE)
+        self.clocks_ms = reserve((len(self.rows), MAX_PARTITIONS), np.int64)
+        self.numbers: dict[str, int] = {}
+        self.names = [""] * len(self.rows)
+        self._settings = settings
+        sections = (settings.site, *settings.sites.values())
+        experiments = {site.experiment.name: site.experiment for site in sections if site.experiment}
+        arms = [arm for site in sections if site.experiment for arm in site.experiment.variants.values()]
+        named = [*settings.models, *(name for site in sections for name in site.models)]
+        named += [arm.model for arm in arms if arm.model]
+        named += [placement.model for placement in settings.placements.values() if placement.model]
+        self.model_names = list(dict.fromkeys(named))
+        self.labels, self._variant_labels = ["default", *self.model_names], {}
+        for site in sections:
+            self._variant_labels[id(site)] = len(self.labels)
+            self.labels += site.experiment.variants if site.experiment else ()
+        self.quoted_labels = Joined.of(list(map(msgspec.json.encode, self.labels)))
+        """The texts that list records take from the config: no variant, the models, then each site's variants."""
+        if len(self.model_names) > MAX_MODELS:
+            raise UserError(f"The config names {len(self.model_names)} models; at most {MAX_MODELS} can run at once.")
+        for name, experiment in experiments.items():
+            if len(experiment.variants) > MAX_VARIANTS:
+                raise UserError(f"The experiment {name!r} has too many variants; give it at most {MAX_VARIANTS}.")
+
+    def number(self, name: str) -> int:
+        """Return the site's number, new if need be; 0 once the limit is reached."""
+        if name in self.numbers or not name or len(self.numbers) == len(self.rows) - 1:
+            return self.numbers.get(name, 0)
+        return self.open(name, self.names.index("", 1))
+
+    def open(self, name: str, number: int) -> int:
+        self.numbers[name], self.names[number] = number, name
+        site, row, index = self._settings.of_site(name), self.rows[number], self.model_names.index
+        scored = [*(site.models or self._settings.models)]
+        scored += [placement.model for placement in self._settings.placements.values() if placement.model]
+        row["key"], row["lead"] = text_key(name) >> 1 | 1, index(scored[0])
+        row["max_age_ms"], row["per_category"] = site.max_age or 0, site.per_category or 0
+        row["needs_consent"] = site.require_consent
+        if site.experiment:
+            arms = list(site.experiment.variants.values())
+            shares = np.cumsum([arm.share for arm in arms])
+            row["salt"], row["variants"] = text_key(site.experiment.name) >> 1, len(arms)
+            row["experiment"] = experiment_key(name, site.experiment)
+            row["variant_label"] = self._variant_labels[id(site)]
+            row["variant_ends"][: len(arms)] = shares / shares[-1]
+            row["variant_models"][: len(arms)] = [
+                CONTROL if arm.control else index(arm.model or scored[0]) for arm in arms
+            ]
+            scored += [arm.model for arm in arms if arm.model]
+        row["models"] = sum({1 << index(model) for model in scored})
+        return number
+
+    def close(self, number: int) -> None:
+        del self.numbers[self.names[number]]
+        self.names[number], self.rows[number], self.clocks_ms[number] = "", 0, 0
+
+
+@inline
+def variant_of(sites: Sites, site: int, reader_key: int) -> tuple[int, int]:
+    """Return the reader's variant and its model. An anonymous reader is in no experiment: variant -1."""
+    row = sites.rows[site]
+    if not (row.variants and reader_key):
+        return -1, row.lead
+    share, variant = mix(reader_key, row.salt) / 2.0**63, 0
+    while variant < row.variants - 1 and share >= row.variant_ends[variant]:
+        variant += 1
+    return variant, row.variant_models[variant]

@@ -1,0 +1,1 @@
+"""The engine's state as chunks of bytes, and back."""

@@ -1,0 +1,79 @@
+"""Everything that the engine's kernels work on, behind one pointer."""
+
+from typing import Annotated
+
+import numpy as np
+
+from nextread.config.settings import MAX_TOP, Settings
+from nextread.engine.readers.consent import Consent
+from nextread.engine.readers.dedup import Repeats
+from nextread.engine.readers.sessions import Readers
+from nextread.engine.sites import Sites
+from nextread.kernels.jit import inner
+from nextread.kernels.pools import Arena
+from nextread.kernels.structs import Layout, Records, Struct, call_hook, compile_hook, struct_at
+from nextread.models.model import Model
+from nextread.models.registry import parse_model
+from nextread.store.articles import Articles
+from nextread.store.counts import Counts
+from nextread.store.lists import begin_list, fill_list
+from nextread.store.visit import Visit
+
+MAX_BATCH = 1_000_000  # the limits are enforced between batches, so each array has this much room beyond its own
+MAX_EXCLUDED = 1000
+_HOOKS = np.dtype([("model", "i8"), ("rank", "i8"), ("learn", "i8"), ("reward", "i8")])
+_MODEL = Model._numba_type_
+
+
+class State(Struct):
+    arena: Arena
+    sites: Sites
+    articles: Articles
+    counts: Counts
+    readers: Readers
+    repeats: Repeats
+    consent: Consent
+    visit: Visit
+    hooks: Annotated[Records, Layout(_HOOKS)]  # [model] addresses; 0 where it has no such hook
+    top: int
+    learning: int
+    wall_ms: int  # 0 in a replay
+
+    def __init__(self, settings: Settings) -> None:
+        limits = settings.limits
+        self.arena, self.sites, self.top, self.learning = Arena(), Sites(settings), settings.top, True
+        chosen = [parse_model(name) for name in self.sites.model_names]
+        # Forgotten articles keep their numbers until the next clear-out, so that answers in hand stay readable.
+        self.articles = Articles(self.arena, capacity=2 * (limits.articles + MAX_BATCH), sites=limits.sites)
+        self.counts = Counts(self.arena, self.articles, sites=limits.sites, cells=limits.cells)
+        self.readers = Readers(self.arena, self.sites, capacity=limits.readers + MAX_BATCH, top=settings.top)
+        self.repeats = Repeats(self.readers, capacity=limits.readers + MAX_BATCH)
+        self.consent = Consent(self.readers, capacity=limits.readers + MAX_BATCH)
+        self.visit = Visit(self.articles, top=MAX_TOP, excluded=MAX_EXCLUDED)
+        self.models = [model(self.counts, options) for model, options in chosen]
+        self.hooks = np.array([(model.address, *_compile_hooks(model)) for model in self.models], _HOOKS)
+
+
+def _compile_hooks(model: Model) -> list[int]:
+    owner: type = type(model)
+    hooks = (model.hooks.rank, model.hooks.learn, model.hooks.reward)
+    return [compile_hook(hook, owner, Visit).address if hook else 0 for hook in hooks]
+
+
+@inner
+def set_rules(state: State, site: int, at_ms: int) -> None:
+    """Begin a visit under the site's own rules."""
+    visit, rules = state.visit, state.sites.rows[site]
+    visit.site, visit.at_ms, visit.now_ms, visit.top = site, at_ms, rules.clock_ms, state.top
+    visit.editorial_ms = state.wall_ms or at_ms
+    visit.oldest_ms = visit.editorial_ms - rules.max_age_ms if rules.max_age_ms else -(1 << 62)
+    visit.per_category, visit.patience = rules.per_category, 4096
+    visit.placement = visit.excluded_size = visit.teaches = visit.session = visit.before = 0
+
+
+@inner
+def make_list(state: State, model: int) -> None:
+    hooks = state.hooks[model]
+    begin_list(state.visit)
+    call_hook(hooks.rank, hooks.model, state.visit)
+    fill_list(state.visit, struct_at(hooks.model, _MODEL).popular)

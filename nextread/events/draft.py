@@ -1,0 +1,81 @@
+"""A batch of events on its way to being views: what the rules read and change."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.events.columns import WRONG, Column, Mask
+from nextread.events.fates import Fates
+from nextread.events.format import Format
+from nextread.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH, clean_title, wrong_value
+from nextread.events.table import Table
+from nextread.events.texts import Texts
+from nextread.events.views import TEXT_FIELDS, VIEW, Views, text_key
+from nextread.store.visit import CONTEXT
+
+_ID_LIMITS = {"site": MAX_SITE_LENGTH, **dict.fromkeys(("reader", "article", "id", "list"), MAX_ID_LENGTH)}
+_FIELDS = (*_ID_LIMITS, "url", "title", "category", "user_agent", *CONTEXT)
+
+
+class Draft:
+    """`fields` has None for a field that no event has, so that its rules cost nothing."""
+
+    def __init__(self, format: Format, table: Table, fates: Fates, clicks: Mask, notices: Mask) -> None:
+        self.format, self.table, self.fates = format, table, fates
+        self.clicks, self.notices = clicks, notices  # a notice only tells a reader's choice
+        self.rows: NDArray[Any] = np.zeros(len(table), VIEW)
+        self.fields = {name: table.first(format.paths[name]) for name in _FIELDS}
+        if parts := [column.values() for path in format.paths["id_parts"] if (column := table.column(path))]:
+            self.fields["id"] = self.fields["id"] or Column.of(list(map("\t".join, zip(*parts, strict=True))))
+
+    def fits(self, condition: str) -> Mask:
+        return self.format.matchers[condition](self.table)
+
+    def column(self, name: str) -> Column:
+        return self.fields[name] or Column.constant("", len(self.table))
+
+    def check_ids(self) -> None:
+        for name, limit in _ID_LIMITS.items():
+            column = self.fields[name]
+            if column and (name != "id" or self.format.paths["id"]):
+                if WRONG in column.texts:
+                    self._reject_wrong(name, column)
+                self.check_length(name, column, limit)
+
+    def check_length(self, name: str, column: Column, limit: int) -> None:
+        if max(map(len, column.texts)) > limit:
+            lengths = column.numbers(len, np.int64)
+            detail = "the {} has {:,} characters; the limit is {:,}"
+            self.fates.reject(lengths > limit, "too_long", lambda row: detail.format(name, lengths[row], limit))
+
+    def views(self) -> Views:
+        fields, texts = self.fields, [""]
+        for name, column in (("event", fields["id"]), ("list", fields["list"])):
+            if column:
+                self.rows[name] = column.numbers(text_key, np.uint64)
+        # A view is worth having even if these two are faulty.
+        if column := fields["title"]:
+            fields["title"] = column.map(lambda text: "" if text == WRONG else clean_title(text))
+        if column := fields["category"]:
+            fields["category"] = column.map(lambda text: "" if text == WRONG or len(text) > MAX_ID_LENGTH else text)
+        for name in TEXT_FIELDS:
+            if column := fields[name]:
+                self.rows[name] = _store(texts, column)
+        return Views(self.rows, Texts.of(texts))
+
+    def _reject_wrong(self, name: str, column: Column) -> None:
+        value = partial(self.table.value, self.format.paths[name])
+        self.fates.reject(column.where(WRONG.__eq__), "bad_field", lambda row: wrong_value(name, value(row)))
+
+
+def _store(texts: list[str], column: Column) -> NDArray[np.integer]:
+    """Add a column's texts, but for the empty one, and return its codes among them all."""
+    start = len(texts)
+    if all(column.texts):
+        texts += column.texts
+        return column.codes + start
+    filled = np.fromiter(map(bool, column.texts), np.bool_, len(column.texts))
+    texts += filter(None, column.texts)
+    return np.asarray((filled.cumsum() + (start - 1)) * filled).take(column.codes)

@@ -1,0 +1,130 @@
+"""The site and the article of each event, from its ids and its URL."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.config.settings import Settings
+from nextread.events.columns import WRONG, Column, Mask, either
+from nextread.events.context import Memo
+from nextread.events.draft import Draft
+from nextread.events.records import MAX_ID_LENGTH, shown
+from nextread.events.urls import Page, is_url, list_in, plain_host, read_page
+from nextread.events.views import BY_URL
+
+
+class Pages(NamedTuple):
+    """What a column of URLs says: a `Page`'s fields, each as a column."""
+
+    urls: Column
+    articles: Column
+    reasons: Column
+    private: Mask
+    lists: Column
+
+    @classmethod
+    def of(cls, codes: NDArray[np.int32], pages: list[Page]) -> "Pages":
+        _, urls, articles, reasons, private, lists = (list(field) for field in zip(*pages, strict=True))
+        column = partial(Column, codes)
+        return cls(column(urls), column(articles), column(reasons), np.array(private).take(codes), column(lists))
+
+
+class PageRules:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._site_of_host = {plain_host(host): name for name, site in settings.sites.items() for host in site.hosts}
+        self._hosts = Memo(plain_host)
+        self._pages = {name: self._memo(name) for name in (None, *settings.sites)}  # None: all other sites
+
+    def name_sites(self, draft: Draft) -> None:
+        """The site that lists each URL's host, else the one that the event names, else the host."""
+        if urls := draft.fields["url"]:
+            hosts = urls.map(self._hosts.__getitem__)
+            listing = hosts.map(self._listing) if self._site_of_host else None
+            draft.fields["site"] = either(either(listing, draft.fields["site"]), hosts)
+
+    def identify_articles(self, draft: Draft) -> None:
+        fields, named = draft.fields, draft.column("site")
+        sites = fields["site"] = named if all(named.texts) else named.map(lambda name: name or "default")
+        if urls := fields["url"]:
+            pages = self._read(sites, urls)
+            _judge_pages(draft, urls, pages)
+            if fields["referrer"] and not all(draft.column("reader").texts):
+                self._ignore_anonymous_reloads(draft, pages)
+        if draft.format.mapping.not_articles:
+            draft.fates.ignore(draft.fits("not_articles") & ~draft.clicks & ~draft.notices, "not_article")
+        if not all(draft.column("article").texts):
+            detail = "the event has no " + " or ".join(draft.format.paths["article"] + draft.format.paths["url"])
+            draft.fates.reject(~draft.column("article").where(bool) & ~draft.notices, "no_article", lambda row: detail)
+        for path in draft.format.paths["landing_url"]:
+            if landings := draft.table.column(path):
+                fields["list"] = either(fields["list"], landings.map(list_in).unless(draft.clicks, None))
+        if np.count_nonzero(draft.notices):
+            for name in ("article", "url", "title", "category", "list"):
+                fields[name] = draft.column(name).unless(draft.notices, None)
+            fields["site"] = sites.unless(draft.notices, named)  # a choice that names no site holds on all
+
+    def _ignore_anonymous_reloads(self, draft: Draft, pages: Pages) -> None:
+        anonymous = ~draft.column("reader").where(bool) & ~draft.clicks & ~draft.notices
+        if len(rows := (anonymous & draft.fates.open).nonzero()[0]):
+            sites, referrers, own = (
+                column.take(rows) for column in (draft.column("site"), draft.column("referrer"), pages.articles)
+            )
+            pairs = zip(own.values(), self._read(sites, referrers).articles.values(), strict=True)
+            anonymous[rows] = [article == referring != "" for article, referring in pairs]
+            draft.fates.ignore(anonymous, "reload")
+
+    def _read(self, sites: Column, urls: Column) -> Pages:
+        memos = [self._pages.get(name, self._pages[None]) for name in sites.texts]
+        if all(memo is memos[0] for memo in memos):
+            return Pages.of(urls.codes, list(map(memos[0].__getitem__, urls.texts)))
+        width = len(urls.texts)
+        pairs, codes = np.unique(sites.codes.astype(np.int64) * width + urls.codes, return_inverse=True)
+        pages = [memos[pair // width][urls.texts[pair % width]] for pair in pairs.tolist()]
+        return Pages.of(codes.astype(np.int32), pages)
+
+    def _memo(self, name: str | None) -> Memo[Page]:
+        site = self._settings.site if name is None else self._settings.sites[name]
+        return Memo(lambda url: read_page(url, site), shared_by=len(self._settings.sites) + 1)
+
+    def _listing(self, host: str) -> str:
+        while host and host not in self._site_of_host:
+            host = host.partition(".")[2]
+        return self._site_of_host.get(host, "")
+
+
+def follow_clicks(draft: Draft) -> None:
+    """A tracker's click describes the page being left, so put its target in that page's place."""
+    target = draft.table.first(draft.format.paths["clicked"]) or Column.constant("", len(draft.table))
+    draft.fates.ignore(draft.clicks & ~target.where(bool), "not_view")
+    links = {text for text in target.texts if is_url(text) or text.startswith("/")}
+    urls = target.map(lambda text: text if text in links else "")
+    changes = {"article": target.without(links), "url": urls, "referrer": draft.fields["url"]}
+    for name in (*changes, "title", "category"):
+        draft.fields[name] = draft.column(name).unless(draft.clicks, changes.get(name))
+
+
+def _judge_pages(draft: Draft, urls: Column, pages: Pages) -> None:
+    """A URL names the article where the event has no id. Where it has one, only a private page sets the view aside."""
+    fields, fates, views = draft.fields, draft.fates, ~draft.notices
+    by_url = views & urls.where(bool) & ~draft.column("article").where(bool)
+    fates.reject(by_url & ~pages.urls.where(bool), "bad_url", lambda row: _bad_url(urls.at(row)))
+    fields["url"] = pages.urls
+    if any(pages.reasons.texts):
+        front = pages.reasons.where("front_page".__eq__)
+        fates.ignore(by_url & front, "front_page")
+        fates.ignore((by_url & pages.reasons.where(bool)) | (views & ~draft.clicks & pages.private), "not_article")
+        fields["url"] = pages.urls.unless(front | pages.private, None)
+    fields["article"] = either(fields["article"], pages.articles)
+    draft.check_length("article's URL", draft.column("article"), MAX_ID_LENGTH)
+    draft.rows["flags"][by_url] |= BY_URL
+    if any(pages.lists.texts):
+        fields["list"] = either(fields["list"], pages.lists)
+
+
+def _bad_url(url: str) -> str:
+    if url.startswith("/"):
+        return f"the URL {shown(url)} has no host; set the site's hosts"
+    return "the URL is not text in UTF-8" if url == WRONG else f"{shown(url)} is no http(s) URL of a usable length"

@@ -1,0 +1,133 @@
+"""Records' bytes to a table: JSON, delimited text, Confluent's framing, Plista's lines."""
+
+import csv
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+from msgspec.structs import astuple
+
+from nextread.events import plista
+from nextread.events.articles import ArticleRecord
+from nextread.events.format import Format
+from nextread.events.paths import json_type, parse_path
+from nextread.events.records import (
+    JSON_ERRORS,
+    MAX_RECORD_BYTES,
+    BadRecord,
+    Rejection,
+    is_framed,
+    parse_object,
+    unframe,
+)
+from nextread.events.table import Table, present
+
+if TYPE_CHECKING:
+    from nextread.events.registry import Registry
+
+
+class Parsed(NamedTuple):
+    table: Table  # a row for each record; a rejected one's is empty
+    rejected: list[Rejection]
+    articles: list[tuple[int, ArticleRecord, int]]  # a record's index, its change to the catalogue, and its time
+
+
+class Parser:
+    """Keeps only the top-level fields that the format reads."""
+
+    def __init__(self, format: Format, registry: "Registry | None" = None) -> None:
+        self._format, self._registry = format, registry
+        paths = list(map(parse_path, format.all_paths))
+        types = (json_type(steps[1:] for steps in paths if steps[0].key == name) for name in format.names)
+        fields = [(f"field{index}", kind, None) for index, kind in enumerate(types)]
+        rename = {field[0]: name for field, name in zip(fields, format.names, strict=True)}
+        self._event: Callable[..., Any] = msgspec.defstruct("Event", fields, rename=rename, gc=False)
+        self._json = msgspec.json.Decoder(self._event).decode
+        self._is_plista = format.preset == "plista"
+        self._columns, self._delimiter = format.mapping.columns or (), format.mapping.delimiter or "\t"
+        # A name that is no column takes the empty cell that `_delimited` appends.
+        self._pick = itemgetter(*(self._columns.index(n) if n in self._columns else -1 for n in format.names), -1)
+
+    def parse(self, values: Sequence[bytes | None]) -> Parsed:
+        events: list[Any] = []
+        parsed = Parsed(Table({}, len(values)), [], [])
+        quick: Callable[[Any], Any] = self._json
+        if self._is_plista:
+            quick = self._plista_event
+        elif self._columns:
+            quick = self._json_or_delimited
+        fitting = values
+        if max(map(len, filter(None, values)), default=0) > MAX_RECORD_BYTES:
+            fitting = [value if value and len(value) <= MAX_RECORD_BYTES else None for value in values]
+        remaining = iter(fitting)
+        while len(events) < len(values):
+            try:
+                events.extend(map(quick, remaining))  # plain JSON takes no Python until a record is odd
+            except (*JSON_ERRORS, TypeError, BadRecord):
+                try:
+                    events.append(self._careful(values[len(events)], len(events), parsed))
+                except BadRecord as fault:
+                    parsed.rejected.append(Rejection(len(events), fault.reason, fault.detail))
+                    events.append(self._event())
+        for name, column in zip(self._format.names, zip(*map(astuple, events), strict=False), strict=False):
+            if present(column):
+                parsed.table.fields[name] = column
+        return parsed
+
+    def _careful(self, value: bytes | None, index: int, parsed: Parsed) -> Any:
+        if not value or value.isspace():
+            raise BadRecord("empty", "the record has no value")
+        if len(value) > MAX_RECORD_BYTES:
+            raise BadRecord("too_large", f"the record is over the limit of {MAX_RECORD_BYTES:,} bytes")
+        if is_framed(value):
+            if self._registry:
+                return self._of(self._registry.read(value))
+            value = unframe(value)
+            if not value.lstrip().startswith(b"{"):
+                raise BadRecord(
+                    "bad_frame", "the record has a schema id but no JSON; for Avro, set kafka.schema_registry"
+                )
+        if self._is_plista:
+            body, envelope = plista.split_line(value)
+            event = plista.with_envelope(parse_object(body), envelope)
+            if update := plista.item_update(event):
+                parsed.articles.append((index, *update))
+            return self._of(event)
+        if self._columns and not value.startswith(b"{"):
+            return self._delimited(value)
+        return self._of(parse_object(value))
+
+    def _json_or_delimited(self, value: bytes) -> Any:
+        return self._json(value) if value[:1] in b"{\0\1" else self._delimited(value)
+
+    def _plista_event(self, value: bytes) -> Any:
+        body, envelope = plista.split_line(value or b"")
+        if b'"domainid"' in body or is_framed(value):
+            raise TypeError("left to `_careful`")
+        return self._of(
+            plista.with_envelope(dict(zip(self._format.names, astuple(self._json(body)), strict=True)), envelope)
+        )
+
+    def _of(self, event: dict[str, Any]) -> Any:
+        return self._event(*map(event.get, self._format.names))
+
+    def _delimited(self, value: bytes) -> Any:
+        try:
+            line = value.decode("utf-8").rstrip("\r\n")
+            cells = (
+                line.split("\t")
+                if self._delimiter == "\t" and line[:1] != '"'
+                else next(csv.reader([line], delimiter=self._delimiter))
+            )
+        except UnicodeDecodeError:
+            raise BadRecord("bad_encoding", "the record is not UTF-8") from None
+        except csv.Error as error:
+            raise BadRecord("bad_row", f"the record is not one row: {error}") from None
+        if len(cells) < len(self._columns) or any(cells[len(self._columns) :]):
+            expected = (
+                f"the format {self._format.name} has {len(self._columns)}, with {self._delimiter!r} as its `delimiter`"
+            )
+            raise BadRecord("bad_row", f"the record has {len(cells)} columns; {expected}")
+        cells.append("")
+        return self._event(*[cell or None for cell in self._pick(cells)[:-1]])

@@ -1,0 +1,107 @@
+"""A batch of events as a tracker sent them, from which fields are taken by path."""
+
+from collections.abc import Sequence
+from datetime import tzinfo
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.events.columns import WRONG, Column, as_text, either
+from nextread.events.paths import Step, follow, opened, opened_for, parse_path
+from nextread.events.times import ABSENT, column_to_ms
+
+LIST_MARK = "\x1f"  # precedes each entry of a list in `Table.words`
+
+
+class Table:
+    """`fields` has a sequence of values for each top-level name, or whole path, that any of the events has."""
+
+    def __init__(self, fields: dict[str, Any], size: int) -> None:
+        self.fields, self.size = fields, size
+        self._containers: dict[tuple[Step, ...], Sequence[Any] | None] = {}
+        self._nested: dict[str, Sequence[Any] | None] = {}
+        self._words: dict[str, Column | None] = {}
+
+    def __len__(self) -> int:
+        return self.size
+
+    def take(self, rows: NDArray[np.intp]) -> "Table":
+        kept = rows.tolist()
+        return Table({name: list(map(values.__getitem__, kept)) for name, values in self.fields.items()}, len(kept))
+
+    def field(self, name: str) -> Sequence[Any] | None:
+        return self.fields.get(name)
+
+    def values(self, path: str) -> Sequence[Any] | None:
+        """What each event has at `path`; None if no event has anything."""
+        if path in self.fields:
+            return self.field(path)
+        steps = parse_path(path)
+        if steps[0].key not in self.fields or not (top := self.field(steps[0].key)):
+            return None
+        if path not in self._nested:
+            source = self
+            if len(steps) > 1 and str in map(type, top):
+                source = Table({steps[0].key: present(opened_for(steps[1:], top))}, self.size)
+            self._nested[path] = source._at(steps)
+        return self._nested[path]
+
+    def column(self, path: str) -> Column | None:
+        values = self.values(path)
+        return None if values is None else Column.of(values)
+
+    def first(self, paths: Sequence[str]) -> Column | None:
+        """For each event, the text at the first of `paths` that has one."""
+        found = None
+        for path in paths:
+            if found and found.where(bool).all():
+                break
+            found = either(found, self.column(path))
+        return found
+
+    def words(self, path: str) -> Column | None:
+        """Like `column`, but with booleans and lists spelled out, for conditions."""
+        if path not in self._words:
+            values = self.values(path)
+            self._words[path] = Column.of([v if type(v) is str else _words(v) for v in values]) if values else None
+        return self._words[path]
+
+    def times(self, path: str, unit: str | None, zone: tzinfo) -> NDArray[np.int64] | None:
+        values = self.values(path)
+        return None if values is None else column_to_ms(values, unit, zone)
+
+    def first_time(self, paths: Sequence[str], unit: str | None, zone: tzinfo) -> NDArray[np.int64]:
+        """For each event, the first time that can be read; else `UNREADABLE` if there was one, else `ABSENT`."""
+        found = None
+        for path in paths:
+            if found is not None and found.min() >= 0:
+                break
+            if (ms := self.times(path, unit, zone)) is not None:
+                found = ms if found is None else np.where((found >= 0) | (ms == ABSENT), found, ms)
+        return np.full(self.size, ABSENT, np.int64) if found is None else found
+
+    def value(self, paths: Sequence[str], row: int) -> Any:
+        """One event's value, for a message."""
+        found = (values[row] for path in paths if (values := self.values(path)) is not None)
+        return next((value for value in found if value not in (None, "")), None)
+
+    def _at(self, steps: tuple[Step, ...]) -> Sequence[Any] | None:
+        if len(steps) == 1:
+            return self.field(steps[0].key)
+        parent = steps[:-1]
+        if parent not in self._containers:
+            values = self._at(parent)
+            self._containers[parent] = values and opened(values)
+        containers = self._containers[parent]
+        return present(follow(steps[-1], containers)) if containers else None
+
+
+def present(values: Sequence[Any]) -> Sequence[Any] | None:
+    return None if values[0] is None and values.count(None) == len(values) else values
+
+
+def _words(value: Any) -> str:
+    if type(value) is list:
+        return "[" + "".join(LIST_MARK + (WRONG if type(entry) is list else _words(entry)) for entry in value)
+    return str(value) if type(value) is bool else as_text(value)

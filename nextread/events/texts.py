@@ -1,0 +1,136 @@
+"""Many texts in one buffer. A Python object for each would cost more than the engine spends on its view."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.kernels.jit import inline, kernel
+from nextread.kernels.structs import Bytes, Longs
+
+_SHORT, _STR8, _ARRAY16, _ARRAY32 = 0xA0, 0xD9, 0xDC, 0xDD  # MessagePack's first bytes
+_LIST = msgspec.msgpack.Decoder(list[str])
+
+
+class Joined(NamedTuple):
+    """Many byte strings in one buffer. Number i runs from `ends[i]` to `ends[i + 1]`."""
+
+    data: Bytes
+    ends: Longs
+
+    @classmethod
+    def of(cls, items: Sequence[bytes]) -> Self:
+        ends = np.zeros(len(items) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, items), np.int64, len(items)), out=ends[1:])
+        return cls(np.frombuffer(bytearray().join(items), np.uint8), ends)
+
+    def split(self) -> list[bytes]:
+        data, ends = self.data.tobytes(), self.ends.tolist()
+        return list(map(data.__getitem__, map(slice, ends, ends[1:])))
+
+
+class Texts:
+    """The items of a MessagePack array of strings, so that one call makes them from a list, or a list from them."""
+
+    __slots__ = ("items",)
+
+    def __init__(self, items: Joined) -> None:
+        self.items = items
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> Self:
+        return cls.unpack(msgspec.msgpack.encode(texts))
+
+    def __len__(self) -> int:
+        return len(self.items.ends) - 1
+
+    def __getitem__(self, code: int | np.integer) -> str:
+        data, ends = self.items
+        return msgspec.msgpack.decode(data.data[ends[code] : ends[code + 1]], type=str)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tolist())
+
+    def tolist(self, codes: NDArray[np.integer] | None = None) -> list[str]:
+        return _LIST.decode((self if codes is None else self.take(codes)).pack())
+
+    def take(self, codes: NDArray[np.integer]) -> "Texts":
+        return Texts(self._gather(codes, bare=False))
+
+    def encoded(self, codes: NDArray[np.integer]) -> Joined:
+        """Return some of the texts in UTF-8."""
+        return self._gather(codes, bare=True)
+
+    def _gather(self, codes: NDArray[np.integer], *, bare: bool) -> Joined:
+        (data, starts), codes, ends = self.items, codes.astype(np.int64), np.zeros(len(codes) + 1, np.int64)
+        _add_up_sizes(data, starts, codes, bare, ends)
+        _copy_texts(data, starts, codes, out := np.empty(ends[-1], np.uint8), ends)
+        return Joined(out, ends)
+
+    @classmethod
+    def join(cls, parts: Sequence["Texts"]) -> Self:
+        """Each part starts with the empty text, and so does the whole, but only once."""
+        data, ends = [np.array([_SHORT], np.uint8)], [np.arange(2)]
+        size = 1
+        for part in parts:
+            data.append(part.items.data[1:])
+            ends.append(part.items.ends[2:] + (size - 1))
+            size += len(data[-1])
+        return cls(Joined(np.concatenate(data), np.concatenate(ends)))
+
+    def pack(self) -> bytes:
+        return b"".join((bytes([_ARRAY32]), len(self).to_bytes(4), self.items.data.data))
+
+    @classmethod
+    def unpack(cls, packed: bytes | memoryview) -> Self:
+        head = {_ARRAY16: 3, _ARRAY32: 5}.get(packed[0], 1)
+        count = int.from_bytes(packed[1:head]) if head > 1 else packed[0] & 15
+        data, ends = np.frombuffer(bytearray(packed), np.uint8, offset=head), np.zeros(count + 1, np.int64)
+        _find_ends(data, ends)
+        return cls(Joined(data, ends))
+
+
+@inline
+def _head_size(first: int) -> int:
+    return 1 if first < _STR8 else 1 + (1 << first - _STR8)
+
+
+@inline
+def span(data: Bytes, ends: Longs, code: int) -> tuple[int, int]:
+    """Return where a text's UTF-8 lies in the data of `Texts.items`."""
+    start = ends[np.uint64(code)]
+    return start + _head_size(data[np.uint64(start)]), ends[np.uint64(code + 1)]
+
+
+@inline
+def copy_span(out: Bytes, at: int, source: Bytes | bytes, start: int, end: int) -> int:
+    """Return the place in `out` after the copy."""
+    for offset in range(np.uint64(end - start)):  # unsigned, so that the loop is vectorised
+        out[np.uint64(at) + offset] = source[np.uint64(start) + offset]
+    return at + end - start
+
+
+@kernel
+def _find_ends(data: Bytes, ends: Longs) -> None:
+    at = 0
+    for code in range(1, len(ends)):
+        head = _head_size(data[at])
+        size = data[at] - _SHORT if head == 1 else 0
+        for byte in range(at + 1, at + head):
+            size = size << 8 | data[byte]
+        at = ends[code] = at + head + size
+
+
+@kernel
+def _add_up_sizes(data: Bytes, starts: Longs, codes: Longs, bare: bool, ends: Longs) -> None:
+    for at, code in enumerate(codes):
+        start, end = span(data, starts, code)
+        ends[at + 1] = ends[at] + end - (start if bare else starts[code])
+
+
+@kernel
+def _copy_texts(data: Bytes, starts: Longs, codes: Longs, out: Bytes, ends: Longs) -> None:
+    for at, code in enumerate(codes):
+        copy_span(out, ends[at], data, starts[code + 1] - (ends[at + 1] - ends[at]), starts[code + 1])

@@ -1,0 +1,87 @@
+"""How kernels are compiled and cached, and the memory that they work in.
+
+Kernels run without numba's runtime: they count no references and allocate nothing. Their arrays are reserved at full
+size from the start, and the system supplies a page only when it is first written.
+"""
+
+import hashlib
+import math
+import mmap
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
+_HUGE_PAGE, _WIPE_ON_FORK = 2 << 20, 18
+
+
+def _cache_folder() -> Path:
+    """Numba watches only a kernel's own file, so the folder is named after all that kernels can import."""
+    package = Path(__file__).parent.parent
+    parts = ("kernels", "store", "models", "events", "engine")
+    paths = [package / "durations.py", *(path for part in parts for path in sorted((package / part).rglob("*.py")))]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in paths))
+    digest.update(os.environ.get("NUMBA_BOUNDSCHECK", "").encode())
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or home / "nextread" / "kernels") / digest.hexdigest()[:16]
+
+
+numba.config.CACHE_DIR = str(_cache_folder())
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls."""
+    return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS)(function))
+
+
+def inner(function: Function, *, forceinline: bool = False) -> Function:
+    """Compile a function that only kernels call. Integers of any width arrive as 64 bits, so it compiles once."""
+    compiled = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=forceinline, **OPTIONS)(function)
+    compile_for = compiled.get_call_template
+
+    def widen(kind: Any) -> Any:
+        return numba.int64 if isinstance(kind, numba.types.Integer) else numba.types.unliteral(kind)
+
+    compiled.get_call_template = lambda kinds, keywords: compile_for(tuple(map(widen, kinds)), keywords)
+    return cast(Function, compiled)
+
+
+def inline(function: Function) -> Function:
+    """Compile a small function that only kernels call into each of its callers."""
+    return inner(function, forceinline=True)
+
+
+def reserve(shape: int | tuple[int, ...], dtype: DTypeLike, *, inherited: bool = True) -> NDArray[Any]:
+    """Return zeros that take memory only as they are written.
+
+    Unless `inherited`, a forked child sees zeros, which spares copying each page that changes during a snapshot.
+    """
+    count = shape if isinstance(shape, int) else math.prod(shape)
+    size = max(count * np.dtype(dtype).itemsize, 1)
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+    if size > 2 * _HUGE_PAGE:
+        with suppress(AttributeError, OSError):  # a hint, which not every system knows
+            memory.madvise(mmap.MADV_HUGEPAGE, _HUGE_PAGE)  # a small state stays in small pages
+    if not inherited and sys.platform == "linux":
+        with suppress(OSError):
+            memory.madvise(_WIPE_ON_FORK)
+    return np.frombuffer(memory, dtype, count).reshape(shape)
+
+
+@inline
+def mix(first: int, second: int) -> int:
+    """Hash two integers to one that is never 0."""
+    bits = np.uint64(first) + np.uint64(second) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return max(int(np.int64((bits ^ (bits >> np.uint64(32))) >> np.uint64(1))), 1)

@@ -1,0 +1,186 @@
+"""Python objects that kernels can use: declared as annotated classes, and passed as one pointer.
+
+A `Struct` keeps its numbers, and the addresses of its arrays and inner structs, in a header of 64-bit words. Unlike
+tuples and structrefs, it costs nothing to pass or to open, and a kernel can call a model whose type it does not know.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, ClassVar, NamedTuple, get_origin, get_type_hints
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core.typing.templates import AttributeTemplate
+from numba.np.arrayobj import populate_array
+from numpy.typing import DTypeLike, NDArray
+
+from nextread.kernels.jit import OPTIONS
+
+
+class Layout(NamedTuple):
+    """Marks a field as a contiguous array."""
+
+    dtype: DTypeLike
+    dimensions: int = 1
+
+
+Bytes = Annotated[NDArray[np.uint8], Layout(np.uint8)]
+Ints = Annotated[NDArray[np.int32], Layout(np.int32)]
+Ints2 = Annotated[NDArray[np.int32], Layout(np.int32, 2)]
+Ints3 = Annotated[NDArray[np.int32], Layout(np.int32, 3)]
+Longs = Annotated[NDArray[np.int64], Layout(np.int64)]
+Longs2 = Annotated[NDArray[np.int64], Layout(np.int64, 2)]
+Floats = Annotated[NDArray[np.float32], Layout(np.float32)]
+Floats2 = Annotated[NDArray[np.float32], Layout(np.float32, 2)]
+Doubles = Annotated[NDArray[np.float64], Layout(np.float64)]
+Records = NDArray[Any]
+Record = Any  # one of them; in a kernel its fields are attributes
+
+_WORD = ir.IntType(64)
+
+
+class StructType(types.Type):  # type: ignore[misc]
+    def __init__(self, name: str, fields: dict[str, tuple[int, Any]]) -> None:
+        self.fields = fields  # name: place in the header, numba type
+        super().__init__(name)
+
+
+class Struct:
+    """Fields annotated as `int`, `float`, an array or a struct are shared with kernels. Numbers start at 0."""
+
+    _numba_type_: ClassVar[Any]
+    _words: ClassVar[int]
+
+    def __init_subclass__(cls) -> None:
+        fields, place = {}, 0
+        for name, hint in get_type_hints(cls, include_extras=True).items():
+            if (kind := _numba_type(hint)) is not None:
+                fields[name] = place, kind
+                setattr(cls, name, _number(place, hint) if hint in (int, float) else _pointer(name, place, kind))
+                place += 1 + getattr(kind, "ndim", 0)
+        cls._numba_type_, cls._words = StructType(f"{cls.__module__}.{cls.__name__}", fields), place
+
+    def __new__(cls, *_arguments: Any, **_keywords: Any) -> Any:
+        self = super().__new__(cls)
+        header = np.zeros(cls._words, np.int64)
+        vars(self).update(_header={int: header.data, float: header.view(np.float64).data}, _address=header.ctypes.data)
+        return self
+
+    @property
+    def address(self) -> int:
+        return int(vars(self)["_address"])
+
+
+def _numba_type(hint: Any) -> Any:
+    if get_origin(hint) is Annotated:
+        dtype, dimensions = hint.__metadata__[0]
+        return types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C")
+    if hint in (int, float):
+        return types.int64 if hint is int else types.float64
+    return hint._numba_type_ if get_origin(hint) is None and issubclass(hint, Struct) else None
+
+
+def _number(place: int, kind: type) -> property:
+    def store(self: Any, value: Any) -> None:
+        self._header[kind][place] = kind(value)
+
+    return property(lambda self: self._header[kind][place], store)
+
+
+def _pointer(name: str, place: int, kind: Any) -> property:
+    def store(self: Any, value: Any) -> None:
+        if numba.typeof(value) != kind:
+            raise TypeError(f"{name} must be {kind}, not {numba.typeof(value)}")
+        vars(self)[name] = value
+        words = (value.address,) if isinstance(value, Struct) else (value.ctypes.data, *value.shape)
+        for at, word in enumerate(words, place):
+            self._header[int][at] = word
+
+    return property(lambda self: vars(self)[name], store)
+
+
+extending.register_model(StructType)(extending.models.OpaqueModel)
+
+
+@extending.infer_getattr
+class _Fields(AttributeTemplate):  # type: ignore[misc]
+    key = StructType
+
+    def generic_resolve(self, struct: StructType, name: str) -> Any:
+        return struct.fields[name][1] if name in struct.fields else None
+
+
+def _slot(builder: Any, header: Any, place: int, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(header, [_WORD(8 * place)]), kind.as_pointer())
+
+
+def _get_field(context: Any, builder: Any, struct: StructType, header: Any, name: str) -> Any:
+    place, kind = struct.fields[name]
+    if isinstance(kind, types.Number):
+        return builder.load(_slot(builder, header, place, context.get_value_type(kind)))
+
+    def constant(at: int, kind: Any) -> Any:
+        value = builder.load(_slot(builder, header, at, kind))
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))  # kernels cannot move an array
+        return value
+
+    if isinstance(kind, StructType):
+        return constant(place, header.type)
+    array, item = context.make_array(kind)(context, builder), context.get_data_type(kind.dtype)
+    shape = [constant(place + 1 + axis, _WORD) for axis in range(kind.ndim)]
+    strides = [_WORD(context.get_abi_sizeof(item))]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    populate_array(array, constant(place, item.as_pointer()), shape, strides, strides[-1], meminfo=None)
+    return array._getvalue()
+
+
+def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+    place, kind = signature.args[0].fields[name]
+    value = context.cast(builder, arguments[1], signature.args[1], kind)
+    builder.store(value, _slot(builder, arguments[0], place, value.type))
+
+
+def _unbox(_struct: StructType, instance: Any, call: Any) -> Any:
+    address = call.pyapi.object_getattr_string(instance, "_address")
+    header = call.pyapi.long_as_voidptr(address)
+    call.pyapi.decref(address)
+    return extending.NativeValue(header)
+
+
+extending.lower_getattr_generic(StructType)(_get_field)
+extending.lower_setattr_generic(StructType)(_set_field)
+extending.unbox(StructType)(_unbox)
+
+
+def _struct_at(_typing: Any, address: Any, kind: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return kind.instance_type(address, kind), generate
+
+
+def _call_hook(_typing: Any, hook: Any, owner: Any, argument: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        pointer = arguments[2].type
+        function = ir.FunctionType(_WORD, [pointer, pointer]).as_pointer()
+        return builder.call(
+            builder.inttoptr(arguments[0], function), [builder.inttoptr(arguments[1], pointer), arguments[2]]
+        )
+
+    return types.int64(hook, owner, argument), generate
+
+
+struct_at = extending.intrinsic(_struct_at)
+"""In a kernel, `struct_at(address, Class._numba_type_)` is the struct that lives there."""
+call_hook = extending.intrinsic(_call_hook)
+"""In a kernel, `call_hook(hook, owner's address, argument)` runs a function compiled by `compile_hook`."""
+
+
+@cache
+def compile_hook(function: Callable[[Any, Any], int], owner: Any, argument: Any) -> Any:
+    """Compile a function of two `Struct` classes on its own. The result's `address` is what `call_hook` takes."""
+    signature = types.int64(owner._numba_type_, argument._numba_type_)
+    return numba.cfunc(signature, cache=True, **OPTIONS)(function)

@@ -1,0 +1,88 @@
+"""A catalogue from a file like the `articles` topic, or from a table with those columns."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import UNSET
+
+from nextread.errors import UserError
+from nextread.events.articles import ArticleRecord, article_record, decode_article, read_field
+from nextread.events.columns import WRONG
+from nextread.events.records import MAX_ID_LENGTH, BadRecord, shown, wrong_value
+from nextread.events.table import Table
+from nextread.offline.files.blocks import find_files, opened
+from nextread.offline.files.parts import Part, read_contents
+
+_FIELDS = ArticleRecord.__struct_fields__
+_COLUMNS = {name: (name,) for name in _FIELDS} | {name: (name, f"{name}_id") for name in ("article", "category")}
+
+log = logging.getLogger(__name__)
+
+
+def read_articles(path: Path | str) -> Iterator[ArticleRecord]:
+    """Faulty records are skipped with a warning; a file that has no others is an error."""
+    for file in find_files([path]):
+        good, bad, first = 0, 0, ""
+        with opened(file) as raw:
+            columns, parts = read_contents(file, raw, [name for names in _COLUMNS.values() for name in names])
+            for part in parts:
+                faults = [f"the row {shown(line)} does not fit the header" for line in part.misfits]
+                records = _records(part, faults)
+                good, bad, first = good + len(records), bad + len(faults), first or "".join(faults[:1])
+                yield from records
+        if not good and columns and not {"article", "article_id"} & {name.strip().lower() for name in columns}:
+            raise UserError(f"{file} has no column article; its first line has: {', '.join(columns)[:200]}")
+        if bad and not good:
+            raise UserError(f"{file} holds no usable article: {first}")
+        if bad:
+            log.warning("%s: skipped %d of %d articles; in the first, %s", file, bad, good + bad, first)
+
+
+def _records(part: Part, faults: list[str]) -> list[ArticleRecord]:
+    rows: Iterable[Any] = part.lines
+    if part.table is not None:
+        cells = {name: _cells(part.table, name) for name in _COLUMNS}
+        try:
+            return list(map(ArticleRecord, *(_read_column(name, *each) for name, each in cells.items())))
+        except BadRecord:
+            columns = (map(values.__getitem__, codes) for values, codes in cells.values())
+            rows = zip(*columns, strict=True)
+    records = []
+    for row in rows:
+        try:
+            records.append(article_record(_given(row)) if isinstance(row, tuple) else decode_article(None, row))
+        except BadRecord as fault:
+            faults.append(fault.detail)
+    return records
+
+
+def _cells(table: Table, name: str) -> tuple[Sequence[Any], Sequence[int]]:
+    """A column's distinct values, and each row's index among them."""
+    column = table.first(_COLUMNS[name])
+    if column is None:
+        return [None], bytes(len(table))
+    if WRONG not in column.texts:
+        return column.texts, column.codes.tolist()
+    # Parquet's times, lists and booleans are no text; text that is wrong was damaged in saving.
+    pairs = zip(column.values(), next(filter(None, map(table.values, _COLUMNS[name]))), strict=True)
+    values = []
+    for text, value in pairs:
+        if text == WRONG and isinstance(value, str):
+            raise UserError(f"In the articles file, {wrong_value(name, value)}.")
+        values.append(value if text == WRONG else text)
+    return values, range(len(table))
+
+
+def _read_column(name: str, values: Sequence[Any], codes: Sequence[int]) -> Iterator[Any]:
+    """Each distinct value is read once. An empty cell leaves its field as it was."""
+    if name == "article" and set(map(type, values)) == {str} and all(values) and max(map(len, values)) <= MAX_ID_LENGTH:
+        return map(values.__getitem__, codes)  # all are distinct, and need no more than this check
+    is_key = name in ("site", "article")
+    read = [read_field(name, value) if is_key or value not in (None, "") else UNSET for value in values]
+    return map(read.__getitem__, codes)
+
+
+def _given(row: tuple[Any, ...]) -> dict[str, Any]:
+    return {name: cell for name, cell in zip(_COLUMNS, row, strict=True) if cell not in (None, "")}

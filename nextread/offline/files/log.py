@@ -1,0 +1,161 @@
+"""Log files as one stream of views in time order."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from nextread.config.settings import Settings
+from nextread.errors import UserError
+from nextread.events.decode import Decoded, Decoder
+from nextread.events.times import iso
+from nextread.events.views import CLICK, Views
+from nextread.offline.files import feed
+from nextread.offline.files.blocks import NotEvents, find_files, opened
+from nextread.offline.files.changes import Batch, split_changes, with_changes
+from nextread.offline.files.events import decode_file
+from nextread.offline.files.parts import Part
+from nextread.offline.files.progress import progress
+from nextread.offline.files.sort import Sorter
+from nextread.offline.files.span import Span
+
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+log = logging.getLogger(__name__)
+
+
+class Log:
+    """The files are read in full before the first batch comes, and only once however often the log is iterated.
+
+    `read` is always `views` (which counts changes of consent too) plus all of `ignored` and `rejected`.
+    """
+
+    def __init__(
+        self, paths: Iterable[Path | str], settings: Settings, *, site: str | None = None, sample: float = 1.0
+    ) -> None:
+        self._settings, self._site, self._sample = settings, site, sample
+        self._decoder = Decoder(settings)
+        self._files = find_files(paths)
+        self._sorted: Sorter | None = None
+        self._other_sites: set[str] = set()
+        self._start_counts()
+
+    def load(self) -> Sorter:
+        """Read the files now, which completes the counts."""
+        if self._sorted is None:
+            sorter = Sorter()
+            for _, decoded, first in self._decode():
+                views = self._select(decoded.views)
+                sorter.add(with_changes(views, decoded, first, self._site) if decoded.articles else views)
+            if self._other_sites and not self.views and not self.ignored["not_sampled"]:
+                sites = ", ".join(sorted(self._other_sites)[:10])
+                raise UserError(f"The files hold no views of the site {self._site!r}. They have: {sites}")
+            self._sorted = sorter
+        return self._sorted
+
+    def __iter__(self) -> Iterator[Batch]:
+        """Batches in time order; equal times keep the order of the files."""
+        sorter = self.load()
+        with progress("Replaying", self.views) as advance:
+            for views in sorter:
+                yield from split_changes(views)
+                advance(len(views))
+
+    def without_strays(self) -> Iterator[Batch]:
+        """For a log that live views will follow: leaves out the last few views if a long silence precedes them."""
+        span = Span()
+        for views in self.load():
+            span.add(views.rows["ts"][views.rows["kind"] <= CLICK])
+        end_ms, strays = span.end_ms(), 0
+        for batch in self:
+            if isinstance(batch, Views):
+                is_stray = (batch.rows["ts"] >= end_ms) & (batch.rows["kind"] <= CLICK)
+                batch, strays = batch.take(~is_stray), strays + int(is_stray.sum())
+            if len(batch):
+                yield batch
+        if strays:
+            log.warning("The files end at %s. Left out %d views with stray times after that.", iso(end_ms), strays)
+
+    def records(self) -> Iterator[feed.Records]:
+        """Every event, view or not, in time order, as a worker with the same format expects it on its topics."""
+        sorter, previous_ms = Sorter(), 0
+        for part, decoded, first in self._decode():
+            if part.size() == len(part.misfits):
+                continue
+            wrapped = feed.wrap(part, decoded, self._decoder.format, previous_ms)
+            wrapped.rows["position"] = np.arange(len(wrapped)) + first
+            previous_ms = int(wrapped.rows["ts"][-1])
+            selected = self._select(decoded.views).rows["position"]
+            left_out = np.setdiff1d(decoded.views.rows["position"], selected, assume_unique=True)
+            sorter.add(wrapped.take(~np.isin(wrapped.rows["position"], left_out)))
+        with progress("Sending", self.read) as advance:
+            for wrapped in sorter:
+                yield feed.unwrap(wrapped)
+                advance(len(wrapped))
+
+    def _start_counts(self) -> None:
+        self.read = self.views = 0
+        self.ignored: Counter[str] = Counter()
+        self.rejected: Counter[str] = Counter()
+        self.first_part = Part()
+        self.examples: dict[str, str] = {}  # for each reason in `rejected`, its first record and what is wrong with it
+
+    def _decode(self) -> Iterator[tuple[Part, Decoded, int]]:
+        """Each part, what it holds, and the position of its first record."""
+        self._start_counts()
+        skipped: list[NotEvents] = []
+        with progress("Reading", sum(path.stat().st_size for path in self._files)) as advance:
+            for path, is_named in self._files.items():
+                try:
+                    yield from self._decode_file(path, advance)
+                except NotEvents as error:
+                    if is_named:
+                        raise
+                    skipped.append(error)
+        if skipped and not self.read:
+            raise skipped[-1]
+        for each in skipped:
+            log.warning("Skipped: %s", each)
+
+    def _decode_file(self, path: Path, advance: Callable[[int], None]) -> Iterator[tuple[Part, Decoded, int]]:
+        before, done = self.read, 0
+        with opened(path) as raw:
+            for part, decoded in decode_file(path, raw, self._decoder, self._settings):
+                for index, reason, detail in decoded.rejected:
+                    self.rejected[reason] += 1
+                    if reason not in self.examples:
+                        self.examples[reason] = f"{path}, record {self.read - before + index + 1:,}: {detail}"
+                if not self.read:
+                    self.first_part = part
+                first = self.read + 1
+                decoded.views.rows["position"] = decoded.sources + first
+                self.read += part.size()
+                self.ignored += decoded.ignored
+                decoded.views.key_readers(0)
+                yield part, decoded, first
+                if not raw.closed and raw.seekable():
+                    advance(raw.tell() - done)
+                    done = raw.tell()
+
+    def _select(self, views: Views) -> Views:
+        if self._site is not None:
+            is_site = np.array([text in ("", self._site) for text in views.texts]).take(views.rows["site"])
+            if len(self._other_sites) < 100:
+                self._other_sites.update(views.texts[code] for code in np.unique(views.rows["site"][~is_site]))
+            views = self._keep(views, is_site, "other_site")
+        if self._sample < 1:
+            rows = views.rows
+            key = np.where(
+                rows["reader_key"], rows["reader_key"], np.where(rows["event"], rows["event"], rows["position"])
+            )
+            views = self._keep(views, key * _MIX < self._sample * 2.0**64, "not_sampled")
+        self.views += len(views)
+        return views
+
+    def _keep(self, views: Views, mask: np.ndarray, reason: str) -> Views:
+        if mask.all():
+            return views
+        self.ignored[reason] += len(views) - int(mask.sum())
+        return views.take(mask).compact()

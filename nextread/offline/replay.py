@@ -1,0 +1,124 @@
+"""Runs views through the engine in time order, and scores the lists."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import IO
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.engine.batch_result import Answers
+from nextread.engine.engine import Engine
+from nextread.engine.metrics.accuracy import Tally
+from nextread.engine.metrics.experiments import ExperimentReport
+from nextread.engine.outcomes import DUPLICATE, LATE, NOTICE, RELOAD, TOO_MANY_SITES, VIEW
+from nextread.events.views import Views
+from nextread.offline.files import Batch
+from nextread.offline.scores import Coverage, LastCases, Newsreel
+
+
+class Scoring(msgspec.Struct, frozen=True, kw_only=True):
+    """Which cases count."""
+
+    from_ms: int = 0  # those of lists made from then on
+    freeze: bool = False  # and nothing is learned from then on
+    min_views: int = 1  # views that the session must already hold
+    last_only: bool = False  # only each session's last
+
+
+class Events(msgspec.Struct):
+    """`read` is `views` plus all of `ignored` and `rejected`."""
+
+    read: int
+    views: int
+    ignored: dict[str, int]
+    rejected: dict[str, int]
+
+
+def count_events(verdicts: NDArray[np.int64], ignored: Mapping[str, int], rejected: Mapping[str, int]) -> Events:
+    """`verdicts` counts the engine's rows by verdict; the others, the events that never reached it."""
+    count = verdicts.tolist()
+    views = count[VIEW] + count[LATE]
+    ignored = Counter(ignored) + Counter(reload=count[RELOAD], duplicate=count[DUPLICATE], not_view=count[NOTICE])
+    rejected = Counter(rejected) + Counter(too_many_sites=count[TOO_MANY_SITES])
+    read = views + ignored.total() + rejected.total()
+    return Events(read, views, dict(ignored.most_common()), dict(rejected.most_common()))
+
+
+class Result(msgspec.Struct, omit_defaults=True):
+    events: Events
+    models: dict[str, dict[str, float]]
+    experiments: list[ExperimentReport] = []
+
+
+class Replay:
+    """`lists` gets the record of each list made from `scoring.from_ms` on; `observe`, each batch and its cases."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        scoring: Scoring,
+        *,
+        lists: IO[bytes] | None = None,
+        observe: Callable[[Answers, NDArray[np.bool_]], None] | None = None,
+    ) -> None:
+        self._engine, self._scoring, self._lists, self._observe = engine, scoring, lists, observe
+        models = len(engine.model_names)
+        self._tallies = [Tally() for _ in range(models)]
+        self._coverage, self._newsreel, self._last_cases = Coverage(models), Newsreel(models), LastCases()
+        self._verdicts = np.zeros(NOTICE + 1, np.int64)
+
+    def run(self, batches: Iterable[Batch]) -> None:
+        for batch in batches:
+            if isinstance(batch, Views):
+                self.add(batch)
+            else:
+                self._engine.update_articles(batch)
+
+    def add(self, views: Views) -> None:
+        if self._scoring.freeze and self._engine.learning:
+            frozen = views.rows["ts"] >= self._scoring.from_ms
+            if frozen.any():
+                first = int(frozen.argmax())
+                self._process(views.take(slice(first)))
+                self._engine.learning, views = False, views.take(slice(first, None))
+        self._process(views)
+
+    def _process(self, views: Views) -> None:
+        if not len(views):
+            return
+        answers, scoring = self._engine.process(views), self._scoring
+        outcomes = answers.outcomes
+        verdicts = outcomes["verdict"].copy()
+        self._verdicts += np.bincount(verdicts, minlength=len(self._verdicts))
+        scored = (verdicts == VIEW) & (outcomes["depth"] >= scoring.min_views)
+        scored &= outcomes["listed_ms"] >= scoring.from_ms
+        if self._observe:
+            self._observe(answers, scored)
+        listed = ((verdicts <= LATE) & (views.rows["ts"] >= scoring.from_ms)).nonzero()[0]
+        if not len(listed):
+            return
+        lists = answers.items.take(listed, axis=1)
+        self._coverage.add(outcomes["site"][listed], outcomes["article"][listed], lists, answers.names)
+        self._newsreel.add(answers, listed)
+        cases = scored.nonzero()[0]
+        if scoring.last_only:
+            self._last_cases.add(answers, cases)
+        else:
+            for model, tally in enumerate(self._tallies):
+                tally.add(answers.ranks[cases, model], answers.shown[cases, model])
+        if self._lists:
+            rows, records = answers.records()
+            wanted = np.isin(rows, listed).tolist()
+            self._lists.writelines(record + b"\n" for record, keep in zip(records, wanted, strict=True) if keep)
+
+    def result(self, ignored: Mapping[str, int], rejected: Mapping[str, int]) -> Result:
+        """The figures once the log has ended. `ignored` and `rejected` count the events that never reached `add`."""
+        self._last_cases.add_to(self._tallies)
+        models = {
+            name: tally.figures() | {"coverage": self._coverage.of(model), "newsreel": self._newsreel.of(model)}
+            for model, (name, tally) in enumerate(zip(self._engine.model_names, self._tallies, strict=True))
+        }
+        events = count_events(self._verdicts, ignored, rejected)
+        return Result(events, models, self._engine.experiments.report())

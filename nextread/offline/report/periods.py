@@ -1,0 +1,76 @@
+"""Equal periods over a log's span, precision in each, and whether two models really differ."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtr
+
+from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+from nextread.engine.metrics.accuracy import Tally
+
+SIGNIFICANCE = 0.05
+_ROUND_LENGTHS_MS = np.array(
+    [
+        *(count * unit for unit in (SECOND_MS, MINUTE_MS) for count in (1, 2, 4, 10, 20, 30)),
+        *(count * HOUR_MS for count in (1, 2, 4, 6, 12)),
+        *(count * DAY_MS for count in (1, 2, 4, 7, 14, 28)),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Periods:
+    start_ms: int
+    length_ms: int
+    count: int
+
+    @classmethod
+    def over(cls, times_ms: NDArray[np.int64], count: int, *, exactly: bool) -> Self:
+        """Cut the span into `count` periods, or else into about as many of a round length. Stray times add none."""
+        start_ms, end_ms = map(int, np.percentile(times_ms, [0.5, 99.5], method="nearest"))
+        length_ms = (end_ms - start_ms) // count + 1
+        if exactly:
+            return cls(start_ms, length_ms, count)
+        length_ms = int(_ROUND_LENGTHS_MS[np.abs(np.log(_ROUND_LENGTHS_MS / length_ms)).argmin()])
+        return cls(start_ms // length_ms * length_ms, length_ms, end_ms // length_ms - start_ms // length_ms + 1)
+
+    def of(self, times_ms: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The period of each time. Those outside the span join the first or the last."""
+        return ((times_ms - self.start_ms) // self.length_ms).clip(0, self.count - 1)
+
+
+class Scores(NamedTuple):
+    """One model's cases, as `Tally` takes them."""
+
+    ranks: NDArray[np.int8]
+    shown: NDArray[np.uint8]
+
+    def tally(self, which: NDArray[np.integer] | NDArray[np.bool_] | slice = slice(None)) -> Tally:
+        tally = Tally()
+        tally.add(self.ranks[which], self.shown[which])
+        return tally
+
+    def precisions(self, groups: dict[int, NDArray[np.int64]], n: int) -> list[float]:
+        """The precision in each group; NaN where the model ran on none of its cases' sites."""
+        return [tally.precision(n) if tally.cases else np.nan for tally in map(self.tally, groups.values())]
+
+
+def grouped(codes: NDArray[np.integer]) -> dict[int, NDArray[np.int64]]:
+    """The indexes that hold each code, by rising code."""
+    order = np.argsort(codes, kind="stable")
+    values, starts = np.unique(codes[order], return_index=True)
+    return dict(zip(values.tolist(), np.split(order, starts[1:]), strict=False))
+
+
+def paired_p(first: list[float], second: list[float]) -> float | None:
+    """The two-tailed p of a paired t-test over periods; None if there is only one."""
+    differences = np.subtract(first, second)
+    differences = differences[~np.isnan(differences)]
+    if len(differences) < 2:
+        return None
+    error = differences.std(ddof=1) / np.sqrt(len(differences))
+    if not error:
+        return float(not differences.any())
+    return float(2 * stdtr(len(differences) - 1, -abs(differences.mean()) / error))

@@ -1,0 +1,60 @@
+"""The report of a replay: collects its cases, and draws the sections that need no second run."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.engine.batch_result import Answers
+from nextread.engine.engine import Engine
+from nextread.engine.outcomes import LATE
+from nextread.offline.report.accuracy import accuracy, period_starts
+from nextread.offline.report.page import write_page
+from nextread.offline.report.periods import Periods, Scores
+from nextread.offline.report.traits import Traits
+from nextread.offline.report.variety import Variety
+
+_PERIODS = 48
+
+
+class ReplayReport:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._traits = engine, Traits()
+        self._varieties = {name: Variety() for name in engine.model_names}
+        self._cases: list[tuple[NDArray[Any], ...]] = []
+
+    def observe(self, answers: Answers, scored: NDArray[np.bool_]) -> None:
+        """Take every batch. `scored` marks the rows whose case counts."""
+        outcomes, traits = answers.outcomes, self._traits.observe(answers, self._engine.catalogue)
+        cases = scored & (answers.ranks >= 0).any(1)
+        if cases.any():
+            self._cases.append(
+                (outcomes["listed_ms"][cases], traits[cases], answers.ranks[cases], answers.shown[cases])
+            )
+        if self._cases:
+            listed = (outcomes["verdict"] <= LATE) & (answers.views.rows["ts"] >= self._cases[0][0].min())
+            for items, variety in zip(answers.items, self._varieties.values(), strict=True):
+                variety.add(outcomes["site"][listed], outcomes["article"][listed], items[listed], answers.names)
+
+    def write(
+        self, path: Path, *, files: Sequence[Path], figures: Mapping[str, Mapping[str, Any]], frozen: bool = False
+    ) -> None:
+        """`figures` are the replay's own for each model, so that the page and the terminal agree."""
+        results: dict[str, Any] = {"files": [file.name for file in files], "lives": self._traits.lives(), "models": {}}
+        if self._cases:
+            listed_ms, traits, ranks, shown = map(np.concatenate, zip(*self._cases, strict=True))
+            models = {name: Scores(ranks[:, at], shown[:, at]) for at, name in enumerate(self._varieties)}
+            periods = Periods.over(listed_ms, _PERIODS, exactly=False)
+            table = accuracy(models, periods, listed_ms)
+            for name, row in table.items():
+                row.update(self._varieties[name].figures(), **figures.get(name, {}))
+            results |= {
+                "replay": {"frozen": frozen, "period_ms": periods.length_ms},
+                "cases": len(listed_ms),
+                "models": table,
+                "period_starts": period_starts(periods, listed_ms),
+                "breakdowns": self._traits.breakdowns(traits, {name: models[name] for name in table}),
+            }
+        write_page(path, results)

@@ -1,0 +1,37 @@
+"""Results as text, for the terminal and the page alike."""
+
+from typing import Any
+
+from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+from nextread.offline.report.periods import SIGNIFICANCE
+
+
+def p_text(p: float | None) -> str:
+    return "-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def age_text(age_ms: float) -> str:
+    """A length of time to two figures or so, in the unit that people would use."""
+    units = ((2 * DAY_MS, DAY_MS, "days"), (HOUR_MS, HOUR_MS, "h"), (MINUTE_MS, MINUTE_MS, "min"), (0, SECOND_MS, "s"))
+    count, unit = next((age_ms / size, unit) for least, size, unit in units if age_ms >= least)
+    return f"{count:.2g} {unit}" if count < 10 else f"{count:.0f} {unit}"
+
+
+def verdict(results: dict[str, Any]) -> str:
+    """How the winner, or a replay's best model, stands against the best of the others."""
+    models = results["models"] or results["frozen"]
+    name = results.get("winner") or next(iter(models))
+    row, rival = models[name], next((other for other in models if other != name), None)
+    opening = f"{name} puts the next article in its first five in {row['hr@5']:.1%} of the cases."
+    if rival is None:
+        return opening
+    p, ours, theirs = row["p"][rival], row["mean"], models[rival]["mean"]
+    means = f"mean precision@5 {ours:.4f} against {theirs:.4f}"
+    if p is None:
+        return f"{opening} A test against {rival} needs the same cases, over two periods or more ({means})."
+    evidence = f"({means}, {'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})"
+    if p >= SIGNIFICANCE:
+        return f"{opening} Its difference from {rival} could be chance {evidence}."
+    if ours > theirs:
+        return f"{opening} Its lead over {rival}, the next best, is significant {evidence}."
+    return f"{opening} It won on the validation part, but {rival} did better on the test part {evidence}."

@@ -1,0 +1,118 @@
+"""The figures of a replay that need more than a count of ranks."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.durations import MINUTE_MS
+from nextread.engine.batch_result import Answers
+from nextread.engine.metrics.accuracy import Tally
+
+NEWSREEL_TOP, NEWSREEL_MS = 6, 5 * MINUTE_MS
+_LONGEST_LOOK_BACK = 300  # lists of one reader; a person does not get one a second for five minutes
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+Rows = NDArray[np.intp]
+Numbers = NDArray[np.integer]
+
+
+def _readers_on_sites(answers: Answers, rows: Rows) -> NDArray[np.uint64]:
+    """A hash of each row's reader and site; 0 is anonymous."""
+    sites = answers.outcomes["site"][rows].astype(np.uint64)
+    readers: NDArray[np.uint64] = answers.views.rows["reader_key"][rows]
+    return readers * (2 * sites + 1) * _ODD
+
+
+class Coverage:
+    """Distinct articles recommended over distinct articles viewed. By name, since the engine reuses its numbers."""
+
+    def __init__(self, models: int) -> None:
+        self._viewed: set[tuple[int, Hashable]] = set()
+        self._listed: list[set[tuple[int, Hashable]]] = [set() for _ in range(models)]
+
+    def add(self, sites: Numbers, viewed: Numbers, lists: Numbers, names: Sequence[Hashable]) -> None:
+        """`sites` and `viewed` are [rows], `lists` is [models, rows, top]. Numbers start at 1; 0 pads a short list."""
+        for seen, articles in zip((self._viewed, *self._listed), (viewed[:, None], *lists), strict=True):
+            site_of = np.zeros(len(names), np.int16)
+            site_of[articles] = sites[:, None]
+            site_of[0] = 0
+            numbers = site_of.nonzero()[0]
+            seen.update(zip(site_of[numbers].tolist(), map(names.__getitem__, numbers.tolist()), strict=True))
+
+    def of(self, model: int) -> float:
+        return len(self._listed[model]) / max(len(self._viewed), 1)
+
+
+class Newsreel:
+    """NewsREEL's offline figure: of each list's first six places, the share that its reader views in five minutes."""
+
+    def __init__(self, models: int) -> None:
+        self._hits, self._lists = np.zeros(models, np.int64), 0
+        # Columns of readers, times, articles and lists: the last five minutes, then what is not yet matched with them.
+        self._parts: list[tuple[NDArray[np.uint64], NDArray[np.int64], NDArray[np.int32], NDArray[np.int32]]] = []
+        self._matched = self._unmatched = 0
+
+    def add(self, answers: Answers, rows: Rows) -> None:
+        self._lists += len(rows)
+        rows = rows[answers.views.rows["reader_key"][rows] != 0]
+        lists = answers.items[:, :, :NEWSREEL_TOP].transpose(1, 0, 2)[rows]
+        times_ms, articles = answers.views.rows["ts"][rows], answers.outcomes["article"][rows]
+        self._parts.append((_readers_on_sites(answers, rows), times_ms, articles, lists))
+        self._unmatched += len(rows)
+        if self._unmatched > self._matched:  # no sooner, or a busy site would sort its five minutes again and again
+            self._match()
+
+    def of(self, model: int) -> float:
+        self._match()
+        return int(self._hits[model]) / max(NEWSREEL_TOP * self._lists, 1)
+
+    def _match(self) -> None:
+        """Walk back from each new view through its reader's lists, until they are too old or the article was read."""
+        if not self._unmatched:
+            return
+        readers, times_ms, articles, lists = (np.concatenate(column) for column in zip(*self._parts, strict=True))
+        before = _previous_of_same(readers)
+        views = np.arange(self._matched, len(readers))
+        earlier = before[views]
+        for _ in range(_LONGEST_LOOK_BACK):
+            recent = (earlier >= 0) & (times_ms[views] - times_ms[earlier] <= NEWSREEL_MS)
+            kept = (recent & (articles[earlier] != articles[views])).nonzero()[0]
+            if not len(kept):
+                break
+            views, earlier = views[kept], earlier[kept]
+            hits = lists.take(earlier, axis=0) == articles[views, None, None]
+            self._hits += [np.count_nonzero(hits[:, model]) for model in range(len(self._hits))]
+            earlier = before[earlier]
+        kept = (times_ms >= times_ms[-1] - NEWSREEL_MS).nonzero()[0]
+        self._parts = [(readers[kept], times_ms[kept], articles[kept], lists[kept])]
+        self._matched, self._unmatched = len(kept), 0
+
+
+def _previous_of_same(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
+    """For each row, the latest earlier one with its hash, or -1. A plain sort is ten times faster than an argsort."""
+    bits = len(hashes).bit_length()
+    order = (np.sort(hashes >> bits << bits | np.arange(len(hashes), dtype=np.uint64)) % 2**bits).astype(np.int64)
+    same = hashes[order[1:]] == hashes[order[:-1]]
+    previous = np.full(len(hashes), -1)
+    previous[order[1:]] = np.where(same, order[:-1], -1)
+    return previous
+
+
+class LastCases:
+    """Each session's last case, which is known only when the log ends."""
+
+    def __init__(self) -> None:
+        self._parts: list[tuple[NDArray[np.uint64], NDArray[np.int8], NDArray[np.uint8]]] = []
+
+    def add(self, answers: Answers, rows: Rows) -> None:
+        sessions = _readers_on_sites(answers, rows) + answers.outcomes["session_ms"][rows].astype(np.uint64)
+        self._parts.append((sessions, answers.ranks[rows], answers.shown[rows]))
+
+    def add_to(self, tallies: list[Tally]) -> None:
+        if self._parts:
+            sessions, ranks, shown = (np.concatenate(column)[::-1] for column in zip(*self._parts, strict=True))
+            last = np.unique(sessions, return_index=True)[1]
+            for model, tally in enumerate(tallies):
+                tally.add(ranks[last, model], shown[last, model])
+        self._parts = []

@@ -1,0 +1,78 @@
+"""Who may ask: the bearer token, the Host of a server on loopback, and CORS."""
+
+import hmac
+from collections.abc import Iterable
+from functools import lru_cache
+from ipaddress import ip_address
+from typing import Literal
+
+from aiohttp import HttpVersion11
+from aiohttp.web import BaseRequest
+
+from nextread.config.http import Http
+from nextread.serving.replies import Refusal
+
+# Signs that a request from this machine only passed through it.
+PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP", "Via")
+
+
+def _name_in(host: str) -> str:
+    """`Daily.example:8080` gives `daily.example`, and `[::1]:6066` gives `::1`."""
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    return name.lower().removesuffix(".")
+
+
+@lru_cache(maxsize=64)
+def _kind_of(name: str) -> Literal["loopback", "address", "name"]:
+    try:
+        return "loopback" if ip_address(name).is_loopback else "address"
+    except ValueError:
+        return "loopback" if name == "localhost" or name.endswith(".localhost") else "name"
+
+
+class Access:
+    """`addresses` are those that the server listens on."""
+
+    def __init__(self, http: Http, addresses: Iterable[str]) -> None:
+        self._on_loopback = all(_kind_of(address) == "loopback" for address in addresses)
+        self._token = http.token.encode() if http.token else None
+        self._names = frozenset(map(_name_in, (http.host, *http.hosts))) if self._on_loopback or http.hosts else None
+        self._origins = frozenset(origin.lower().removesuffix("/") for origin in http.origins)
+
+    def trusts(self, request: BaseRequest) -> bool:
+        """Whether `request` may see the status and stored history. Refuses a foreign Host and a wrong token."""
+        headers = request.headers
+        name = _name_in(headers.get("Host", "localhost"))
+        kind = _kind_of(name)
+        if kind == "name" and self._names and name not in self._names:
+            # Any web page can point a name of its own at 127.0.0.1, and the browser then lets it read the answers.
+            raise Refusal(
+                403, "This worker does not answer to that Host. If the name is yours, add it to `http.hosts`."
+            )
+        if self._token:
+            scheme, _, token = headers.get("Authorization", "").partition(" ")
+            if scheme.lower() != "bearer":  # any other scheme is meant for a proxy in front
+                return False
+            if not hmac.compare_digest(token.strip().encode(errors="surrogateescape"), self._token):
+                raise Refusal(401, "The bearer token is not the one in `http.token`.")
+            return True
+        return (
+            self._on_loopback
+            and kind == "loopback"
+            and request.version >= HttpVersion11  # HTTP/1.0 is the only sign that nginx gives by default
+            and "Origin" not in headers  # else a browser asks for another site's page
+            and not any(map(headers.__contains__, PROXY_HEADERS))
+        )
+
+    def distrust(self) -> Refusal:
+        if self._token:
+            return Refusal(401, "This needs the token in `http.token`, sent as `Authorization: Bearer TOKEN`.")
+        return Refusal(401, "From here this needs a bearer token, and the worker has none. Set NEXTREAD_HTTP_TOKEN.")
+
+    def cors(self, request: BaseRequest) -> dict[str, str]:
+        """The headers that let a listed origin read a list. None lets it send a token: that has no place in a page."""
+        if "*" in self._origins:
+            return {"Access-Control-Allow-Origin": "*"}
+        if (origin := request.headers.get("Origin")) in self._origins:
+            return {"Access-Control-Allow-Origin": origin, "Vary": "Origin"}
+        return {}

@@ -1,0 +1,105 @@
+"""A list on request."""
+
+from functools import partial
+from random import getrandbits
+from typing import Any
+
+import msgspec
+
+from nextread.config.settings import MAX_TOP, Settings
+from nextread.engine.engine import Engine
+from nextread.engine.requests import Request
+from nextread.events.context import context_value
+from nextread.events.format import Format
+from nextread.events.urls import article_id
+from nextread.serving.parameters import bad_parameter, flag, number, text, texts
+from nextread.store.visit import CONTEXT
+
+PARAMETERS = {
+    "site": text("The site. If left out: the only one in the config, else the only one with views, else `default`."),
+    "article": text("The article being read, as an id or a URL."),
+    "reader": text("The reader's id. It picks the variant and, in a trusted request, brings the stored history."),
+    "seen": texts("The articles read before `article` in this session, oldest first. Nothing is stored.", 100),
+    "exclude": texts("Articles to leave out, such as those already on the page.", 500),
+    "n": number("The length of the list; by default the placement's, else `top`.", MAX_TOP),
+    "placement": text("A name under `placements` in the config."),
+    "model": text("One of the config's models, as typed there, in place of the reader's own."),
+    "explain": flag("Give each item's reason."),
+    **{field: text(f"The view's `{field}`, as events give it.") for field in CONTEXT},
+}
+
+
+class Item(msgspec.Struct, omit_defaults=True, gc=False):
+    """A listed article. `title` and `url` are null where nothing names them; the other fields are then left out."""
+
+    article: str
+    score: float
+    title: str | None
+    url: str | None
+    image: str | None = None
+    category: str | None = None
+    tags: tuple[str, ...] | None = None
+    published: int | None = None
+    updated: int | None = None
+    reason: str | None = None
+
+
+class Recommendations(msgspec.Struct, gc=False):
+    """A list, best first. A click on it reports `id`. A control has no model and no items."""
+
+    id: str
+    model: str | None
+    variant: str
+    items: list[Item]
+
+
+class Lists:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._placeholders = Format(settings).placeholders
+
+    def make(self, engine: Engine, query: dict[str, Any], *, history: bool) -> Recommendations:
+        """`query` holds `PARAMETERS`, as read."""
+        for name, known in ("placement", self._settings.placements), ("model", engine.model_names):
+            if name in query and query[name] not in known:
+                raise bad_parameter(name, f"must be one that the config names ({', '.join(known) or 'it names none'})")
+        site, reader = query.get("site") or implied_site(self._settings, engine), query.get("reader", "")
+        identify = partial(article_named, self._settings, engine, site)
+        request = Request(
+            site=site,
+            article=identify(query["article"]) if "article" in query else "",
+            reader="" if reader in self._placeholders else reader,
+            history=history,
+            seen=list(map(identify, query.get("seen", ()))),
+            exclude=list(map(identify, query.get("exclude", ()))),
+            n=query.get("n"),
+            model=query.get("model"),
+            placement=query.get("placement"),
+            context={field: context_value(field, query[field]) for field in CONTEXT if field in query},
+            explain=query.get("explain", False),
+        )
+        listing, entry_of, items = engine.recommend(request), engine.catalogue.entry, []
+        for article, score, reason in listing.items:
+            entry = entry_of(site, article)
+            items.append(
+                Item(article, score, entry.title, entry.url, entry.image, entry.category, entry.tags or None,
+                     entry.published, entry.updated, reason)
+            )  # fmt: skip
+        return Recommendations(f"{listing.variant}-{getrandbits(64):016x}", listing.model, listing.variant, items)
+
+
+def article_named(settings: Settings, engine: Engine, site: str, given: str) -> str:
+    """A URL stands for the id that events derive from it, unless the site's ids are whole URLs themselves."""
+    return given if engine.knows(site, given) else article_id(given, settings.of_site(site))
+
+
+def implied_site(settings: Settings, engine: Engine) -> str:
+    """The site of a request that names none."""
+    viewed = engine.clocks()
+    named = settings.sites or viewed
+    return next(iter(named)) if len(named) == 1 and "default" not in viewed else "default"
+
+
+def first_model(settings: Settings, site: str) -> str:
+    """The model that makes a site's lists outside experiments and placements."""
+    return (settings.of_site(site).models or settings.models)[0]

@@ -1,0 +1,141 @@
+"""Prometheus. Counters hold this process's own work from zero, so they add up over workers and restarts."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from nextread.config.settings import Settings
+from nextread.engine.engine import Engine
+from nextread.engine.metrics.activity import Activity, Histogram
+from nextread.engine.metrics.traffic import CUTOFFS
+from nextread.engine.outcomes import LATE, VIEW
+from nextread.events.fates import IGNORED_REASONS, REJECTED_REASONS
+from nextread.serving.lists import first_model
+
+REQUEST_BOUNDS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 1.0)
+# `rate()` misses a series' first step, so every series that can be foreseen starts at zero.
+ALARMS = ("broker_away", "gap", "group_stalled", "read_refused", "snapshot_failed", "takedown_refused", "write_refused")
+INCIDENTS = ("gap", "rebalance", "restore", "snapshot", "write_refused")
+CORRECTIONS = ("ahead_of_record", "ahead_of_partition")
+
+Rows = Iterable[tuple[tuple[str, ...], float]]
+
+
+def _counter(name: str, description: str, labels: tuple[str, ...], rows: Rows) -> Metric:
+    family = CounterMetricFamily(f"nextread_{name}", description, labels=labels)
+    for values, count in rows:
+        family.add_metric(values, count)
+    return family
+
+
+def _gauge(name: str, description: str, labels: tuple[str, ...], rows: Rows) -> Metric:
+    family = GaugeMetricFamily(f"nextread_{name}", description, labels=labels)
+    for values, level in rows:
+        family.add_metric(values, level)
+    return family
+
+
+def _histogram(name: str, description: str, histogram: Histogram) -> Metric:
+    buckets = zip((*map(str, histogram.bounds), "+Inf"), accumulate(histogram.counts.tolist()), strict=True)
+    return HistogramMetricFamily(f"nextread_{name}", description, list(buckets), histogram.sum)
+
+
+def _rows(counts: Mapping[str, float], foreseen: Iterable[str] = ()) -> Rows:
+    return (((name,), counts.get(name, 0)) for name in sorted({*counts, *foreseen}))
+
+
+class Metrics(Collector):
+    def __init__(self, settings: Settings, engine: Callable[[], Engine], activity: Activity) -> None:
+        self._settings, self._engine, self._activity = settings, engine, activity
+        self.requests: Counter[tuple[str, int]] = Counter()  # by route and status
+        self.request_seconds = Histogram(REQUEST_BOUNDS_S)
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(namespace="nextread", registry=self._registry)
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        self._activity.own.settle()
+        if self._activity.ready:
+            yield from self._state(self._engine())
+        yield from self._sites()
+        yield from self._worker()
+
+    def _state(self, engine: Engine) -> Iterator[Metric]:
+        own, sizes, latest = self._activity.own, engine.sizes(), Counter[str]()
+        for model in engine.model_names:
+            own.scores_of(model)  # starts its series
+        for site, clock_ms in engine.clocks().items():
+            label = own.sites[own.number(site)]
+            latest[label] = max(latest[label], clock_ms)
+        seconds = {site: clock_ms / 1000 for site, clock_ms in latest.items()}
+        yield _gauge("last_view_timestamp_seconds", "The time of a site's latest view.", ("site",), _rows(seconds))
+        yield _gauge("state_bytes", "Memory that the state takes.", (), [((), sizes["bytes"])])
+        evicted = {kind.removeprefix("evicted_"): size for kind, size in sizes.items() if kind.startswith("evicted_")}
+        held = {kind: size for kind, size in sizes.items() if kind != "bytes" and not kind.startswith("evicted_")}
+        yield _gauge("state_entries", "What the state holds. Every worker holds all of it.", ("kind",), _rows(held))
+        yield _gauge(
+            "state_evicted", "What the state has dropped because a cap was reached.", ("kind",), _rows(evicted)
+        )
+
+    def _sites(self) -> Iterator[Metric]:
+        own, settings = self._activity.own, self._settings
+        sites = [(number, site) for number, site in enumerate(own.sites) if number or own.is_full]
+        views = (((site,), own.verdicts[number, VIEW] + own.verdicts[number, LATE]) for number, site in sites)
+        yield _counter("views", "Views counted, late ones included.", ("site",), views)
+        late = (((site,), own.verdicts[number, LATE]) for number, site in sites)
+        yield _counter("late_views", "Views older than their reader's latest.", ("site",), late)
+
+        scores = [
+            (site, model, counts[:, number].tolist()) for number, site in sites for model, counts in own.scores.items()
+        ]
+        cases = (((site, model), counts[0]) for site, model, counts in scores)
+        yield _counter("cases", "Views scored against the session's last list.", ("site", "model"), cases)
+        hits = (
+            ((site, model, str(cutoff)), count)
+            for site, model, counts in scores
+            for cutoff, count in zip(CUTOFFS, counts[1:], strict=True)
+        )
+        yield _counter("hits", "Cases whose article was in the list's first `top`.", ("site", "model", "top"), hits)
+        first = (((site, first_model(settings, site)), 1) for _, site in sites)
+        yield _gauge("first_model", "1 for the model that makes a site's lists.", ("site", "model"), first)
+
+        arms = [
+            ((site, name), (number, variant))
+            for number, site in sites
+            for variant, name in enumerate(self._variants(site), -1)
+        ]
+        lists = ((labels, own.lists[arm]) for labels, arm in arms)
+        yield _counter("lists", "Lists made for views, a control's empty ones too.", ("site", "variant"), lists)
+        clicks = ((labels, own.clicks[arm]) for labels, arm in arms)
+        yield _counter("clicks", "Clicks credited to a list.", ("site", "variant"), clicks)
+
+    def _variants(self, site: str) -> list[str]:
+        experiment = self._settings.of_site(site).experiment
+        return ["default", *(experiment.variants if experiment else ())]
+
+    def _worker(self) -> Iterator[Metric]:
+        activity = self._activity
+        ignored = _rows(activity.all_ignored(), IGNORED_REASONS)
+        yield _counter("ignored", "Valid events that are no view.", ("reason",), ignored)
+        rejected = _rows(activity.all_rejected(), REJECTED_REASONS)
+        yield _counter("rejected", "Faulty events.", ("reason",), rejected)
+        corrected = _rows(activity.corrected, CORRECTIONS)
+        yield _counter("corrected", "Views whose time was replaced.", ("reason",), corrected)
+        yield _counter("incidents", "What happened to this worker.", ("kind",), _rows(activity.incidents, INCIDENTS))
+        alarms = _rows(dict.fromkeys(activity.alarms, 1), ALARMS)
+        yield _gauge("alarm", "1 while something is wrong.", ("name",), alarms)
+        yield _gauge("ready", "1 once the state is restored.", (), [((), activity.ready)])
+        yield _gauge("ingesting", "1 on the worker that reads the input topics.", (), [((), activity.ingesting)])
+        yield _gauge("partitions", "Partitions of `views` that this worker holds.", (), [((), activity.partitions)])
+        yield _gauge("lag_records", "Records that wait for this worker.", ("stage",), _rows(activity.lag))
+        yield _histogram("list_latency_seconds", "From an event's record to its list.", activity.latency)
+        requests = (((path, str(status)), count) for (path, status), count in self.requests.items())
+        yield _counter("http_requests", "Requests answered.", ("path", "status"), requests)
+        yield _histogram("http_list_seconds", "Time to make a list on request.", self.request_seconds)

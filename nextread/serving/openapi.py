@@ -1,0 +1,74 @@
+"""The OpenAPI file, made from the declarations that the server runs on.
+
+`python -m nextread.serving.openapi > docs/openapi.json` publishes it.
+"""
+
+import json
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from nextread.serving import lists, status
+from nextread.serving.parameters import Parameter
+from nextread.serving.replies import JSON, Problem
+
+REFUSALS = {
+    "400": "A parameter is wrong.",
+    "401": "The bearer token is wrong, or is needed.",
+    "403": "The worker listens on loopback and does not know the Host.",
+    "503": "The worker is restoring its state.",
+}
+BEARER: list[dict[str, list[str]]] = [{"token": []}, {}]  # on loopback with no token set, none is needed
+
+
+def _json_path(name: str, summary: str, parameters: dict[str, Parameter], schema: Any, problem: Any) -> dict[str, Any]:
+    declared = [
+        {"name": name, "in": "query", "description": description, "schema": schema}
+        | ({"explode": False} if schema["type"] == "array" else {})
+        for name, (description, schema, _) in parameters.items()
+    ]
+    responses = {"200": {"description": summary, "content": {JSON: {"schema": schema}}}}
+    responses |= {code: {"description": why, "content": {JSON: {"schema": problem}}} for code, why in REFUSALS.items()}
+    operation = {"operationId": name, "summary": summary, "parameters": declared}
+    return {"get": operation | {"security": BEARER, "responses": responses}}
+
+
+def _plain_path(name: str, summary: str, media_type: str, meanings: dict[str, str]) -> dict[str, Any]:
+    responses = {code: {"description": meaning, "content": {media_type: {}}} for code, meaning in meanings.items()}
+    return {"get": {"operationId": name, "summary": summary, "responses": responses}}
+
+
+@cache
+def openapi() -> dict[str, Any]:
+    (listing, report, successors, problem), components = msgspec.json.schema_components(
+        [lists.Recommendations, status.Report, status.Successors, Problem], ref_template="#/components/schemas/{name}"
+    )
+    text = "text/plain"
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "nextread",
+            "version": "1",
+            "description": "Any worker answers for any reader. A request teaches nothing. Times are epoch ms.",
+        },
+        "paths": {
+            "/v1/recommendations": _json_path("recommend", "A list.", lists.PARAMETERS, listing, problem),
+            "/v1/status": _json_path("status", "The status page's figures.", status.STATUS_PARAMETERS, report, problem),
+            "/v1/successors": _json_path(
+                "successors", "Where readers go next.", status.SUCCESSOR_PARAMETERS, successors, problem
+            ),
+            "/metrics": _plain_path("metrics", "Prometheus.", text, {"200": "This worker's metrics."}),
+            "/healthz": _plain_path("health", "Liveness.", text, {"200": "The worker is alive."}),
+            "/readyz": _plain_path("readiness", "Readiness.", text, {"200": "Restored.", "503": "Restoring."}),
+            "/openapi.json": _plain_path("openapi", "This file.", JSON, {"200": "This file."}),
+            "/": _plain_path(
+                "page", "The status page.", "text/html", {"200": "The page.", "401": "It asks for the token."}
+            ),
+        },
+        "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(openapi(), indent=1))

@@ -1,0 +1,171 @@
+"""The figures on the status page."""
+
+import time
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.config.settings import Settings
+from nextread.engine.engine import Engine
+from nextread.engine.metrics.activity import Activity
+from nextread.engine.metrics.experiments import ExperimentReport
+from nextread.engine.metrics.traffic import STEP_MS, STEPS, Recent
+from nextread.serving.lists import PARAMETERS, article_named, first_model, implied_site
+from nextread.serving.parameters import text
+
+STORIES = 10
+MAX_POINTS = 90
+POINT_STEPS = (1, 2, 3, 6, STEPS // MAX_POINTS)  # how many steps of the history a point may sum
+MINUTE_STEPS = 60_000 // STEP_MS
+
+STATUS_PARAMETERS = {"site": text("The site; by default the first that the config names, else the first seen.")}
+SUCCESSOR_PARAMETERS = {"site": PARAMETERS["site"], "article": text("An id or a URL.")}
+
+
+class Story(msgspec.Struct):
+    article: str
+    title: str | None
+    count: int
+
+
+class Successors(msgspec.Struct):
+    """Where readers went straight from `article`, with how often."""
+
+    article: str
+    title: str | None
+    stories: list[Story]
+
+
+class Scores(msgspec.Struct):
+    """One model's counts at each point."""
+
+    model: str
+    cases: list[int]
+    hits5: list[int] = msgspec.field(name="hits@5")
+    hits20: list[int] = msgspec.field(name="hits@20")
+
+
+class Timeline(msgspec.Struct):
+    """Up to three hours of event time over all workers. Point i covers `step_ms` from `from_ms + i * step_ms`."""
+
+    from_ms: int
+    step_ms: int
+    views: list[int]
+    clicks: list[int]
+    views_a_minute: int
+    models: list[Scores]
+
+
+class RecentReject(msgspec.Struct):
+    at_ms: int
+    reason: str
+    detail: str
+    source: str
+
+
+class Worker(msgspec.Struct):
+    """This worker alone; counts run from `started_ms`."""
+
+    started_ms: int
+    ingesting: bool
+    partitions: int
+    lag: dict[str, int]
+    alarms: dict[str, str]
+    ignored: dict[str, int]
+    rejected: dict[str, int]
+    recent_rejects: list[RecentReject]
+
+
+class Report(msgspec.Struct):
+    """One site, and this worker. `timeline` is null before the first view, and past `http.site_labels`."""
+
+    now_ms: int
+    sites: list[str]
+    site: str
+    last_view_ms: int | None
+    timeline: Timeline | None
+    most_read: list[Story]
+    windows_ms: dict[str, int]
+    experiments: list[ExperimentReport]
+    models: list[str]
+    placements: list[str]
+    sizes: dict[str, int]
+    worker: Worker
+
+
+class Status:
+    def __init__(self, settings: Settings, activity: Activity) -> None:
+        self._settings, self._activity = settings, activity
+
+    def report(self, engine: Engine, query: dict[str, Any]) -> Report:
+        clocks = engine.clocks()
+        site = query.get("site") or next(
+            (name for name in (*self._settings.sites, *clocks) if name in clocks), "default"
+        )
+        recent = self._activity.counted.recent(site, clocks[site]) if site in clocks else None
+        return Report(
+            now_ms=int(time.time() * 1000),
+            sites=sorted(clocks),
+            site=site,
+            last_view_ms=clocks.get(site),
+            timeline=recent and _timeline(recent, first_model(self._settings, site)),
+            most_read=_stories(engine, site, engine.most_read(site, STORIES)),
+            windows_ms={name: int(window) for name, window in engine.windows_ms().items()},
+            experiments=engine.experiments.report(site),
+            models=engine.model_names,
+            placements=list(self._settings.placements),
+            sizes=engine.sizes(),
+            worker=self._worker(),
+        )
+
+    def successors(self, engine: Engine, query: dict[str, Any]) -> Successors:
+        site = query.get("site") or implied_site(self._settings, engine)
+        article = engine.catalogue.resolve(site, article_named(self._settings, engine, site, query.get("article", "")))
+        stories = _stories(engine, site, engine.successors(site, article, STORIES))
+        return Successors(article, engine.catalogue.entry(site, article).title, stories)
+
+    def _worker(self) -> Worker:
+        activity = self._activity
+        return Worker(
+            started_ms=activity.started_ms,
+            ingesting=activity.ingesting,
+            partitions=activity.partitions,
+            lag=activity.lag,
+            alarms=activity.alarms,
+            ignored=activity.all_ignored(),
+            rejected=activity.all_rejected(),
+            recent_rejects=[RecentReject(*reject) for reject in reversed(activity.recent_rejects)],
+        )
+
+
+def _stories(engine: Engine, site: str, counts: list[tuple[str, int]]) -> list[Story]:
+    return [Story(article, engine.catalogue.entry(site, article).title, count) for article, count in counts]
+
+
+def _timeline(recent: Recent, leading: str) -> Timeline:
+    """Sum steps into points, from the first that has a view. The last point is still filling."""
+    busy = recent.views.nonzero()[0]
+    first = int(busy[0]) if len(busy) else STEPS - 1
+    width = next(width for width in POINT_STEPS if width * MAX_POINTS >= STEPS - first)
+    # Points start at round times, so that they keep their values from one report to the next.
+    starts = np.arange(-(recent.from_ms // STEP_MS) % width, STEPS, width)
+    starts = starts[starts > first - width]
+
+    def points(counts: NDArray[np.int32]) -> Any:
+        return np.add.reduceat(counts, starts, axis=-1).tolist()
+
+    models = sorted(
+        (model for model, counts in recent.scores.items() if counts.any()), key=lambda name: name != leading
+    )
+    scores = [Scores(model, *points(recent.scores[model])) for model in models]
+    last_minute = int(recent.views[-1 - MINUTE_STEPS : -1].sum())
+    return Timeline(
+        recent.from_ms + int(starts[0]) * STEP_MS,
+        width * STEP_MS,
+        points(recent.views),
+        points(recent.clicks),
+        last_minute,
+        scores,
+    )

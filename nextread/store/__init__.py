@@ -1,0 +1,1 @@
+"""Windowed counts and their top-k, and the list that a model fills from them."""

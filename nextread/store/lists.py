@@ -1,0 +1,166 @@
+"""Making one list: models offer articles in any order, and the rules decide before the cut."""
+
+import numpy as np
+
+from nextread.kernels.jit import inline, inner, reserve
+from nextread.kernels.simd import WIDTH, count_bits, lanes_above, load, prefetch, splat, store
+from nextread.kernels.structs import Doubles, Floats, Ints, Struct
+from nextread.store.articles import RECENT, id_precedes, is_public
+from nextread.store.cells import Cells, count_of
+from nextread.store.top_k import leaders_of
+from nextread.store.visit import Visit
+
+
+@inner
+def begin_list(visit: Visit) -> None:
+    visit.length = visit.ticket = 0
+    visit.stamp += 1
+    rows = visit.articles.rows
+    rows[0].stamp = visit.stamp
+    for at in range(visit.start, visit.size):
+        rows[visit.trail[at]].stamp = visit.stamp
+    for at in range(visit.excluded_size):
+        rows[visit.excluded[at]].stamp = visit.stamp
+
+
+@inline
+def claim(visit: Visit, article: int) -> bool:
+    """Whether an article may be listed, and has not been claimed for this list before."""
+    row = visit.articles.rows[np.uint64(article)]
+    stamp, row.stamp = row.stamp, visit.stamp
+    return bool(
+        (stamp != visit.stamp)
+        & is_public(row, visit.editorial_ms)
+        & ((row.dated_ms + (row.dated_ms == 0) * row.first_ms) >= visit.oldest_ms)
+        & (row.placements & visit.placement == visit.placement)
+    )
+
+
+@inline
+def _beats(visit: Visit, article: int, score: float, views: int, place: int) -> bool:
+    other_score, other_views = visit.scores[np.uint64(place)], visit.views[np.uint64(place)]
+    if (score == other_score) & (views == other_views):
+        return id_precedes(visit.articles, article, visit.items[place])
+    return bool((score > other_score) | ((score == other_score) & (views > other_views)))
+
+
+@inline
+def out_of_reach(visit: Visit, score: float) -> bool:
+    return visit.length == visit.top and bool(score < visit.scores[visit.top - 1])
+
+
+@inner
+def place_article(visit: Visit, article: int, score: float, views: int) -> None:
+    """Put a claimed article where it belongs: by score, then by views in the window, then by id."""
+    leaving = min(visit.length, visit.top - 1)
+    category = visit.articles.rows[article].category if visit.per_category else 0
+    if category:
+        alike = 0
+        for place in range(visit.length):
+            alike += visit.articles.rows[visit.items[place]].category == category
+            if alike == visit.per_category:
+                leaving = place
+                break
+    if leaving == visit.length:
+        visit.length += 1
+    elif not _beats(visit, article, score, views, leaving):
+        return
+    items, scores, tie_breaks, place = visit.items, visit.scores, visit.views, leaving
+    while place and _beats(visit, article, score, views, place - 1):
+        to, above = np.uint64(place), np.uint64(place - 1)
+        items[to], scores[to], tie_breaks[to] = items[above], scores[above], tie_breaks[above]
+        place -= 1
+    items[place], scores[place], tie_breaks[place] = article, score, views
+
+
+@inner
+def place_scored(visit: Visit, articles: Ints, scores: Floats, order: Ints) -> None:
+    """Place claimed articles, best first so that none has to move. `scores` has a vector's room beyond them."""
+    count = len(articles)
+    store(scores, count, splat(0))
+    for at in range(count):
+        order[at] = -1
+    for at in range(count):
+        rank = 0
+        for others in range(0, count, WIDTH):
+            rank += count_bits(lanes_above(load(scores, others), scores[at]))
+        while order[rank] >= 0:  # a tie
+            rank += 1
+        order[rank] = at
+    for at in order[:count]:
+        if out_of_reach(visit, scores[at]):
+            break
+        place_article(visit, articles[at], scores[at], 0)
+
+
+@inline
+def offer(visit: Visit, popular: Cells, article: int, score: float) -> None:
+    """Offer an article with a positive score. The first lane of `popular` breaks ties."""
+    if not out_of_reach(visit, score):
+        views = count_of(popular, visit.site, article, 0)
+        if (visit.length < visit.top or _beats(visit, article, score, views, visit.top - 1)) and claim(visit, article):
+            place_article(visit, article, score, views)
+
+
+@inline
+def prefetch_article(visit: Visit, popular: Cells, article: int) -> None:
+    """Begin to fetch what `offer` reads first."""
+    prefetch(popular.direct, article, 1)
+    prefetch(visit.articles.rows, article, 1)
+
+
+@inner
+def offer_most_read(visit: Visit, popular: Cells, weight: float) -> None:
+    """Fill the list with the most read of the first lane, scored by `weight` times their views."""
+    ints, header = popular.arena.ints, popular.rows[visit.site]
+    first, end = leaders_of(popular, visit.site, 0)
+    for at in range(first, end, 2):
+        if visit.length == visit.top:
+            return
+        if claim(visit, ints[at]):
+            place_article(visit, ints[at], weight * ints[at + 1], ints[at + 1])
+    if visit.length < visit.top and end - first == 2 * popular.depth and header.size <= visit.patience:
+        for at in range(header.entries, header.entries + 2 * header.places, 2):
+            views = popular.counts[ints[at + 1], 0]
+            if views and claim(visit, ints[at]):
+                place_article(visit, ints[at], weight * views, views)
+
+
+@inner
+def fill_list(visit: Visit, popular: Cells) -> None:
+    if visit.length < visit.top:
+        offer_most_read(visit, popular, 0.0)
+    for place in range(RECENT):
+        article = visit.articles.recent[visit.site, place]
+        if visit.length == visit.top or not article:
+            return
+        if claim(visit, article):
+            place_article(visit, article, 0.0, -place)
+
+
+class Sums(Struct):
+    """Scratch in which a model adds up scores from several sources."""
+
+    scores: Doubles  # [article] zero between uses
+    touched: Ints
+    size: int
+
+    def __init__(self, articles: int) -> None:
+        self.scores, self.touched = reserve(articles, np.float64), reserve(articles + 1, np.int32)
+
+
+@inline
+def add_score(sums: Sums, article: int, score: float) -> None:
+    sums.touched[np.uint64(sums.size)] = article
+    sums.size += not sums.scores[np.uint64(article)]
+    sums.scores[np.uint64(article)] += score
+
+
+@inner
+def offer_sums(visit: Visit, popular: Cells, sums: Sums) -> None:
+    for at in range(sums.size):
+        article = sums.touched[at]
+        # Rounding keeps equal sums equal, whatever the order in which they were added.
+        offer(visit, popular, article, np.ceil(sums.scores[article] * 1e9 - 0.5) / 1e9)
+        sums.scores[article] = 0.0
+    sums.size = 0

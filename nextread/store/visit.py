@@ -1,0 +1,62 @@
+"""One reader at one page, as every model sees it, and the list being made for them."""
+
+import numpy as np
+
+from nextread.kernels.structs import Doubles, Ints, Longs, Struct
+from nextread.store.articles import Articles
+
+HISTORY = 24  # articles kept from earlier sessions
+COUNTED_VIEWS = 100  # views of a session that add to counts
+SESSION_ARTICLES = 1000  # articles kept of an open session
+CONTEXT = ("device", "os", "region", "referrer")
+CONTEXT_FIELDS = len(CONTEXT)
+DEVICE, SYSTEM, REGION, REFERRER = range(CONTEXT_FIELDS)
+
+
+class Visit(Struct):
+    """The engine fills this in before it calls a model.
+
+    trail   [ older history | previous session | this session, in the order last read ]
+            0               ^ previous         ^ start                                ^ size
+    """
+
+    articles: Articles
+    site: int
+    article: int  # the page being read, and then the last of the trail; 0 for none
+    at_ms: int  # the view's time
+    now_ms: int  # the site's clock
+    editorial_ms: int  # what publication, expiry and age are judged by
+    context: Ints  # [CONTEXT_FIELDS] a code below 256 for each; 0 for unknown
+    trail: Ints
+    previous: int
+    start: int
+    size: int
+    before: int  # the article viewed just before; 0 at a session's first view
+    context_before: Ints  # the context of that view
+    session: int  # the session's serial number; 0 for a view that belongs to none
+    last_visit_ms: int  # when the previous session ended; 0 for never
+    teaches: int  # whether a model may keep notes to learn from; never on a request
+    ticket: int  # such notes' number: set by `rank`, handed to `reward`
+
+    # The rules of the list.
+    top: int
+    oldest_ms: int  # articles dated earlier are too old
+    placement: int  # the bit that articles must have, or 0
+    per_category: int  # 0 for no cap
+    patience: int  # the longest row that is searched whole when the rules leave a list short
+    excluded: Ints
+    excluded_size: int
+
+    # The list, best first. A score of 0 marks a fill: by most-read where `views` is positive, else by recency.
+    items: Ints
+    scores: Doubles
+    views: Longs
+    length: int
+    stamp: int  # the list's serial number
+
+    def __init__(self, articles: Articles, *, top: int, excluded: int) -> None:
+        self.articles = articles
+        self.context, self.context_before = np.zeros((2, CONTEXT_FIELDS), np.int32)
+        self.trail = np.zeros(HISTORY + SESSION_ARTICLES + 1, np.int32)
+        self.excluded = np.zeros(excluded, np.int32)
+        self.items, self.scores, self.views = np.zeros(top, np.int32), np.zeros(top), np.zeros(top, np.int64)

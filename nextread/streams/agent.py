@@ -1,0 +1,201 @@
+"""The Faust app: its agent reads `views`, and its consumer group deals the partitions out among the workers.
+
+Faust commits no offsets. Where it would seek to the group's, it seeks to where the worker has got.
+"""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, Protocol
+
+import faust
+from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
+from aiokafka.errors import InvalidSessionTimeoutError, KafkaError
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP
+from mode.threads import WorkerThread
+
+from nextread.config.kafka import Kafka
+from nextread.errors import UserError
+from nextread.streams.context import Restart
+from nextread.streams.log.kafka.clients import connection
+
+LEAVE_S = 2.0
+REJOIN_S = 5.0  # for a member to hear of a rebalance and to commit
+CHECK_S = 0.5
+FAUST_LOG = logging.getLogger("faust")
+CLIENT_PREFIX = "nextread-"
+# Partitions go round the members in the order of their names, so the oldest worker keeps partition 0, and so ingest.
+CLIENT_ID = f"{CLIENT_PREFIX}{time.time_ns() // 1_000_000}-{secrets.token_hex(4)}"
+
+for _name in ("aiokafka", "faust", "mode"):  # they log each retry; what matters becomes an alarm or a restart
+    logging.getLogger(_name).setLevel(logging.CRITICAL)
+
+
+class Member(Protocol):
+    async def revoke(self) -> None: ...
+    async def assign(self, partitions: list[int]) -> None: ...
+    def offsets(self) -> Mapping[int, int]: ...
+    def receive(self, partition: int, offset: int, value: bytes | None) -> None: ...
+
+
+class _Assignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
+    """aiokafka's own deals out what its cached metadata lists, which is nothing if the broker was away at the start."""
+
+    def __init__(self, topic: str, partitions: int) -> None:
+        self._topic, self._partitions = topic, range(partitions)
+
+    def assign(self, _: object, members: Mapping[str, object]) -> dict[str, Any]:
+        workers = sorted(member for member in members if member.startswith(CLIENT_PREFIX))
+        shares = {each: [(self._topic, self._partitions[turn :: len(workers)])] for turn, each in enumerate(workers)}
+        return {each: ConsumerProtocolMemberAssignment(self.version, shares.get(each, []), b"") for each in members}
+
+
+def _collect(future: asyncio.Future[Any]) -> None:
+    """Keep asyncio from logging a traceback for an error that is told elsewhere, or no longer matters."""
+    if not future.cancelled():
+        future.exception()
+
+
+class _Thread(WorkerThread):  # type: ignore[misc]
+    def start(self) -> None:
+        self.daemon = True  # with the broker away it may never end
+        self.service._thread_running.add_done_callback(_collect)  # nobody awaits it if the thread fails at once
+        super().start()
+
+    def run(self) -> None:
+        with suppress(Exception):  # the app crashes with it, and `take_part` tells
+            super().run()
+
+
+class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
+    logger = FAUST_LOG
+
+    def on_crash(self, *_: object) -> None:
+        """Faust would print a traceback for a broker that is away."""
+
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        consumer = super()._create_worker_consumer(transport)
+        consumer._partition_assignment_strategy = [self.app.dealer]  # Faust's setting holds only for apps with tables
+        return consumer
+
+    @faust.Service.task  # type: ignore[untyped-decorator]
+    async def _check_coordinator(self) -> None:
+        """After an error aiokafka leaves the group alone until someone collects it, which Faust never does."""
+        try:
+            while True:
+                await asyncio.sleep(CHECK_S)
+                self._consumer._coordinator.check_errors()
+        except KafkaError as error:
+            self.parent_loop.call_soon_threadsafe(self.app.fail, _explain(error))
+
+
+class _Consumer(driver.Consumer):  # type: ignore[misc]
+    logger = FAUST_LOG
+
+    def _new_consumer_thread(self) -> Any:
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon, Worker=_Thread)
+
+    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        await self.app.member.revoke()
+        await super().on_partitions_revoked(revoked)
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        await self.app.member.assign(sorted(each.partition for each in assigned))
+        await super().on_partitions_assigned(assigned, generation_id)
+
+    def close(self) -> None:
+        """At a rebalance while stopping, Faust would close the client from the wrong thread, and stay in the group."""
+
+    async def seek_to_committed(self) -> Mapping[TP, int]:
+        offsets = self.app.member.offsets()
+        positions = {each: offsets[each.partition] for each in self.assignment() if each.partition in offsets}
+        await self.seek_wait(positions)
+        return positions
+
+
+class _App(faust.App):  # type: ignore[misc]
+    logger = FAUST_LOG
+
+    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
+        enable_kafka_producer = enable_web = enable_sensors = False
+
+    async def on_first_start(self) -> None:
+        """Faust would make a data folder here. A worker needs no disk."""
+
+
+def _credentials(kafka: Kafka) -> Any:
+    tls = connection(kafka).get("ssl_context")
+    if sasl := kafka.sasl:
+        return faust.SASLCredentials(
+            username=sasl.username, password=sasl.password, mechanism=sasl.mechanism, ssl_context=tls
+        )
+    return faust.SSLCredentials(tls) if tls else None
+
+
+class GroupFailed(Restart):
+    pass
+
+
+def _explain(error: Exception) -> Exception:
+    if isinstance(error, InvalidSessionTimeoutError):
+        return UserError(
+            "The broker refuses this `kafka.session_timeout`. Set it between the broker's "
+            "`group.min.session.timeout.ms` and `group.max.session.timeout.ms`, which are 6s and 30m by default."
+        )
+    return GroupFailed(f"This worker cannot take part in the group: {error!r}.")
+
+
+def rebalance_s(kafka: Kafka) -> float:
+    """The longest that a rebalance takes, which is when it waits for a member that died."""
+    return kafka.session_timeout / 1000 + REJOIN_S
+
+
+async def take_part(kafka: Kafka, partitions: int, member: Member, fail: Callable[[BaseException], None]) -> None:
+    """Be a member of the group that shares the first `partitions` of `views`, until cancelled."""
+    session_s = kafka.session_timeout / 1000
+    app = _App(
+        kafka.group,
+        broker=[f"kafka://{server}" for server in kafka.servers],
+        broker_credentials=_credentials(kafka),
+        broker_client_id=CLIENT_ID,
+        broker_session_timeout=session_s,
+        broker_heartbeat_interval=min(session_s / 3, 1.0),
+        broker_rebalance_timeout=rebalance_s(kafka),
+        broker_request_timeout=rebalance_s(kafka) + REJOIN_S,  # a request to join waits for the whole rebalance
+        broker_max_poll_interval=1e9,  # a standby with no partitions never polls
+        consumer_auto_offset_reset="earliest",
+        table_standby_replicas=0,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        stream_wait_empty=False,
+        env={},  # or variables such as BROKER_URL would override all this
+        loop=asyncio.get_running_loop(),
+    )
+    app.member, app.fail, app.dealer = member, fail, _Assignor(kafka.topic("views"), partitions)
+    app.transport.Consumer = _Consumer
+    views = app.topic(kafka.topic("views"), key_serializer="raw", value_serializer="raw", allow_empty=True, acks=False)
+
+    async def recommend(stream: Any) -> None:
+        async for event in stream.events():
+            try:
+                member.receive(event.message.partition, event.message.offset, event.message.value)
+            except Exception as error:  # Faust would skip the record and go on
+                fail(error)
+
+    app.agent(views)(recommend)
+    try:
+        await app.start()
+        app.sensors.remove(app.monitor)  # nobody reads it, and it costs time for each record
+        await app.wait_until_stopped()
+        raise app.crash_reason or RuntimeError("it stopped")
+    except Exception as error:
+        raise _explain(error) from error
+    finally:
+        leaving = asyncio.create_task(app.stop())
+        leaving.add_done_callback(_collect)
+        await asyncio.wait([leaving], timeout=LEAVE_S)

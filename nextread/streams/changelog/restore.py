@@ -1,0 +1,95 @@
+"""How a worker comes by its state: from the changelog's first record, or from a snapshot, and then to the end."""
+
+import asyncio
+import logging
+import secrets
+from collections import defaultdict
+from contextlib import aclosing
+from itertools import takewhile
+
+import cramjam
+import msgspec
+
+from nextread.engine.engine import Engine
+from nextread.errors import UserError
+from nextread.streams.changelog.commit_state import Ledger
+from nextread.streams.changelog.replica import Outrun, Replica, read_changelog
+from nextread.streams.context import Context, now_ms
+from nextread.streams.records import Chunk, Manifest, Origin
+
+MAX_OPEN_SNAPSHOTS = 3
+log = logging.getLogger("nextread")
+
+
+async def restore(context: Context, warm: Manifest | None = None) -> Replica:
+    """`warm` is a snapshot to start from, whatever comes before it."""
+    cluster, views = context.cluster, context.kafka.topic("views")
+    while True:
+        partitions = len((await cluster.describe([views]))[views].leaders)
+        first, end = await cluster.bounds(context.changelog)
+        try:
+            if not end:
+                origin = Origin(
+                    secrets.randbits(63), secrets.randbits(63), partitions or context.kafka.partitions, now_ms()
+                )
+                await context.append(origin)  # of workers that start together, the first one's counts
+            warm = warm if warm and warm.position >= first else None
+            replica = await (_from_snapshot(context, first, end, warm) if first or warm else _from_origin(context))
+            await replica.follow((await cluster.bounds(context.changelog))[1])
+        except Outrun as outrun:
+            warm = outrun.warm
+            continue
+        if 0 < partitions < replica.ledger.origin.partitions:
+            raise UserError(
+                f"The topic `{views}` has {partitions} partitions, but this deployment began with "
+                f"{replica.ledger.origin.partitions}. Add partitions to it, up to that number."
+            )
+        return replica
+
+
+def _new_engine(context: Context, origin: Origin) -> Engine:
+    return Engine(context.settings, key=origin.key, wall_clock=now_ms)
+
+
+async def _from_origin(context: Context) -> Replica:
+    async with aclosing(read_changelog(context, 0)) as changelog:
+        offset, _, origin = (await anext(changelog))[0]
+    if not isinstance(origin, Origin):
+        raise UserError(
+            f"The topic `{context.changelog}` holds records that are not nextread's. "
+            "Name another in `kafka.topics.changelog`, or set `kafka.prefix`."
+        )
+    return Replica(context, Ledger(origin, offset + 1), _new_engine(context, origin), {})
+
+
+async def _from_snapshot(context: Context, first: int, end: int, wanted: Manifest | None) -> Replica:
+    """Take the first whole snapshot whose position is still in the log. Older ones go as soon as there is a newer."""
+    chunks: defaultdict[int, dict[int, bytes]] = defaultdict(dict)
+    async with aclosing(read_changelog(context, wanted.position if wanted else first)) as changelog:
+        position = first
+        while position < end:
+            for offset, _, entry in await anext(changelog):
+                position = offset + 1
+                if isinstance(entry, Chunk):
+                    chunks[entry.snapshot][entry.index] = entry.data
+                    if len(chunks) > MAX_OPEN_SNAPSHOTS:
+                        del chunks[next(iter(chunks))]  # left by a worker that crashed
+                elif isinstance(entry, Manifest):
+                    own = chunks.pop(entry.snapshot, {})
+                    if entry.position >= first and wanted in (None, entry) and len(own) == entry.chunks:
+                        return await asyncio.to_thread(_load, context, entry, own)
+    raise UserError(
+        f"The changelog `{context.changelog}` has lost its records below offset {first} and holds no whole snapshot, "
+        "so the state cannot be restored. Delete the topic to start anew from what the input topics hold."
+    )
+
+
+def _load(context: Context, manifest: Manifest, chunks: dict[int, bytes]) -> Replica:
+    unpacked = (bytes(cramjam.zstd.decompress(chunks.pop(index))) for index in range(manifest.chunks))
+    ledger = msgspec.msgpack.decode(b"".join(takewhile(bool, unpacked)), type=Ledger)
+    engine = _new_engine(context, ledger.origin)
+    for note in engine.restore(takewhile(bool, unpacked)):
+        log.warning("%s", note)
+    for chunk in filter(None, unpacked):
+        engine.load_weights(chunk)
+    return Replica(context, ledger, engine, manifest.ahead)

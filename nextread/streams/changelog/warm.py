@@ -1,0 +1,42 @@
+"""Where the files of `run --warm` end, so that the live topics can take over with no view counted twice."""
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.events.views import CLICK, Views
+
+
+class Edge(msgspec.Struct):
+    """A site's last instant in the files, and the readers and articles of the views at that very instant."""
+
+    ms: int = 0
+    views: set[tuple[int, str]] = set()
+
+
+def extend(edges: dict[str, Edge], views: Views) -> None:
+    """Move `edges` past views that were learned."""
+    rows = views.rows.compress(views.rows["kind"] <= CLICK)
+    last_ms = np.zeros(len(views.texts), np.int64)
+    np.maximum.at(last_ms, rows["site"], rows["ts"])
+    last = rows.compress(rows["ts"] == last_ms[rows["site"]])
+    for site, ms, reader, article in last[["site", "ts", "reader_key", "article"]].tolist():
+        edge = edges.setdefault(views.texts[site], Edge())
+        if ms > edge.ms:
+            edge.ms, edge.views = ms, set()
+        if ms == edge.ms:
+            edge.views.add((reader, views.texts[article]))
+
+
+def learned(edges: dict[str, Edge], views: Views) -> NDArray[np.bool_]:
+    """Which of `views` the files have covered."""
+    rows, texts = views.rows, views.texts
+    edge_ms = np.zeros(len(texts), np.int64)
+    for site in np.bincount(rows["site"]).nonzero()[0].tolist():
+        edge_ms[site] = edges[texts[site]].ms if texts[site] in edges else -1
+    ahead = rows["ts"] - edge_ms[rows["site"]]
+    covered: NDArray[np.bool_] = (ahead <= 0) & (rows["kind"] <= CLICK)
+    for at in (covered & (ahead == 0)).nonzero()[0]:
+        row = rows[at]
+        covered[at] = (int(row["reader_key"]), texts[row["article"]]) in edges[texts[row["site"]]].views
+    return covered

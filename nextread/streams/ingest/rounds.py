@@ -1,0 +1,144 @@
+"""Rounds: how merged views are dealt out to the partitions of `views`, and put together again, each view once."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.events.views import Views, text_key
+from nextread.streams.ingest.merge import first_offsets
+from nextread.streams.records import MAX_RECORD_BYTES, Marks, Part, Spans, encode
+
+ARRIVAL = np.dtype([("order", "<u4"), ("record_ms", "<i8")])
+
+
+@lru_cache(maxsize=4096)
+def first_position(source: str) -> int:
+    """A view's position is this plus its offset. Sources lie too far apart ever to meet."""
+    return text_key(source) >> 1
+
+
+def route(views: Views, partitions: int) -> None:
+    """Fill `partition`. A reader's views stay together, and so do an anonymous click, its landing and its repeats."""
+    rows = views.rows
+    keys = rows["reader_key"]
+    if not keys.all():
+        for name in ("list", "event", "position"):
+            keys = np.where(keys, keys, rows[name])
+    rows["partition"] = keys % np.uint64(partitions)
+
+
+class Dealer:
+    """Cuts merged views into rounds. `sources[lane]` names a lane, and `sent[lane]` is how far it has been dealt."""
+
+    def __init__(self, deployment: int, partitions: int) -> None:
+        self.sources: list[str] = []
+        self.sent: list[int] = []
+        self._deployment, self._partitions = deployment, partitions
+        self._round = 0
+
+    def deal(self, views: Views, stamps: NDArray[np.void], ends: list[int]) -> Iterator[list[bytes]]:
+        """Yield rounds, a record for each partition, that take each lane up to `ends[lane]`."""
+        route(views, self._partitions)
+        arrivals = np.empty(len(views), ARRIVAL)
+        arrivals["order"], arrivals["record_ms"] = np.arange(len(views)), stamps["record_ms"]
+        spans = {name: (at, end) for name, at, end in zip(self.sources, self.sent, ends, strict=True) if end > at}
+        if not spans:
+            return
+        self._round = max(self._round + 1, time.time_ns() // 1000)
+        records = []
+        for partition in range(self._partitions):
+            own = views.rows["partition"] == partition
+            packed = views.take(own).pack() if own.any() else b""
+            records.append(encode(Part(self._deployment, self._round, spans, packed, arrivals.compress(own).tobytes())))
+        if len(views) < 2 or max(map(len, records)) <= MAX_RECORD_BYTES:
+            self.sent = ends
+            yield records
+            return
+        half = len(views) // 2
+        firsts = first_offsets(stamps[half:])
+        yield from self.deal(views.take(slice(half)), stamps[:half], [firsts.get(*lane) for lane in enumerate(ends)])
+        yield from self.deal(views.take(slice(half, None)), stamps[half:], ends)
+
+
+class Round(NamedTuple):
+    views: Views  # in ingest's order
+    record_ms: NDArray[np.int64]
+
+
+class Gatherer:
+    """Puts together the parts of some partitions, and drops what lies below their marks."""
+
+    def __init__(self, marks: dict[int, Marks]) -> None:
+        self._marks = {partition: dict(own) for partition, own in marks.items()}
+        self._queues: dict[int, deque[tuple[int, Part]]] = {partition: deque() for partition in marks}
+        self._latest = dict.fromkeys(marks, 0)
+        self._offsets: dict[int, int] = {}
+        self._moved: dict[int, Marks] = {}
+
+    def add(self, partition: int, offset: int, part: Part) -> None:
+        self._queues[partition].append((offset, part))
+        self._latest[partition] = part.round
+
+    def take(self, *, incomplete: bool = False) -> Iterator[Round]:
+        """Yield the rounds whose parts are all here; with `incomplete`, also those that an ingester left half done."""
+        while heads := [queue[0][1].round for queue in self._queues.values() if queue]:
+            first = min(heads)
+            if not incomplete and any(not self._queues[at] and seen < first for at, seen in self._latest.items()):
+                return
+            batches, arrivals = [], []
+            for partition, queue in self._queues.items():
+                if queue and queue[0][1].round == first:
+                    offset, part = queue.popleft()
+                    self._offsets[partition] = offset + 1
+                    repeated = self._advance(partition, part.spans)
+                    if part.views and repeated is not None:
+                        views, arrived = _without(repeated, Views.unpack(part.views), part.arrivals)
+                        batches.append(views)
+                        arrivals.append(arrived)
+            if joined := b"".join(arrivals):
+                arrived_all = np.frombuffer(joined, ARRIVAL)
+                order = arrived_all["order"].argsort(kind="stable")
+                yield Round(Views.join(batches).take(order), arrived_all["record_ms"][order])
+
+    def progress(self) -> tuple[dict[int, int], dict[int, Marks]]:
+        """The offsets and marks that have moved since the last call."""
+        moved, self._offsets, self._moved = (self._offsets, self._moved), {}, {}
+        return moved
+
+    def locate(self, position: int) -> tuple[str, int]:
+        """The source and offset of a view that was taken."""
+        sources = {source for marks in self._marks.values() for source in marks}
+        source = min(sources, key=lambda source: abs(position - first_position(source)))
+        return source, position - first_position(source)
+
+    def _advance(self, partition: int, spans: Spans) -> Marks | None:
+        """Move the marks, and return the old ones that reach into the spans.
+
+        None refuses the part, because records of `views` before it were lost. The marks then stay where they are, and
+        ingest comes back to them.
+        """
+        marks, repeated = self._marks[partition], {}
+        for source, (start, _) in spans.items():
+            mark = marks.get(source, 0)
+            if start > mark:
+                return None
+            if start < mark:
+                repeated[source] = mark
+        moved = {source: end for source, (_, end) in spans.items() if end > repeated.get(source, 0)}
+        marks.update(moved)
+        self._moved.setdefault(partition, {}).update(moved)
+        return repeated
+
+
+def _without(marks: Marks, views: Views, arrivals: bytes) -> tuple[Views, bytes]:
+    if not marks:
+        return views, arrivals
+    new = np.ones(len(views), np.bool_)
+    for source, mark in marks.items():
+        new &= views.rows["position"] - np.uint64(first_position(source)) >= mark  # other sources wrap or lie far above
+    return views.take(new), np.frombuffer(arrivals, ARRIVAL).compress(new).tobytes()

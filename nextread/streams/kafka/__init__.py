@@ -1,1 +1,0 @@
-"""The worker and the tools that talk to a broker."""

@@ -1,0 +1,96 @@
+"""What the ingesting worker does for the whole deployment: the `metrics` topic, snapshots and saved weights."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Coroutine
+
+from xxhash import xxh3_64_intdigest
+
+from nextread.streams.changelog.replica import Replica
+from nextread.streams.changelog.snapshots import write_chunks
+from nextread.streams.context import Context, now_ms
+from nextread.streams.records import Marks, Report, Weights
+
+REPORT_S = 1.0
+WEIGHTS_S, WEIGHT_SITES = 60.0, 4
+SNAPSHOT_RETRY_S = 60.0
+log = logging.getLogger("nextread")
+
+
+class Keeper:
+    """`seal` puts all of this worker's own work so far into segments."""
+
+    def __init__(self, context: Context, replica: Replica, seal: Callable[[], None]) -> None:
+        self._context, self._replica, self._ledger, self._seal = context, replica, replica.ledger, seal
+        self._done: Marks = {}
+        self._saved_weights: dict[str, int] = {}  # a checksum for each site
+        self._weights_turn = 0
+
+    def jobs(self) -> list[Coroutine[None, None, None]]:
+        return [self._report_often(), self._save_weights_often(), self._snapshot_when_due(), self._trim_changelog()]
+
+    async def _report_often(self) -> None:
+        while True:
+            await self.report()
+            await asyncio.sleep(REPORT_S)
+
+    async def report(self) -> None:
+        ledger, kafka = self._ledger, self._context.kafka
+        position, minutes = ledger.position, list(ledger.minutes.records())
+        commands = [source for source in ledger.marks.get(0, ()) if source.startswith(kafka.topic("commands") + "/")]
+        done = ledger.catalogue_marks | {source: ledger.lowest_mark(source) for source in commands}
+        if minutes:
+            keys, values = zip(*minutes, strict=True)
+            await self._context.cluster.write_keyed(kafka.topic("metrics"), keys, values, "lz4")
+        moved = {source: mark for source, mark in done.items() if mark != self._done.get(source)}
+        if moved or minutes:
+            await self._context.append(Report(position, moved), "keeper")
+            self._done = done
+
+    async def _save_weights_often(self) -> None:
+        while True:
+            await asyncio.sleep(WEIGHTS_S)
+            await self.save_weights(WEIGHT_SITES)
+
+    async def save_weights(self, limit: int | None = None) -> None:
+        """Write the weights that have changed. Under a `limit` sites take turns, or many would swamp the log."""
+        sites = list(self._replica.engine.clocks())
+        for _ in sites[:limit]:
+            site, self._weights_turn = sites[self._weights_turn % len(sites)], self._weights_turn + 1
+            for chunk in self._replica.engine.save_weights(site):
+                if self._saved_weights.get(site) != (digest := xxh3_64_intdigest(chunk)):
+                    await self._context.append(Weights(chunk), "keeper")
+                    self._saved_weights[site] = digest
+
+    async def _snapshot_when_due(self) -> None:
+        kafka, alarms = self._context.kafka, self._context.alarms
+        while True:
+            await asyncio.sleep(1)
+            if self._ledger.snapshot_due(now_ms(), kafka.snapshot_every, kafka.snapshot_min_bytes):
+                try:
+                    await self._snapshot()
+                    alarms.clear("snapshot_failed")
+                except OSError as error:
+                    alarms.ring("snapshot_failed", f"No snapshot could be made, so the changelog grows: {error}.")
+                    await asyncio.sleep(SNAPSHOT_RETRY_S)
+
+    async def _trim_changelog(self) -> None:
+        """Apart from the snapshot itself, so that the next keeper makes up for one that crashed in between."""
+        trimmed = None
+        while True:
+            await asyncio.sleep(1)
+            if (snapshot := self._ledger.snapshot) and snapshot is not trimmed:
+                await self._context.cluster.delete_before(self._context.changelog, snapshot.position)
+                trimmed = snapshot
+
+    async def _snapshot(self) -> None:
+        started, ledger = time.monotonic(), self._ledger
+        self._seal()
+        manifest = await write_chunks(self._context, self._replica)
+        # The engine was ahead of the ledger by this worker's own segments, so the snapshot is true only if they count.
+        await self._replica.until(lambda: all(ledger.sequence(claim) >= at for claim, at in manifest.ahead.items()))
+        await self._context.append(manifest, "snapshot")
+        await self._replica.reach((await self._context.cluster.bounds(self._context.changelog))[1])
+        self._context.activity.incidents["snapshot"] += 1
+        log.info("Wrote a snapshot of %.1f MB in %.1f s.", manifest.size / 1e6, time.monotonic() - started)

@@ -1,0 +1,1 @@
+"""Topics as logs: one small interface, and Kafka behind it."""

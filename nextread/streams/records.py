@@ -1,0 +1,168 @@
+"""The records of `views` and `changelog`: one byte of format version, then MessagePack.
+
+A source is one partition of one incarnation of an input topic, named `topic/partition/id`. A mark is the offset in a
+source below which everything has been dealt with.
+"""
+
+import re
+from typing import Any, NamedTuple
+
+import cramjam
+import msgspec
+
+from nextread.errors import UserError
+from nextread.events.articles import ArticleRecord
+
+FORMAT = 1
+"""Raise it with any change to these records, to the rows of `Views` or `Lesson`, or to how readers are hashed."""
+MAX_RECORD_BYTES = 512_000
+MAX_PIECE_BYTES = 400_000
+
+Marks = dict[str, int]
+Spans = dict[str, tuple[int, int]]  # source -> the offsets [from, to)
+
+
+class Record(msgspec.Struct, tag=True, array_like=True):
+    pass
+
+
+class Part(Record):
+    """One `views` partition's share of a round. Every round has a part for every partition, if only an empty one."""
+
+    deployment: int
+    round: int  # grows with time, and is the same in all parts of a round
+    spans: Spans
+    views: bytes  # packed `Views`
+    arrivals: bytes  # `rounds.ARRIVAL` for each view
+
+
+class Origin(Record):
+    """The first record of a changelog."""
+
+    deployment: int
+    key: int  # of the readers' hashes and the lists' ids
+    partitions: int  # of `views`
+    at_ms: int
+
+
+class Claim(Record):
+    """A worker takes over partitions of `views`. From then on the claim is known by its offset."""
+
+    token: int
+    partitions: list[int]
+
+
+class Score(NamedTuple):
+    """What a segment adds to one minute of the `metrics` topic."""
+
+    site: str
+    model: str
+    variant: str
+    minute: int
+    sums: list[int]
+
+
+class Progress(msgspec.Struct, array_like=True):
+    """Where a segment ends, by partition of `views`."""
+
+    offsets: dict[int, int]
+    marks: dict[int, Marks]  # those that moved
+
+
+class Segment(Record):
+    """Work done under a claim. A large body is cut into pieces, and counts with the last, which has the progress."""
+
+    claim: int
+    sequence: int
+    piece: bytes  # of what `pack_body` gives, or nothing if there were no views
+    progress: Progress | None
+
+
+class Changes(Record):
+    """The changes to the catalogue that a source holds below `mark`, each with its offset and its record's time."""
+
+    source: str
+    changes: list[tuple[int, int, ArticleRecord]]
+    mark: int
+
+
+class Report(Record):
+    """`metrics` holds all scores from below `position`, and the commands below `done` have been carried out."""
+
+    position: int
+    done: Marks
+
+
+class Weights(Record):
+    chunk: bytes
+
+
+class Chunk(Record):
+    snapshot: int
+    index: int
+    data: bytes
+
+
+class Manifest(Record):
+    """Ends a snapshot: the ledger as of `position`, the engine and its weights, with an empty chunk between each."""
+
+    snapshot: int
+    position: int
+    chunks: int
+    size: int
+    at_ms: int
+    ahead: dict[int, int]  # claim -> the sequence below which its segments are in the engine already
+    warm: bool  # the engine has learned from files, which no segment repeats
+
+
+Entry = Origin | Claim | Segment | Changes | Report | Weights | Chunk | Manifest
+# In every format: the version, a short array, and the name of a kind of record.
+_OURS = re.compile(rb"[\x01-\x1f][\x91-\x9f][\xa4-\xb0][A-Z][A-Za-z]{3}")
+_ENCODER = msgspec.msgpack.Encoder()
+_DECODER = msgspec.msgpack.Decoder(Part | Entry)
+_BODY = msgspec.msgpack.Decoder(tuple[list[Score], memoryview])
+
+
+def encode(record: Record) -> bytes:
+    return bytes([FORMAT]) + _ENCODER.encode(record)
+
+
+def decode(value: bytes | None) -> Part | Entry | None:
+    """None if `value` is not ours, as when someone produced to the wrong topic."""
+    if not value or not _OURS.match(value):
+        return None
+    if value[0] > FORMAT:
+        raise UserError(
+            f"This deployment's topics hold records of format {value[0]}, and this nextread reads only format "
+            f"{FORMAT}. Upgrade nextread."
+        )
+    try:
+        record: Part | Entry = _DECODER.decode(memoryview(value)[1:])
+    except msgspec.DecodeError:
+        return None
+    return record
+
+
+def pack_body(scores: list[Score], lesson: bytes) -> memoryview:
+    """The lesson is compressed by itself, so that its own writer need not unpack it."""
+    return memoryview(_ENCODER.encode((scores, memoryview(cramjam.lz4.compress_block(lesson)))))
+
+
+def unpack_body(body: bytes) -> tuple[list[Score], memoryview]:
+    return _BODY.decode(body)
+
+
+def unpack_lesson(compressed: memoryview) -> memoryview:
+    return memoryview(cramjam.lz4.decompress_block(compressed))
+
+
+def describe(value: bytes | None) -> dict[str, Any]:
+    """A record for people to read, with its payloads as sizes and without the deployment's key."""
+    record = decode(value)
+    if record is None:
+        return {"record": "foreign", "size": len(value or b"")}
+    fields = {name: field for name, field in msgspec.structs.asdict(record).items() if name != "key"}
+    if isinstance(record, Segment) and record.progress:
+        fields["progress"] = msgspec.structs.asdict(record.progress)
+    shown = {name: f"{len(field)} bytes" if isinstance(field, bytes) else field for name, field in fields.items()}
+    return {"record": type(record).__name__.lower(), **msgspec.to_builtins(shown, str_keys=True)}

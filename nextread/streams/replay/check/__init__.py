@@ -1,6 +1,0 @@
-"""`nextread check`: how a sample of events is understood, and what is likely to be wrong with it."""
-
-from nextread.streams.replay.check.sources import check_files, check_records
-from nextread.streams.replay.check.text import as_text
-
-__all__ = ["as_text", "check_files", "check_records"]

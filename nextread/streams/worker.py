@@ -1,0 +1,149 @@
+"""A worker: it restores the counted state, works in the group, and starts over whenever its state is in doubt."""
+
+import asyncio
+import ctypes
+import gc
+import logging
+import platform
+import time
+from collections.abc import Iterable
+
+import numpy as np
+
+from nextread.config.settings import Settings
+from nextread.engine.engine import Engine
+from nextread.engine.metrics.activity import Activity
+from nextread.engine.metrics.experiments import Experiments
+from nextread.errors import UserError
+from nextread.events.articles import ArticleRecord
+from nextread.events.decode import Decoder
+from nextread.events.views import Views
+from nextread.models.registry import parse_model
+from nextread.streams.changelog import warm
+from nextread.streams.changelog.replica import Outrun, Replica
+from nextread.streams.changelog.restore import restore
+from nextread.streams.changelog.snapshots import write_chunks
+from nextread.streams.context import Context, Restart
+from nextread.streams.ingest.clocks import STAMP
+from nextread.streams.ingest.merge import Merge
+from nextread.streams.ingest.rounds import route
+from nextread.streams.log import batches
+from nextread.streams.log.kafka.topics import prepare_topics
+from nextread.streams.membership import Term
+
+Logs = Iterable[Views | list[ArticleRecord]]
+log = logging.getLogger("nextread")
+
+
+class Worker:
+    engine: Engine  # there once `activity.ready`, and replaced at each restore
+
+    def __init__(self, settings: Settings, activity: Activity) -> None:
+        self._context, self._decoder = Context(settings, activity), Decoder(settings)
+        for model in settings.models:
+            parse_model(model)  # refuses a wrong one before any topic is made
+
+    async def run(self, logs: Logs | None = None) -> None:
+        """Work until cancelled. A new deployment first learns from `logs`."""
+        try:
+            await asyncio.to_thread(prepare_topics, self._context.kafka)
+            await asyncio.to_thread(load_kernels, self._context.settings)
+            replica = await self._restore()
+            if logs is not None:
+                replica = await self._warm(replica, logs)
+            _keep_freed_memory()
+            while True:
+                self.engine, self._context.activity.ready = replica.engine, True
+                gc.unfreeze()
+                gc.collect()  # the engine that this one replaces
+                gc.freeze()  # or each full collection walks all of numba, and delays lists
+                replica = await self._work(replica)
+        finally:
+            self._context.cluster.close()
+
+    async def _work(self, replica: Replica) -> Replica:
+        term = Term(self._context, replica, self._decoder)
+        try:
+            await term.run()
+        except Restart as restart:
+            if isinstance(restart, Outrun) or not term.settled:
+                log.warning("%s Restoring the counted state.", restart)
+                self._context.activity.incidents["restore"] += 1
+                del replica.engine  # Faust may hold on to the term, and so to this replica
+                term.discard()
+                return await self._restore(restart if isinstance(restart, Outrun) else None)
+            log.warning("%s Joining the group again.", restart)
+            await self._context.cluster.bounds(self._context.changelog)  # waits for a broker that is away
+        return replica
+
+    async def _restore(self, outrun: Outrun | None = None) -> Replica:
+        started = time.monotonic()
+        replica = await restore(self._context, outrun.warm if outrun else None)
+        sizes, seconds = replica.engine.sizes(), time.monotonic() - started
+        log.info(f"Restored {sizes['readers']:,} readers and {sizes['articles']:,} articles in {seconds:.1f} s.")
+        return replica
+
+    async def _warm(self, replica: Replica, logs: Logs) -> Replica:
+        """What is learned from files reaches the changelog as one snapshot, so all of it counts or none."""
+        context, ledger = self._context, replica.ledger
+        if not self._needs_warming(replica):
+            return replica
+        edges = await self._learn(replica, logs)
+        try:
+            await replica.follow((await context.cluster.bounds(context.changelog))[1])
+        except Outrun as outrun:
+            replica = await self._restore(outrun)
+            if self._needs_warming(replica):
+                raise UserError("Another worker began while this one read its files. Start --warm first.") from None
+            return replica
+        self._needs_warming(replica)
+        ledger.warmed = edges
+        await context.append(await write_chunks(context, replica, warm=True))
+        return replica
+
+    def _needs_warming(self, replica: Replica) -> bool:
+        if replica.ledger.warmed is not None:
+            log.info("This deployment has learned from files before, so those of --warm are left out.")
+        elif replica.ledger.has_views:
+            raise UserError(
+                "This deployment has counted live views already, and files could repeat them. "
+                "Leave out --warm, or start a new deployment with it by setting `kafka.prefix`."
+            )
+        return replica.ledger.warmed is None
+
+    async def _learn(self, replica: Replica, logs: Logs) -> dict[str, warm.Edge]:
+        engine, origin, edges, count = replica.engine, replica.ledger.origin, dict[str, warm.Edge](), 0
+        experiments, engine.experiments = (
+            engine.experiments,
+            Experiments(self._context.settings),
+        )  # nobody saw these lists
+        remaining = iter(logs)
+        while (batch := await asyncio.to_thread(next, remaining, None)) is not None:
+            if isinstance(batch, Views):
+                batch.key_readers(origin.key)
+                route(batch, origin.partitions)
+                warm.extend(edges, batch)
+                count += len(engine.process(batch))
+            else:
+                engine.update_articles(batch)
+        engine.experiments = experiments
+        log.info(f"Learned from {count:,} events in files.")
+        return edges
+
+
+def load_kernels(settings: Settings) -> None:
+    """Compile or load all that a worker with these settings runs, so that no view waits for it."""
+    Engine(settings).warm_up()
+    merge = Merge()
+    for _ in range(2):
+        merge.add(Views.of([{"ts": 1}]), np.zeros(1, STAMP))
+    merge.take(np.zeros(1, np.bool_), 0)
+    list(batches.keyed([b"key"], [b"value"], 1, "none"))
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand each round's buffers back to the system, and faulting them in again costs a tenth of the CPU."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # as in malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 128 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)

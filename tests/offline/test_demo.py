@@ -1,0 +1,51 @@
+import pytest
+
+from nextread.config.settings import Settings
+from nextread.config.sites import Experiment, Site, Variant
+from nextread.durations import HOUR_MS
+from nextread.engine.engine import Engine
+from nextread.engine.metrics.activity import Activity
+from nextread.engine.replicated_batch import Lesson
+from nextread.offline.demo import LiveDemo
+from nextread.offline.simulation import START_MS, Newsroom
+
+TRIAL = Experiment("trial", {"widget": Variant(control=True), "ours": Variant()})
+SETTINGS = Settings(models=("transitions",), site=Site(experiment=TRIAL))
+
+
+class Recording(Engine):
+    def __init__(self):
+        super().__init__(SETTINGS)
+        self.lessons, self.clicks = [], 0
+
+    def process(self, views):
+        answers = super().process(views)
+        self.lessons.append(answers.lesson().pack())
+        self.clicks += int((views.rows["list"] > 0).sum())
+        return answers
+
+
+@pytest.fixture(scope="module")
+def engine():
+    engine = Recording()
+    LiveDemo(engine, Activity(SETTINGS), Newsroom()).catch_up(START_MS + 2 * HOUR_MS)
+    return engine
+
+
+def test_readers_who_get_better_lists_click_more_and_the_experiment_says_so(engine):
+    [report] = engine.experiments.report()
+    control, ours = report.variants
+    assert control.clicks > 0
+    assert control.clicks + ours.clicks == engine.clicks
+    assert ours.clicks_per_view_difference.low > 0
+    assert not report.split_is_off
+
+
+def test_a_worker_that_only_follows_and_restarts_midway_reports_the_same(engine):
+    follower, restarted = Engine(SETTINGS), Engine(SETTINGS)
+    for lesson in engine.lessons[:200]:
+        follower.apply(Lesson.unpack(lesson))
+    restarted.restore(follower.snapshot())
+    for lesson in engine.lessons[200:]:
+        restarted.apply(Lesson.unpack(lesson))
+    assert restarted.experiments.report() == engine.experiments.report()

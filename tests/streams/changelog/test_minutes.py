@@ -1,0 +1,61 @@
+import msgspec
+import pytest
+
+from nextread.config.settings import Settings
+from nextread.config.sites import Experiment, Site, Variant
+from nextread.durations import MINUTE_MS
+from nextread.engine.engine import Engine
+from nextread.engine.metrics.accuracy import Tally
+from nextread.offline.simulation import Newsroom
+from nextread.streams.changelog.minutes import OPEN_MINUTES, Minutes, score
+from nextread.streams.records import Score
+
+
+def case(minute, site="daily"):
+    return Score(site, "blend", "default", minute, [1, 0, 0, 0, 0, 5])
+
+
+def sent(minutes):
+    return [msgspec.json.decode(value) for _, value in minutes.records()]
+
+
+def cases(minutes):
+    return {(record["site"], record["from"] // MINUTE_MS): record["cases"] for record in sent(minutes)}
+
+
+def test_each_minute_has_the_figures_that_replay_would_give_for_it():
+    site = Site(experiment=Experiment("trial", {"old": Variant(), "new": Variant()}))
+    settings, minutes = Settings(models=("transitions", "most-read"), site=site), Minutes()
+    lesson = Engine(settings).process(Newsroom(1).advance(20 * MINUTE_MS).views).lesson()
+    for half in (slice(500), slice(500, None)):
+        minutes.add(score(lesson.take(half), settings), 1)
+    records = sent(minutes)
+    assert sum(record["cases"] for record in records) == (lesson.ranks >= 0).sum() > 500
+    for record in records:
+        times, column = lesson.views.rows["ts"], settings.models.index(record["model"])
+        own = (record["from"] <= times) & (times < record["to"])
+        own &= lesson.outcomes["variant"] == ["old", "new"].index(record["variant"])
+        (tally := Tally()).add(lesson.ranks[own, column], lesson.shown[own, column])
+        assert {name: record[name] for name in tally.figures()} == pytest.approx(tally.figures(), abs=1e-6)
+        assert (record["hits@5"], record["hits@20"]) == (tally.hits(5), tally.hits(20))
+
+
+def test_a_case_over_an_hour_late_goes_to_its_sites_oldest_open_minute():
+    minutes = Minutes()
+    minutes.add([case(1_000), case(100)], 1)  # one segment of a slow site's backlog: neither is late
+    minutes.add([case(999), case(5), case(5, "quiet")], 2)
+    oldest = 1_000 - OPEN_MINUTES
+    assert cases(minutes) == dict.fromkeys([*(("daily", at) for at in (1_000, 100, 999, oldest)), ("quiet", 5)], 1)
+
+
+def test_a_minute_is_sent_again_until_a_report_covers_its_last_change_and_goes_only_then():
+    minutes = Minutes()
+    minutes.add([case(10), case(11)], 1)
+    minutes.add([case(11), case(500)], 2)
+    minutes.mark_sent(2)
+    assert cases(minutes) == {("daily", 11): 2, ("daily", 500): 1}
+    minutes.mark_sent(3)
+    assert not cases(minutes)
+    assert [minute for _, _, minute in minutes.sites["daily"].sums] == [500]
+    minutes.add([case(500)], 4)
+    assert cases(minutes) == {("daily", 500): 2}

@@ -1,0 +1,24 @@
+import asyncio
+from types import SimpleNamespace
+
+from nextread.streams.leader import Keeper
+
+
+def test_changed_weights_take_turns_under_a_limit_and_all_go_without_one():
+    weights, written = {site: site.encode() for site in "abcde"}, []
+
+    async def append(entry, line):
+        written.append(entry.chunk)
+
+    def saved(limit):
+        written.clear()
+        asyncio.run(keeper.save_weights(limit))
+        return written
+
+    engine = SimpleNamespace(clocks=weights.copy, save_weights=lambda site: [weights[site]])
+    keeper = Keeper(SimpleNamespace(append=append), SimpleNamespace(engine=engine, ledger=None), seal=None)
+    assert saved(2) == [b"a", b"b"]
+    weights["a"] = b"A"
+    assert saved(2) == [b"c", b"d"]
+    assert saved(None) == [b"e", b"A"]
+    assert saved(None) == []
