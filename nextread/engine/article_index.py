@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from nextread.engine.catalogue import Catalogue
-from nextread.engine.id_cache import PAIR, Memo, find_pairs, spread_pairs
+from nextread.engine.id_cache import PAIR, IdCache, find_pairs, spread_pairs
 from nextread.engine.readers.sessions import forget_in_trails
 from nextread.engine.state import State
 from nextread.events.articles import ArticleRecord
@@ -18,13 +18,13 @@ from nextread.kernels.structs import Bytes, Longs, Record, Records
 from nextread.store.articles import FRESH_MS
 
 
-class Directory:
+class ArticleIndex:
     def __init__(self, state: State, catalogue: Catalogue) -> None:
         self._state, self._sites, self._catalogue = state, state.sites, catalogue
         self.names = [""]
         self.count = 0
         self._numbers: list[dict[str, int]] = [{} for _ in state.sites.names]
-        self._memo = Memo(len(state.articles.rows))
+        self._memo = IdCache(len(state.articles.rows))
         self._free: list[int] = []
         self._retired = np.zeros(0, np.int64)
         self._scheduled: set[int] = set()

@@ -4,7 +4,7 @@ import numpy as np
 
 from nextread.engine.outcomes import LATE, NO_CASE, OUTCOME, TOO_MANY_SITES
 from nextread.engine.records import write_records
-from nextread.engine.replicated_batch import Lesson
+from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.engine.state import State
 from nextread.engine.step import Results
 from nextread.events.texts import Joined
@@ -13,7 +13,7 @@ from nextread.kernels.jit import kernel
 from nextread.kernels.structs import Longs, Records
 
 
-class Answers:
+class BatchResult:
     """A row for each of `views`. `outcomes` is described in `outcomes.py`, the arrays in `Results`."""
 
     def __init__(self, state: State, key: int, views: Views, names: list[str]) -> None:
@@ -44,12 +44,14 @@ class Answers:
         rows, records = self.written(model)
         return rows, records.split()
 
-    def lesson(self) -> Lesson:
+    def replicated(self) -> ReplicatedBatch:
         """Return what another worker needs to reach the same state."""
         rows, outcomes, kept = np.empty(len(self), VIEW), np.empty(len(self), OUTCOME), np.empty(len(self), np.bool_)
         dropped = _strip(self.views.rows, self.outcomes, rows, outcomes, kept)
         views = Views(rows, self.views.texts)
-        lesson = Lesson(views, outcomes, self.ranks, self.shown, self.lengths, self.items, self.names, self.model_names)
+        lesson = ReplicatedBatch(
+            views, outcomes, self.ranks, self.shown, self.lengths, self.items, self.names, self.model_names
+        )
         return lesson.take(kept) if dropped else lesson
 
 

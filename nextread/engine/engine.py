@@ -7,13 +7,13 @@ import numpy as np
 
 from nextread.config.settings import Settings
 from nextread.engine import inspect, step
-from nextread.engine.article_index import Directory
-from nextread.engine.batch_result import Answers
+from nextread.engine.article_index import ArticleIndex
+from nextread.engine.batch_result import BatchResult
 from nextread.engine.catalogue import Catalogue
-from nextread.engine.eviction import Bounds
+from nextread.engine.eviction import Eviction
 from nextread.engine.metrics.experiments import Experiments
-from nextread.engine.replicated_batch import Lesson
-from nextread.engine.requests import Desk, Listing, Request
+from nextread.engine.replicated_batch import ReplicatedBatch
+from nextread.engine.requests import Listing, Request, RequestHandler
 from nextread.engine.snapshots.chunks import from_chunks, to_chunks
 from nextread.engine.snapshots.snapshot import Snapshots
 from nextread.engine.state import MAX_BATCH, State
@@ -28,9 +28,9 @@ class Engine:
         self.catalogue, self.experiments = Catalogue(settings), Experiments(settings)
         self._settings, self._key, self._wall_clock = settings, key, wall_clock
         self._state = State(settings)
-        self._directory = Directory(self._state, self.catalogue)
-        self._bounds = Bounds(self._state, self._directory, settings.limits)
-        self._desk = Desk(self._state, self._directory, self.catalogue, settings, key)
+        self._directory = ArticleIndex(self._state, self.catalogue)
+        self._bounds = Eviction(self._state, self._directory, settings.limits)
+        self._desk = RequestHandler(self._state, self._directory, self.catalogue, settings, key)
         self._snapshots = Snapshots(self._state, self._directory, self.catalogue, self.experiments)
         self.model_names = self._state.sites.model_names
 
@@ -43,15 +43,15 @@ class Engine:
     def learning(self, learning: bool) -> None:
         self._state.learning = learning
 
-    def process(self, views: Views) -> Answers:
+    def process(self, views: Views) -> BatchResult:
         """For each row in order: judge it, score the last list, learn, and make the next list."""
         return self._observed(self._run(self._prepare(views), step.ANSWER))
 
-    def learn(self, views: Views) -> Answers:
+    def learn(self, views: Views) -> BatchResult:
         """Count views and follow their sessions, but make no lists."""
         return self._observed(self._run(self._prepare(views), step.COUNT))
 
-    def apply(self, lesson: Lesson) -> None:
+    def apply(self, lesson: ReplicatedBatch) -> None:
         """Count what another worker processed, and keep its lists as their readers' last."""
         answers = self._prepare(lesson.views, resolved=True)
         self._copy_lists(lesson, answers)
@@ -77,15 +77,15 @@ class Engine:
             self._state.wall_ms = self._wall_clock()
         self._directory.update_schedule()
 
-    def _prepare(self, views: Views, *, resolved: bool = False) -> Answers:
+    def _prepare(self, views: Views, *, resolved: bool = False) -> BatchResult:
         if len(views) > MAX_BATCH:
             raise ValueError(f"a batch holds {len(views):,} views; split it into batches of at most {MAX_BATCH:,}")
         self.tidy()
-        answers = Answers(self._state, self._key, views, self._directory.names)
+        answers = BatchResult(self._state, self._key, views, self._directory.names)
         self._directory.number_views(views, answers.outcomes, resolved=resolved)
         return answers
 
-    def _run(self, answers: Answers, mode: int) -> Answers:
+    def _run(self, answers: BatchResult, mode: int) -> BatchResult:
         views, outcomes, row = answers.views, answers.outcomes, 0
         articles, sites = outcomes["article"], outcomes["site"]
         self._directory.update_schedule()
@@ -93,11 +93,11 @@ class Engine:
             self._directory.describe(views.rows[row], views.texts, articles.item(row), sites.item(row))
         return answers
 
-    def _observed(self, answers: Answers) -> Answers:
+    def _observed(self, answers: BatchResult) -> BatchResult:
         self.experiments.observe(answers)
         return answers
 
-    def _copy_lists(self, lesson: Lesson, answers: Answers) -> None:
+    def _copy_lists(self, lesson: ReplicatedBatch, answers: BatchResult) -> None:
         sites = np.zeros(len(lesson.names), np.int64)
         sites[lesson.items] = answers.outcomes["site"][:, None]
         number, top = self._directory.number, min(lesson.items.shape[2], self._settings.top)
@@ -185,7 +185,7 @@ class Engine:
         spare = Engine(settings)
         answers = spare.process(views)
         answers.written()
-        spare.apply(Lesson.unpack(answers.lesson().pack()))
+        spare.apply(ReplicatedBatch.unpack(answers.replicated().pack()))
         for model in self.model_names:
             spare.recommend(Request(article="a", model=model, explain=True))
         spare.most_read("default", 1)

@@ -4,7 +4,7 @@ import numpy as np
 
 from nextread.config.limits import Limits
 from nextread.durations import MINUTE_MS
-from nextread.engine.article_index import Directory
+from nextread.engine.article_index import ArticleIndex
 from nextread.engine.readers.consent import REFUSED
 from nextread.engine.readers.sessions import IDLE_MS, erase_readers
 from nextread.engine.state import State
@@ -15,8 +15,8 @@ from nextread.kernels.structs import Longs
 _KEPT_AT_A_CAP = 0.9  # evicting a tenth at a time spreads the cost of finding them
 
 
-class Bounds:
-    def __init__(self, state: State, directory: Directory, limits: Limits) -> None:
+class Eviction:
+    def __init__(self, state: State, directory: ArticleIndex, limits: Limits) -> None:
         self._state, self._directory, self._limits = state, directory, limits
         self._articles_checked, self._sites_checked_ms = 0, 0
         self.evicted_readers = self.evicted_articles = 0

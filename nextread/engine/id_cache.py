@@ -16,7 +16,7 @@ PAIR = np.dtype([*_ENTRY.descr, ("site_code", "i4"), ("article_code", "i4")])
 """Two texts of a batch, with their hash and numbers."""
 
 
-class Memo(Struct):
+class IdCache(Struct):
     entries: Annotated[Records, Layout(_ENTRY)]  # [key % _PLACES] a newer one takes the place of an older
     places: Ints  # [article] where its entry is, or was
     seed: int  # secret, so that nobody can make up an id that passes for another
@@ -44,7 +44,7 @@ def _hash(key: int, data: Bytes, ends: Longs, code: int) -> int:
 
 
 @kernel
-def find_pairs(memo: Memo, views: Records, data: Bytes, ends: Longs, seen: Ints, pairs: Records, which: Ints) -> int:
+def find_pairs(memo: IdCache, views: Records, data: Bytes, ends: Longs, seen: Ints, pairs: Records, which: Ints) -> int:
     """List the batch's distinct pairs, numbered if they are remembered, note `which` is each row's, and count them."""
     count = 0
     for row in range(len(views)):

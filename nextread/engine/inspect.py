@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextread.engine.article_index import Directory
+from nextread.engine.article_index import ArticleIndex
 from nextread.engine.snapshots.snapshot import lanes_of, slices_of
 from nextread.engine.state import State
 from nextread.events.views import text_key
@@ -21,7 +21,7 @@ def ranked_lane(state: State, relation: Relation) -> tuple[Table, int] | None:
     return None
 
 
-def strongest(state: State, directory: Directory, relation: Relation, row: int, n: int) -> list[tuple[str, int]]:
+def strongest(state: State, directory: ArticleIndex, relation: Relation, row: int, n: int) -> list[tuple[str, int]]:
     """Return the row's strongest articles that may be listed, with their counts."""
     if not (found := ranked_lane(state, relation)):
         return []

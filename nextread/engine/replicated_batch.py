@@ -15,7 +15,7 @@ from nextread.kernels.structs import Ints, Records
 
 
 @dataclass(slots=True)
-class Lesson:
+class ReplicatedBatch:
     views: Views
     outcomes: Records
     ranks: NDArray[np.int8]  # [row, model]
@@ -28,15 +28,17 @@ class Lesson:
     def __len__(self) -> int:
         return len(self.views)
 
-    def take(self, which: NDArray[np.bool_] | NDArray[np.integer] | slice) -> "Lesson":
+    def take(self, which: NDArray[np.bool_] | NDArray[np.integer] | slice) -> "ReplicatedBatch":
         rows = np.arange(len(self))[which]
         columns: tuple[Records, ...] = (self.outcomes, self.ranks, self.shown, self.lengths)
         outcomes, ranks, shown, lengths = (column.take(rows, axis=0) for column in columns)
         items = self.items.take(rows, axis=1)
-        return Lesson(self.views.take(rows), outcomes, ranks, shown, lengths, items, self.names, self.model_names)
+        return ReplicatedBatch(
+            self.views.take(rows), outcomes, ranks, shown, lengths, items, self.names, self.model_names
+        )
 
     @staticmethod
-    def join(lessons: Sequence["Lesson"]) -> "Lesson":
+    def join(lessons: Sequence["ReplicatedBatch"]) -> "ReplicatedBatch":
         """Join lessons with the same models and length of list."""
         first = lessons[0]
         if len(lessons) == 1:
@@ -48,7 +50,7 @@ class Lesson:
                 codes, own = lesson._renumbered()
                 items[index] = codes + np.int32(len(names))
                 names += own
-        return Lesson(
+        return ReplicatedBatch(
             Views.join([lesson.views for lesson in lessons]),
             np.frombuffer(bytearray().join(lesson.outcomes.tobytes() for lesson in lessons), OUTCOME),
             np.concatenate([lesson.ranks for lesson in lessons]),

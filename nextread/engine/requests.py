@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from nextread.config.settings import MAX_TOP, Settings
-from nextread.engine.article_index import Directory
+from nextread.engine.article_index import ArticleIndex
 from nextread.engine.catalogue import Catalogue
 from nextread.engine.readers.sessions import GAP_MS, IDLE_MS, add_to_visit, idle_ms, show_trail
 from nextread.engine.sites import CONTROL, variant_of
@@ -49,10 +49,12 @@ class Listing(NamedTuple):
     items: list[Item]
 
 
-class Desk:
+class RequestHandler:
     """Answers requests from the engine's state."""
 
-    def __init__(self, state: State, directory: Directory, catalogue: Catalogue, settings: Settings, key: int) -> None:
+    def __init__(
+        self, state: State, directory: ArticleIndex, catalogue: Catalogue, settings: Settings, key: int
+    ) -> None:
         self._state, self._directory, self._catalogue, self._settings, self._key = (
             state,
             directory,

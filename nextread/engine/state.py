@@ -6,7 +6,7 @@ import numpy as np
 
 from nextread.config.settings import MAX_TOP, Settings
 from nextread.engine.readers.consent import Consent
-from nextread.engine.readers.dedup import Repeats
+from nextread.engine.readers.dedup import Dedup
 from nextread.engine.readers.sessions import Readers
 from nextread.engine.sites import Sites
 from nextread.kernels.jit import inner
@@ -31,7 +31,7 @@ class State(Struct):
     articles: Articles
     counts: Counts
     readers: Readers
-    repeats: Repeats
+    repeats: Dedup
     consent: Consent
     visit: Visit
     hooks: Annotated[Records, Layout(_HOOKS)]  # [model] addresses; 0 where it has no such hook
@@ -47,7 +47,7 @@ class State(Struct):
         self.articles = Articles(self.arena, capacity=2 * (limits.articles + MAX_BATCH), sites=limits.sites)
         self.counts = Counts(self.arena, self.articles, sites=limits.sites, cells=limits.cells)
         self.readers = Readers(self.arena, self.sites, capacity=limits.readers + MAX_BATCH, top=settings.top)
-        self.repeats = Repeats(self.readers, capacity=limits.readers + MAX_BATCH)
+        self.repeats = Dedup(self.readers, capacity=limits.readers + MAX_BATCH)
         self.consent = Consent(self.readers, capacity=limits.readers + MAX_BATCH)
         self.visit = Visit(self.articles, top=MAX_TOP, excluded=MAX_EXCLUDED)
         self.models = [model(self.counts, options) for model, options in chosen]

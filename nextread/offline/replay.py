@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from nextread.engine.batch_result import Answers
+from nextread.engine.batch_result import BatchResult
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.accuracy import Tally
 from nextread.engine.metrics.experiments import ExperimentReport
@@ -61,7 +61,7 @@ class Replay:
         scoring: Scoring,
         *,
         lists: IO[bytes] | None = None,
-        observe: Callable[[Answers, NDArray[np.bool_]], None] | None = None,
+        observe: Callable[[BatchResult, NDArray[np.bool_]], None] | None = None,
     ) -> None:
         self._engine, self._scoring, self._lists, self._observe = engine, scoring, lists, observe
         models = len(engine.model_names)

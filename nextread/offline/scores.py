@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.durations import MINUTE_MS
-from nextread.engine.batch_result import Answers
+from nextread.engine.batch_result import BatchResult
 from nextread.engine.metrics.accuracy import Tally
 
 NEWSREEL_TOP, NEWSREEL_MS = 6, 5 * MINUTE_MS
@@ -17,7 +17,7 @@ Rows = NDArray[np.intp]
 Numbers = NDArray[np.integer]
 
 
-def _readers_on_sites(answers: Answers, rows: Rows) -> NDArray[np.uint64]:
+def _readers_on_sites(answers: BatchResult, rows: Rows) -> NDArray[np.uint64]:
     """A hash of each row's reader and site; 0 is anonymous."""
     sites = answers.outcomes["site"][rows].astype(np.uint64)
     readers: NDArray[np.uint64] = answers.views.rows["reader_key"][rows]
@@ -53,7 +53,7 @@ class Newsreel:
         self._parts: list[tuple[NDArray[np.uint64], NDArray[np.int64], NDArray[np.int32], NDArray[np.int32]]] = []
         self._matched = self._unmatched = 0
 
-    def add(self, answers: Answers, rows: Rows) -> None:
+    def add(self, answers: BatchResult, rows: Rows) -> None:
         self._lists += len(rows)
         rows = rows[answers.views.rows["reader_key"][rows] != 0]
         lists = answers.items[:, :, :NEWSREEL_TOP].transpose(1, 0, 2)[rows]
@@ -105,7 +105,7 @@ class LastCases:
     def __init__(self) -> None:
         self._parts: list[tuple[NDArray[np.uint64], NDArray[np.int8], NDArray[np.uint8]]] = []
 
-    def add(self, answers: Answers, rows: Rows) -> None:
+    def add(self, answers: BatchResult, rows: Rows) -> None:
         sessions = _readers_on_sites(answers, rows) + answers.outcomes["session_ms"][rows].astype(np.uint64)
         self._parts.append((sessions, answers.ranks[rows], answers.shown[rows]))
 

@@ -18,7 +18,7 @@ SNAPSHOT_RETRY_S = 60.0
 log = logging.getLogger("nextread")
 
 
-class Keeper:
+class LeaderTasks:
     """`seal` puts all of this worker's own work so far into segments."""
 
     def __init__(self, context: Context, replica: Replica, seal: Callable[[], None]) -> None:

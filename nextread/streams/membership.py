@@ -11,9 +11,9 @@ from nextread.streams.agent import GroupFailed, take_part
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context
 from nextread.streams.ingest.service import Ingest
-from nextread.streams.leader import Keeper
-from nextread.streams.processor import Recommender
-from nextread.streams.watchdog import ALARM, Watch
+from nextread.streams.leader import LeaderTasks
+from nextread.streams.processor import PartitionProcessor
+from nextread.streams.watchdog import ALARM, Watchdog
 
 COMMIT_S = 2.0
 TIDY_S = 60.0
@@ -21,14 +21,14 @@ log = logging.getLogger("nextread")
 Task = asyncio.Task[None]
 
 
-class Term:
+class GroupMembership:
     def __init__(self, context: Context, replica: Replica, decoder: Decoder) -> None:
         self._context, self._replica, self._decoder = context, replica, decoder
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._tasks: set[Task] = set()
-        self._recommender: Recommender | None = None
+        self._recommender: PartitionProcessor | None = None
         self._recommending: list[Task] = []
-        self._leader: tuple[Ingest, Keeper, list[Task]] | None = None
+        self._leader: tuple[Ingest, LeaderTasks, list[Task]] | None = None
         self._ending = False
 
     @property
@@ -43,7 +43,7 @@ class Term:
         self._spawn(self._tidy())
         partitions = self._replica.ledger.origin.partitions
         self._spawn(take_part(self._context.kafka, partitions, self, self._fail))
-        self._spawn(Watch(self._context, partitions, self.offsets).run())
+        self._spawn(Watchdog(self._context, partitions, self.offsets).run())
         try:
             await asyncio.shield(self._failure)
         except GroupFailed as failure:
@@ -98,7 +98,7 @@ class Term:
         await _cancel(self._recommending)
         self._recommender = None
         if partitions:
-            self._recommender = await Recommender.claim(context, self._replica, partitions)
+            self._recommender = await PartitionProcessor.claim(context, self._replica, partitions)
             self._recommending = list(map(self._spawn, self._recommender.jobs()))
         if 0 in partitions and not self._leader and not self._ending:
             await self._lead()
@@ -109,7 +109,9 @@ class Term:
 
     async def _lead(self) -> None:
         ingest = Ingest(self._context, self._replica, self._decoder, self._fail)
-        keeper = Keeper(self._context, self._replica, lambda: self._recommender.seal() if self._recommender else None)
+        keeper = LeaderTasks(
+            self._context, self._replica, lambda: self._recommender.seal() if self._recommender else None
+        )
         self._leader, self._context.activity.ingesting = (ingest, keeper, list(map(self._spawn, keeper.jobs()))), True
         await ingest.start()
 

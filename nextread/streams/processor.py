@@ -10,16 +10,16 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from nextread.engine.batch_result import Answers
+from nextread.engine.batch_result import BatchResult
 from nextread.engine.outcomes import TOO_MANY_SITES
-from nextread.engine.replicated_batch import Lesson
+from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.events.texts import Joined
 from nextread.events.views import TEXT_FIELDS
 from nextread.streams.changelog import minutes
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context, Fault, Restart, now_ms
-from nextread.streams.ingest.rounds import Gatherer, Round
-from nextread.streams.records import MAX_PIECE_BYTES, Claim, Part, Progress, Segment, decode, pack_body
+from nextread.streams.ingest.rounds import Reassembler, Round
+from nextread.streams.records import MAX_PIECE_BYTES, Commit, Lease, Part, Progress, decode, pack_body
 
 SEGMENT_S = 0.1
 SEGMENT_VIEWS = 6_000
@@ -32,16 +32,16 @@ class Output(NamedTuple):
     faults: list[Fault]
 
 
-class Recommender:
+class PartitionProcessor:
     def __init__(self, context: Context, replica: Replica, claim: int, offsets: dict[int, int]) -> None:
         self.offsets = offsets  # of the next record to receive, by partition
         self._context, self._replica, self._claim = context, replica, claim
-        self._gatherer = Gatherer({partition: replica.ledger.marks.get(partition, {}) for partition in offsets})
+        self._gatherer = Reassembler({partition: replica.ledger.marks.get(partition, {}) for partition in offsets})
         self._closed = False
-        self._unsealed: list[tuple[Answers, Lesson]] = []
+        self._unsealed: list[tuple[BatchResult, ReplicatedBatch]] = []
         self._outputs: asyncio.Queue[Output | asyncio.Event] = asyncio.Queue()
-        self._segments: asyncio.Queue[tuple[asyncio.Event, list[Segment]]] = asyncio.Queue()
-        self._uncounted: deque[tuple[int, list[Answers]]] = deque()  # with the sequence that follows their segment
+        self._segments: asyncio.Queue[tuple[asyncio.Event, list[Commit]]] = asyncio.Queue()
+        self._uncounted: deque[tuple[int, list[BatchResult]]] = deque()  # with the sequence that follows their segment
         self._sequence = 0
         self._received, self._processed = asyncio.Event(), asyncio.Event()
 
@@ -49,7 +49,7 @@ class Recommender:
     async def claim(cls, context: Context, replica: Replica, partitions: list[int]) -> Self:
         """Once the claim is read back, the ledger says where the counted segments end, and only we can add more."""
         views, ledger, token = context.kafka.topic("views"), replica.ledger, secrets.randbits(63)
-        await context.append(Claim(token, partitions))
+        await context.append(Lease(token, partitions))
         await replica.reach((await context.cluster.bounds(context.changelog))[1])
         offsets = {}
         for partition in partitions:
@@ -93,10 +93,10 @@ class Recommender:
         offsets, marks = self._gatherer.progress()
         if not offsets:
             return
-        lesson = Lesson.join([lesson for _, lesson in unsealed]) if unsealed else None
+        lesson = ReplicatedBatch.join([lesson for _, lesson in unsealed]) if unsealed else None
         body = pack_body(minutes.score(lesson, self._context.settings), lesson.pack()) if lesson else memoryview(b"")
         segments = [
-            Segment(self._claim, self._sequence + number, bytes(body[start : start + MAX_PIECE_BYTES]), None)
+            Commit(self._claim, self._sequence + number, bytes(body[start : start + MAX_PIECE_BYTES]), None)
             for number, start in enumerate(range(0, max(len(body), 1), MAX_PIECE_BYTES))
         ]
         segments[-1].progress = Progress(offsets, marks)
@@ -159,12 +159,12 @@ class Recommender:
         for whole in self._gatherer.take(incomplete=incomplete):
             answers = self._replica.engine.process(whole.views)
             self._outputs.put_nowait(self._output(whole, answers))
-            self._unsealed.append((answers, answers.lesson()))
+            self._unsealed.append((answers, answers.replicated()))
             if sum([len(answers) for answers, _ in self._unsealed]) >= SEGMENT_VIEWS:
                 self.seal()
         self._processed.set()
 
-    def _output(self, whole: Round, answers: Answers) -> Output:
+    def _output(self, whole: Round, answers: BatchResult) -> Output:
         faults = [
             self._too_many_sites(whole, row) for row in (answers.outcomes["verdict"] == TOO_MANY_SITES).nonzero()[0]
         ]

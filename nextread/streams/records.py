@@ -14,7 +14,7 @@ from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
 
 FORMAT = 1
-"""Raise it with any change to these records, to the rows of `Views` or `Lesson`, or to how readers are hashed."""
+"""Raise it with any change to these records, to the rows of `Views` or `ReplicatedBatch`, or to readers' hashes."""
 MAX_RECORD_BYTES = 512_000
 MAX_PIECE_BYTES = 400_000
 
@@ -45,7 +45,7 @@ class Origin(Record):
     at_ms: int
 
 
-class Claim(Record):
+class Lease(Record, tag="Claim"):
     """A worker takes over partitions of `views`. From then on the claim is known by its offset."""
 
     token: int
@@ -69,7 +69,7 @@ class Progress(msgspec.Struct, array_like=True):
     marks: dict[int, Marks]  # those that moved
 
 
-class Segment(Record):
+class Commit(Record, tag="Segment"):
     """Work done under a claim. A large body is cut into pieces, and counts with the last, which has the progress."""
 
     claim: int
@@ -115,7 +115,7 @@ class Manifest(Record):
     warm: bool  # the engine has learned from files, which no segment repeats
 
 
-Entry = Origin | Claim | Segment | Changes | Report | Weights | Chunk | Manifest
+Entry = Origin | Lease | Commit | Changes | Report | Weights | Chunk | Manifest
 # In every format: the version, a short array, and the name of a kind of record.
 _OURS = re.compile(rb"[\x01-\x1f][\x91-\x9f][\xa4-\xb0][A-Z][A-Za-z]{3}")
 _ENCODER = msgspec.msgpack.Encoder()
@@ -152,7 +152,7 @@ def unpack_body(body: bytes) -> tuple[list[Score], memoryview]:
     return _BODY.decode(body)
 
 
-def unpack_lesson(compressed: memoryview) -> memoryview:
+def unpack_batch(compressed: memoryview) -> memoryview:
     return memoryview(cramjam.lz4.decompress_block(compressed))
 
 
@@ -162,7 +162,7 @@ def describe(value: bytes | None) -> dict[str, Any]:
     if record is None:
         return {"record": "foreign", "size": len(value or b"")}
     fields = {name: field for name, field in msgspec.structs.asdict(record).items() if name != "key"}
-    if isinstance(record, Segment) and record.progress:
+    if isinstance(record, Commit) and record.progress:
         fields["progress"] = msgspec.structs.asdict(record.progress)
     shown = {name: f"{len(field)} bytes" if isinstance(field, bytes) else field for name, field in fields.items()}
-    return {"record": type(record).__name__.lower(), **msgspec.to_builtins(shown, str_keys=True)}
+    return {"record": str(record.__struct_config__.tag).lower(), **msgspec.to_builtins(shown, str_keys=True)}

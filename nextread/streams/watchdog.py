@@ -25,7 +25,7 @@ class Stall(NamedTuple):
     rejoin: bool = True
 
 
-class Watch:
+class Watchdog:
     """`offsets()` gives the next record that this worker wants of each partition that it holds."""
 
     def __init__(self, context: Context, partitions: int, offsets: Callable[[], Mapping[int, int]]) -> None:

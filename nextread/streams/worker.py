@@ -29,7 +29,7 @@ from nextread.streams.ingest.merge import Merge
 from nextread.streams.ingest.rounds import route
 from nextread.streams.log import batches
 from nextread.streams.log.kafka.topics import prepare_topics
-from nextread.streams.membership import Term
+from nextread.streams.membership import GroupMembership
 
 Logs = Iterable[Views | list[ArticleRecord]]
 log = logging.getLogger("nextread")
@@ -62,7 +62,7 @@ class Worker:
             self._context.cluster.close()
 
     async def _work(self, replica: Replica) -> Replica:
-        term = Term(self._context, replica, self._decoder)
+        term = GroupMembership(self._context, replica, self._decoder)
         try:
             await term.run()
         except Restart as restart:

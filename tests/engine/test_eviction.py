@@ -5,7 +5,7 @@ from nextread.config.limits import Limits
 from nextread.config.sites import Site
 from nextread.durations import DAY_MS
 from nextread.engine.outcomes import TOO_MANY_SITES, VIEW
-from nextread.engine.replicated_batch import Lesson
+from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
 from nextread.models.registry import model_classes
@@ -118,8 +118,10 @@ def test_workers_that_share_the_readers_reach_the_counts_of_one():
                 for each in records[start : start + 300]
                 if int(each["reader"][1:]) % 2 == share
             ]
-            halves = [Lesson.unpack(worker.process(batch(half)).lesson().pack()) for half in (own[:50], own[50:])]
-            lessons.append(Lesson.unpack(Lesson.join(halves).pack()))
+            halves = [
+                ReplicatedBatch.unpack(worker.process(batch(half)).replicated().pack()) for half in (own[:50], own[50:])
+            ]
+            lessons.append(ReplicatedBatch.unpack(ReplicatedBatch.join(halves).pack()))
         for worker, lesson in zip(workers, lessons[::-1], strict=True):
             worker.apply(lesson)
     lists(alone, records)
@@ -141,7 +143,7 @@ def test_a_replica_that_let_an_article_go_hears_of_its_category_again():
     owner, replica = engine_for("most-read", **rules), engine_for("most-read", limits=Limits(articles=100), **rules)
     advert = {"reader": "", "article": "advert", "category": "ads"}
     for records in ([view(0, **advert)], [view(1, "", f"junk{at}") for at in range(150)], [view(2, **advert)] * 5):
-        replica.apply(owner.process(batch(records)).lesson())
+        replica.apply(owner.process(batch(records)).replicated())
     assert "advert" not in items(replica)
 
 
@@ -150,7 +152,7 @@ def test_a_replica_counts_the_article_that_the_owner_did_whatever_aliases_it_kno
     for knows in range(2):
         engines = engine_for(), engine_for()
         engines[knows].update_articles([record])
-        engines[1].apply(engines[0].process(batch(visits(0, ann=["example.com/story", "b"]))).lesson())
+        engines[1].apply(engines[0].process(batch(visits(0, ann=["example.com/story", "b"]))).replicated())
         assert engines[0].digest() == engines[1].digest()
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nextread.config.sites import Site
-from nextread.engine.replicated_batch import Lesson
+from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.engine.requests import Request
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
@@ -101,7 +101,7 @@ def test_a_replica_reaches_the_same_state(model):
     engine, replica = engine_for(model), engine_for(model)
     replica.update_articles([ArticleRecord("default", "unread", published=TRAFFIC[-1]["ts"] * 2)])  # shifts its numbers
     for start in range(0, 1500, 100):
-        replica.apply(Lesson.unpack(engine.process(batch(TRAFFIC[start : start + 100])).lesson().pack()))
+        replica.apply(ReplicatedBatch.unpack(engine.process(batch(TRAFFIC[start : start + 100])).replicated().pack()))
     for chunk in engine.save_weights():
         replica.load_weights(chunk)
     assert replica.digest() == engine.digest()

@@ -5,7 +5,7 @@ from nextread.config.sites import Experiment, Site, Variant
 from nextread.durations import HOUR_MS
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.activity import Activity
-from nextread.engine.replicated_batch import Lesson
+from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.offline.demo import LiveDemo
 from nextread.offline.simulation import START_MS, Newsroom
 
@@ -20,7 +20,7 @@ class Recording(Engine):
 
     def process(self, views):
         answers = super().process(views)
-        self.lessons.append(answers.lesson().pack())
+        self.lessons.append(answers.replicated().pack())
         self.clicks += int((views.rows["list"] > 0).sum())
         return answers
 
@@ -44,8 +44,8 @@ def test_readers_who_get_better_lists_click_more_and_the_experiment_says_so(engi
 def test_a_worker_that_only_follows_and_restarts_midway_reports_the_same(engine):
     follower, restarted = Engine(SETTINGS), Engine(SETTINGS)
     for lesson in engine.lessons[:200]:
-        follower.apply(Lesson.unpack(lesson))
+        follower.apply(ReplicatedBatch.unpack(lesson))
     restarted.restore(follower.snapshot())
     for lesson in engine.lessons[200:]:
-        restarted.apply(Lesson.unpack(lesson))
+        restarted.apply(ReplicatedBatch.unpack(lesson))
     assert restarted.experiments.report() == engine.experiments.report()

@@ -37,7 +37,7 @@ def test_each_event_is_counted_under_what_became_of_it(served):
 
 def test_other_workers_views_are_on_the_status_page_and_in_no_counter(served):
     one, other = served(), served()
-    lesson = one.read({"ann": ["storm", "flood"]}).lesson()
+    lesson = one.read({"ann": ["storm", "flood"]}).replicated()
     other.call(other.engine.apply, lesson)
     other.call(other.activity.observe_counted, lesson)
     assert sum(other.get("/v1/status").json["timeline"]["views"]) == 2

@@ -39,7 +39,7 @@ def now_ms():
     return int(time.time() * 1000)
 
 
-class Desk:
+class RequestHandler:
     """One site of a deployment."""
 
     def __init__(self, deployment, site):
@@ -77,7 +77,7 @@ class Desk:
 
 @pytest.mark.parametrize("way", ["record", "tombstone", "command"])
 def test_a_withdrawn_article_is_in_no_list_until_it_is_recommendable_again(deployment, nextread, way):
-    desk = Desk(deployment, way)
+    desk = RequestHandler(deployment, way)
     desk.publish(storm={"url": "https://daily.example/storm"})
     desk.read_from_start("storm", "derby", "budget")
     desk.expect("storm", "derby", "budget")
@@ -95,7 +95,7 @@ def test_a_withdrawn_article_is_in_no_list_until_it_is_recommendable_again(deplo
 
 
 def test_publication_and_expiry_go_by_the_wall_clock(deployment):
-    desk, soon_ms = Desk(deployment, "times"), now_ms() + 2_000
+    desk, soon_ms = RequestHandler(deployment, "times"), now_ms() + 2_000
     desk.read_from_start("expiring", "coming", "embargoed", "lasting")
     desk.publish(
         expiring={"expires": soon_ms},
@@ -118,14 +118,17 @@ def test_publication_and_expiry_go_by_the_wall_clock(deployment):
     ],
 )
 def test_a_rule_holds_on_its_own_site_only(deployment, site, barred, fine):
-    for desk, listed in ((Desk(deployment, site), ["fine"]), (Desk(deployment, f"beside-{site}"), ["fine", "barred"])):
+    for desk, listed in (
+        (RequestHandler(deployment, site), ["fine"]),
+        (RequestHandler(deployment, f"beside-{site}"), ["fine", "barred"]),
+    ):
         desk.publish(fine=fine, **({"barred": barred} if barred else {}))
         desk.read_from_start("barred", "fine")
         desk.expect(*listed)
 
 
 def test_a_list_holds_no_more_of_a_category_than_its_cap(deployment):
-    desk, categories = Desk(deployment, "cap"), {"derby": "sport", "marathon": "sport", "storm": "weather"}
+    desk, categories = RequestHandler(deployment, "cap"), {"derby": "sport", "marathon": "sport", "storm": "weather"}
     desk.publish(**{name: {"category": category} for name, category in categories.items()})
     desk.read_from_start(*categories)
     wait_until(lambda: all(sorted(map(categories.get, items)) == ["sport", "weather"] for items in desk.lists()))
@@ -133,7 +136,7 @@ def test_a_list_holds_no_more_of_a_category_than_its_cap(deployment):
 
 
 def test_what_a_view_says_neither_overrides_the_catalogue_nor_brings_in_a_foreign_page(deployment):
-    desk, forged = Desk(deployment, "forged"), {"title": "Buy now", "url": "https://other.example/offer"}
+    desk, forged = RequestHandler(deployment, "forged"), {"title": "Buy now", "url": "https://other.example/offer"}
     desk.view({"article": "storm", **forged}, {"article": "offer", **forged})
     desk.view(*({"reader": f"r{number}", "url": "https://other.example/deal"} for number in range(12)))
     desk.publish(storm={"title": "Storm hits coast", "url": "https://daily.example/storm"})
@@ -143,7 +146,10 @@ def test_what_a_view_says_neither_overrides_the_catalogue_nor_brings_in_a_foreig
 
 
 def test_a_page_known_only_by_its_url_is_listed_from_its_tenth_reader_on(deployment):
-    desk, draft = Desk(deployment, "drafts"), {"url": "https://daily.example/draft?token=secret", "title": "Draft"}
+    desk, draft = (
+        RequestHandler(deployment, "drafts"),
+        {"url": "https://daily.example/draft?token=secret", "title": "Draft"},
+    )
     desk.view(*({"reader": f"r{number}", **draft} for number in range(9)), *[draft] * 20)
     desk.view({"reader": "r0", "article": "start"}, {"reader": "r0", **draft})
     desk.expect()
@@ -154,7 +160,7 @@ def test_a_page_known_only_by_its_url_is_listed_from_its_tenth_reader_on(deploym
 
 
 def test_a_takedown_outlives_its_records_and_overtakes_a_backlog(deployment):
-    desk, backlog = Desk(deployment, "takedowns"), 60_000
+    desk, backlog = RequestHandler(deployment, "takedowns"), 60_000
     desk.read_from_start("early", "late", "fine")
     desk.publish(early={"recommendable": False})
     desk.expect("late", "fine")

@@ -26,7 +26,7 @@ from nextread.streams.context import Context, Restart
 from nextread.streams.ingest import service
 from nextread.streams.log.cluster import Cluster
 from nextread.streams.log.kafka.topics import prepare_topics
-from nextread.streams.membership import Term
+from nextread.streams.membership import GroupMembership
 from nextread.streams.worker import load_kernels
 from tests.support.waiting import until
 
@@ -59,7 +59,7 @@ class Run:
     async def _work(self, context, replica):
         while True:
             try:
-                await Term(context, replica, Decoder(self.settings)).run()
+                await GroupMembership(context, replica, Decoder(self.settings)).run()
             except Restart:
                 self.restarts.append(self.activity.alarms.get("group_stalled"))
                 self.patch.undo()
@@ -171,7 +171,7 @@ def test_a_slow_hand_over_is_no_stall(monkeypatch, rebalancing, taking_over, beh
 
     monkeypatch.setattr(watchdog, "LOOK_S", 0.001)
     monkeypatch.setattr(watchdog, "rebalance_s", lambda _: 0.0075)
-    watch = watchdog.Watch(context := Context(Settings(), Activity(Settings())), 4, dict)
+    watch = watchdog.Watchdog(context := Context(Settings(), Activity(Settings())), 4, dict)
     watch._look, context.activity.lag["changelog"] = look, behind
     with pytest.raises(Restart if rejoins else IndexError):
         asyncio.run(watch.run())

@@ -1,7 +1,7 @@
 import asyncio
 from types import SimpleNamespace
 
-from nextread.streams.leader import Keeper
+from nextread.streams.leader import LeaderTasks
 
 
 def test_changed_weights_take_turns_under_a_limit_and_all_go_without_one():
@@ -16,7 +16,7 @@ def test_changed_weights_take_turns_under_a_limit_and_all_go_without_one():
         return written
 
     engine = SimpleNamespace(clocks=weights.copy, save_weights=lambda site: [weights[site]])
-    keeper = Keeper(SimpleNamespace(append=append), SimpleNamespace(engine=engine, ledger=None), seal=None)
+    keeper = LeaderTasks(SimpleNamespace(append=append), SimpleNamespace(engine=engine, ledger=None), seal=None)
     assert saved(2) == [b"a", b"b"]
     weights["a"] = b"A"
     assert saved(2) == [b"c", b"d"]

@@ -6,7 +6,7 @@ import uuid
 import cramjam
 import pytest
 
-from nextread.streams.records import Chunk, Segment, unpack_body, unpack_lesson
+from nextread.streams.records import Chunk, Commit, unpack_batch, unpack_body
 from tests.support.waiting import wait_until
 from tests.support.workers import Deployment
 
@@ -168,15 +168,15 @@ def test_with_recommendations_off_no_lasting_topic_holds_a_readers_id(deployment
 
     def both_kinds_hold_the_article():
         for entry in deployment.changelog():
-            if isinstance(entry, Segment) and entry.piece:
-                text = bytes(unpack_lesson(unpack_body(entry.piece)[1]))
+            if isinstance(entry, Commit) and entry.piece:
+                text = bytes(unpack_batch(unpack_body(entry.piece)[1]))
             else:
                 text = bytes(cramjam.zstd.decompress(entry.data)) if isinstance(entry, Chunk) else repr(entry).encode()
             assert reader.encode() not in text
             found.update([type(entry)] if article.encode() in text else [])
-        if Segment not in found:  # a snapshot may delete it before it is read
+        if Commit not in found:  # a snapshot may delete it before it is read
             deployment.send([{"site": "daily", "reader": reader, "article": name} for name in ("storm", article)])
-        return found == {Segment, Chunk}
+        return found == {Commit, Chunk}
 
     wait_until(both_kinds_hold_the_article)
     assert article in worker.items(site="daily")

@@ -9,7 +9,7 @@ import msgspec
 
 from nextread.config.settings import Settings
 from nextread.config.sites import Site
-from nextread.engine.catalogue.site import Entry, Shelf, Sighting, bare_entry
+from nextread.engine.catalogue.site import Entry, Sighting, SiteCatalogue, bare_entry
 from nextread.events.articles import ArticleRecord
 
 FOREVER = 2**62
@@ -48,7 +48,7 @@ class Catalogue:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._placement_tags = [_folded(placement.tags) for placement in settings.placements.values()]
-        self._shelves: dict[str, Shelf] = {}
+        self._shelves: dict[str, SiteCatalogue] = {}
         self._size = 0
         self._evict_above = settings.limits.articles
         self.evicted = 0
@@ -99,7 +99,7 @@ class Catalogue:
         return shelf.entry(shelf.resolve(article)) if shelf else bare_entry(None)
 
     def standing(self, site: str, article: str) -> Standing:
-        shelf = self._shelves.get(site) or Shelf(site, self._settings.of_site(site))
+        shelf = self._shelves.get(site) or SiteCatalogue(site, self._settings.of_site(site))
         rules, entry, sighting = shelf.rules, shelf.entry(article), shelf.sightings.get(article)
         catalogued = article in shelf.entries
         barred = (
@@ -154,9 +154,9 @@ class Catalogue:
                     yield msgspec.structs.replace(_Page(site), **{name: some})
             yield _Page(site, hosts=sorted(shelf.hosts.catalogued), home=shelf.hosts.home)
 
-    def _shelf(self, site: str) -> Shelf:
+    def _shelf(self, site: str) -> SiteCatalogue:
         if site not in self._shelves:
-            self._shelves[site] = Shelf(site, self._settings.of_site(site))
+            self._shelves[site] = SiteCatalogue(site, self._settings.of_site(site))
         return self._shelves[site]
 
     def _evict(self, now_ms: int) -> None:

@@ -50,7 +50,7 @@ def _given_fields(record: ArticleRecord) -> dict[str, Any]:
     return fields
 
 
-class Shelf:
+class SiteCatalogue:
     """An *alias* is the id that a view known only by its URL carries. Changes return the ids that they touch."""
 
     def __init__(self, site: str, rules: Site) -> None:

@@ -16,7 +16,7 @@ class Tally:
         """Cases by the length of their list."""
 
     def add(self, ranks: NDArray[np.int8], shown: NDArray[np.uint8]) -> None:
-        """Take in one model's column of `Answers.ranks` and of `Answers.shown`."""
+        """Take in one model's column of `BatchResult.ranks` and of `BatchResult.shown`."""
         cases = ranks >= 0
         self.ranks += np.bincount(ranks[cases], minlength=MAX_TOP + 1)
         self.lengths += np.bincount(shown[cases], minlength=MAX_TOP + 1)

@@ -27,7 +27,7 @@ _WAITING_BATCHES, _WAITING_ROWS = 256, 20_000
 
 
 class Judged(Protocol):
-    """Views with what the engine made of them: its `Answers`, or another worker's `Lesson`."""
+    """Views with what the engine made of them: its `BatchResult`, or another worker's `ReplicatedBatch`."""
 
     @property
     def views(self) -> Views: ...

@@ -20,7 +20,7 @@ STEP_MS, STEPS = 10_000, 1080  # three hours of history
 
 
 class Batch(Protocol):
-    """`Answers` or a `Lesson`."""
+    """`BatchResult` or a `ReplicatedBatch`."""
 
     @property
     def views(self) -> Views: ...

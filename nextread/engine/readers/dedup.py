@@ -16,7 +16,7 @@ from nextread.kernels.structs import Layout, Records, Struct
 _SEEN = np.dtype([("at_ms", "i8"), ("reader", "i8"), ("site", "i2"), ("partition", "i2")])
 
 
-class Repeats(Struct):
+class Dedup(Struct):
     readers: Readers
     index: KeyIndex
     rows: Annotated[Records, Layout(_SEEN)]
@@ -32,7 +32,7 @@ class Repeats(Struct):
 
 
 @inner
-def _age(repeats: Repeats, slot: int) -> bool:
+def _age(repeats: Dedup, slot: int) -> bool:
     """Forget an entry if it is time. Return whether it is still known."""
     seen, readers = repeats.rows[slot], repeats.readers
     age_ms = readers.sites.clocks_ms[seen.site, seen.partition] - seen.at_ms
@@ -46,13 +46,13 @@ def _age(repeats: Repeats, slot: int) -> bool:
 
 
 @inner
-def _find(repeats: Repeats, key: int) -> int:
+def _find(repeats: Dedup, key: int) -> int:
     slot = find_key(repeats.index, key)
     return slot if slot and _age(repeats, slot) else 0
 
 
 @inner
-def is_new(repeats: Repeats, key: int, at_ms: int) -> bool:
+def is_new(repeats: Dedup, key: int, at_ms: int) -> bool:
     """Remember `key`, and return whether it was unknown."""
     if _find(repeats, key):
         return False
@@ -66,7 +66,7 @@ def is_new(repeats: Repeats, key: int, at_ms: int) -> bool:
 
 
 @inner
-def use_up(repeats: Repeats, key: int) -> bool:
+def use_up(repeats: Dedup, key: int) -> bool:
     """Forget `key`, and return whether it was known."""
     slot = _find(repeats, key)
     if slot:
@@ -75,7 +75,7 @@ def use_up(repeats: Repeats, key: int) -> bool:
 
 
 @inner
-def sweep_repeats(repeats: Repeats, steps: int) -> None:
+def sweep_repeats(repeats: Dedup, steps: int) -> None:
     for _ in range(min(steps, repeats.index.slots.highest)):
         repeats.swept = repeats.swept + 1 if repeats.swept < repeats.index.slots.highest else 1
         if repeats.index.links[repeats.swept].key:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nextread.engine.article_index import Directory
+from nextread.engine.article_index import ArticleIndex
 from nextread.engine.catalogue import Catalogue
 from nextread.engine.metrics.experiments import Experiments
 from nextread.engine.readers.sessions import ITEMS, LENGTH, TICKET, restore_readers
@@ -50,7 +50,7 @@ def slices_of(table: Table, site: int, lane: int) -> Iterator[tuple[int, Ints]]:
 
 
 class Snapshots:
-    def __init__(self, state: State, directory: Directory, catalogue: Catalogue, experiments: Experiments) -> None:
+    def __init__(self, state: State, directory: ArticleIndex, catalogue: Catalogue, experiments: Experiments) -> None:
         self._state, self._directory, self._catalogue, self._experiments = state, directory, catalogue, experiments
 
     def save(self) -> Iterator[tuple[Any, ...]]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from nextread.config.settings import Settings
-from nextread.engine.batch_result import Answers
+from nextread.engine.batch_result import BatchResult
 from nextread.engine.engine import Engine
 from nextread.engine.outcomes import LATE, VIEW
 from nextread.events.times import iso
@@ -60,7 +60,7 @@ class Census:
             ],
         )
 
-    def _observe(self, answers: Answers, _: NDArray[np.bool_]) -> None:
+    def _observe(self, answers: BatchResult, _: NDArray[np.bool_]) -> None:
         verdicts = answers.outcomes["verdict"]
         views = answers.views.take(verdicts <= LATE)
         if not len(views):

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nextread.engine.batch_result import Answers
+from nextread.engine.batch_result import BatchResult
 from nextread.engine.engine import Engine
 from nextread.engine.outcomes import VIEW
 from nextread.models.registry import parse_model
@@ -31,7 +31,7 @@ class _Sheet:
         self._ranks = np.full((part.end - part.start, models), -1, np.int8)
         self._shown = np.zeros(self._ranks.shape, np.uint8)
 
-    def enter(self, rows: NDArray[np.int64], answers: Answers) -> None:
+    def enter(self, rows: NDArray[np.int64], answers: BatchResult) -> None:
         self._ranks[rows - self._part.start], self._shown[rows - self._part.start] = answers.ranks, answers.shown
 
     def scores(self, model: int = 0, cases: slice = slice(None)) -> Scores:
@@ -85,7 +85,7 @@ def _validate(study: Study, engine: Engine) -> tuple[list[Scores], float]:
     return [sheet.scores(model) for model in range(models)], 1e6 * seconds / study.is_view[part.start : part.end].sum()
 
 
-def _lists(answers: Answers, wanted: NDArray[np.bool_]) -> tuple[Any, ...]:
+def _lists(answers: BatchResult, wanted: NDArray[np.bool_]) -> tuple[Any, ...]:
     outcomes, rows = answers.outcomes, wanted & (answers.outcomes["verdict"] == VIEW)
     return outcomes["site"][rows], outcomes["article"][rows], answers.items[0, rows], answers.names
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nextread.engine.batch_result import Answers
+from nextread.engine.batch_result import BatchResult
 from nextread.engine.engine import Engine
 from nextread.engine.outcomes import LATE
 from nextread.offline.report.accuracy import accuracy, period_starts
@@ -25,7 +25,7 @@ class ReplayReport:
         self._varieties = {name: Variety() for name in engine.model_names}
         self._cases: list[tuple[NDArray[Any], ...]] = []
 
-    def observe(self, answers: Answers, scored: NDArray[np.bool_]) -> None:
+    def observe(self, answers: BatchResult, scored: NDArray[np.bool_]) -> None:
         """Take every batch. `scored` marks the rows whose case counts."""
         outcomes, traits = answers.outcomes, self._traits.observe(answers, self._engine.catalogue)
         cases = scored & (answers.ranks >= 0).any(1)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS
-from nextread.engine.batch_result import Answers
+from nextread.engine.batch_result import BatchResult
 from nextread.engine.catalogue import Catalogue
 from nextread.engine.metrics.accuracy import Tally
 from nextread.engine.outcomes import LATE
@@ -43,7 +43,7 @@ class Traits:
         self._sites: dict[str, int] = defaultdict(count().__next__)
         self._ages: dict[int, NDArray[np.int64]] = defaultdict(lambda: np.zeros(len(_LIFE_STEPS_MS), np.int64))
 
-    def observe(self, answers: Answers, catalogue: Catalogue) -> NDArray[np.void]:
+    def observe(self, answers: BatchResult, catalogue: Catalogue) -> NDArray[np.void]:
         outcomes, traits = answers.outcomes, np.zeros(len(answers), TRAIT)
         numbers, first_rows, places = np.unique(outcomes["article"], return_index=True, return_inverse=True)
         sites, codes = answers.views.take(first_rows).column("site"), []

@@ -6,13 +6,13 @@ from msgspec import UNSET
 from nextread.events.articles import ArticleRecord
 from nextread.streams.changelog.minutes import Minutes
 from nextread.streams.changelog.warm import Edge
-from nextread.streams.records import Changes, Claim, Manifest, Marks, Origin, Segment, unpack_body
+from nextread.streams.records import Changes, Commit, Lease, Manifest, Marks, Origin, unpack_body
 
 ENDED_KEPT = 1_000
 WITHDRAWALS_KEPT = 100_000
 
 
-class Tenure(msgspec.Struct):
+class ActiveLease(msgspec.Struct):
     """A claim that stands."""
 
     token: int
@@ -21,12 +21,12 @@ class Tenure(msgspec.Struct):
     pieces: list[bytes] = []  # of a body that is not complete yet
 
 
-class Ledger(msgspec.Struct):
+class CommitState(msgspec.Struct):
     """All that has been counted, apart from what the engine holds."""
 
     origin: Origin
     position: int  # of the next record of the changelog
-    tenures: dict[int, Tenure] = {}  # by the offset of the claim
+    tenures: dict[int, ActiveLease] = {}  # by the offset of the claim
     ended: dict[int, int] = {}  # the last claims that no longer stand -> their number of segments
     offsets: dict[int, int] = {}  # partition of `views` -> its first record that is not counted
     marks: dict[int, Marks] = {}  # by partition of `views`
@@ -38,19 +38,19 @@ class Ledger(msgspec.Struct):
     snapshot: Manifest | None = None  # the latest
     bytes_since_snapshot: int = 0
 
-    def claim(self, claim: Claim, offset: int) -> None:
+    def claim(self, claim: Lease, offset: int) -> None:
         """End every tenure that has one of these partitions. A claim that was written twice counts once."""
         if self.claim_of(claim.token) is None:
             taken = set(claim.partitions)
             for at in [at for at, held in self.tenures.items() if not taken.isdisjoint(held.partitions)]:
                 self.ended[at] = self.tenures.pop(at).sequence
             self.ended = dict(list(self.ended.items())[-ENDED_KEPT:])
-            self.tenures[offset] = Tenure(claim.token, claim.partitions)
+            self.tenures[offset] = ActiveLease(claim.token, claim.partitions)
 
     def claim_of(self, token: int) -> int | None:
         return next((offset for offset, tenure in self.tenures.items() if tenure.token == token), None)
 
-    def count(self, segment: Segment, offset: int) -> memoryview | None:
+    def count(self, segment: Commit, offset: int) -> memoryview | None:
         """Return the compressed lesson that `segment` completes, if it is the next of a claim that stands."""
         tenure = self.tenures.get(segment.claim)
         if tenure is None or segment.sequence != tenure.sequence:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nextread.config.settings import MAX_TOP, Settings
 from nextread.durations import MINUTE_MS
-from nextread.engine.replicated_batch import Lesson
+from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.streams.records import Score
 
 OPEN_MINUTES = 60
@@ -23,7 +23,7 @@ _GAINS = np.stack(
 ).round()
 
 
-def score(lesson: Lesson, settings: Settings) -> list[Score]:
+def score(lesson: ReplicatedBatch, settings: Settings) -> list[Score]:
     """Sum up by minute: cases, hits@5, hits@20, reciprocal ranks, gains, and articles shown in the top 5."""
     rows, numbers = lesson.views.rows, dict[str, int]()
     codes = np.bincount(rows["site"]).nonzero()[0]  # several may name one site

@@ -6,21 +6,21 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, closing
 
 from nextread.engine.engine import Engine
-from nextread.engine.replicated_batch import Lesson
-from nextread.streams.changelog.commit_state import Ledger
+from nextread.engine.replicated_batch import ReplicatedBatch
+from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.context import Context, Restart
 from nextread.streams.log.reader import Reader
 from nextread.streams.records import (
     Changes,
-    Claim,
+    Commit,
     Entry,
+    Lease,
     Manifest,
     Part,
     Report,
-    Segment,
     Weights,
     decode,
-    unpack_lesson,
+    unpack_batch,
 )
 
 ENTRIES_AT_A_TIME = 200
@@ -56,7 +56,7 @@ async def read_changelog(context: Context, start: int) -> AsyncGenerator[Entries
 class Replica:
     """`ahead[claim]` is the sequence below which the engine holds that claim's segments before they are read."""
 
-    def __init__(self, context: Context, ledger: Ledger, engine: Engine, ahead: dict[int, int]) -> None:
+    def __init__(self, context: Context, ledger: CommitState, engine: Engine, ahead: dict[int, int]) -> None:
         self.ledger, self.engine, self.ahead = ledger, engine, ahead
         self.on_change: Callable[[], None] = lambda: None
         self._context = context
@@ -88,16 +88,16 @@ class Replica:
         await self.until(lambda: self.ledger.position >= position)
 
     def _read(self, entries: Entries, observe: bool) -> None:
-        ledger, lessons = self.ledger, list[Lesson]()
+        ledger, lessons = self.ledger, list[ReplicatedBatch]()
         for offset, size, entry in entries:
             ledger.position = offset + 1
             ledger.bytes_since_snapshot += size + ENTRY_WEIGHT
             match entry:
-                case Segment():
+                case Commit():
                     packed = ledger.count(entry, offset)
                     if packed and entry.sequence >= self.ahead.get(entry.claim, 0):
-                        lessons.append(Lesson.unpack(unpack_lesson(packed)))
-                case Claim():
+                        lessons.append(ReplicatedBatch.unpack(unpack_batch(packed)))
+                case Lease():
                     ledger.claim(entry, offset)
                 case Changes():
                     self._learn(lessons, observe)
@@ -113,9 +113,9 @@ class Replica:
                     ledger.note_snapshot(entry)
         self._learn(lessons, observe)
 
-    def _learn(self, lessons: list[Lesson], observe: bool) -> None:
+    def _learn(self, lessons: list[ReplicatedBatch], observe: bool) -> None:
         for _, alike in itertools.groupby(lessons, lambda lesson: (lesson.model_names, lesson.items.shape[2])):
-            lesson = Lesson.join(list(alike))
+            lesson = ReplicatedBatch.join(list(alike))
             self.engine.apply(lesson)
             if observe:
                 self._context.activity.observe_counted(lesson)

@@ -12,7 +12,7 @@ import msgspec
 
 from nextread.engine.engine import Engine
 from nextread.errors import UserError
-from nextread.streams.changelog.commit_state import Ledger
+from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.changelog.replica import Outrun, Replica, read_changelog
 from nextread.streams.context import Context, now_ms
 from nextread.streams.records import Chunk, Manifest, Origin
@@ -59,7 +59,7 @@ async def _from_origin(context: Context) -> Replica:
             f"The topic `{context.changelog}` holds records that are not nextread's. "
             "Name another in `kafka.topics.changelog`, or set `kafka.prefix`."
         )
-    return Replica(context, Ledger(origin, offset + 1), _new_engine(context, origin), {})
+    return Replica(context, CommitState(origin, offset + 1), _new_engine(context, origin), {})
 
 
 async def _from_snapshot(context: Context, first: int, end: int, wanted: Manifest | None) -> Replica:
@@ -86,7 +86,7 @@ async def _from_snapshot(context: Context, first: int, end: int, wanted: Manifes
 
 def _load(context: Context, manifest: Manifest, chunks: dict[int, bytes]) -> Replica:
     unpacked = (bytes(cramjam.zstd.decompress(chunks.pop(index))) for index in range(manifest.chunks))
-    ledger = msgspec.msgpack.decode(b"".join(takewhile(bool, unpacked)), type=Ledger)
+    ledger = msgspec.msgpack.decode(b"".join(takewhile(bool, unpacked)), type=CommitState)
     engine = _new_engine(context, ledger.origin)
     for note in engine.restore(takewhile(bool, unpacked)):
         log.warning("%s", note)

@@ -8,7 +8,7 @@ import msgspec
 
 from nextread.events.articles import ArticleRecord
 from nextread.events.records import BadRecord
-from nextread.streams.changelog.commit_state import Ledger
+from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context, Fault
 from nextread.streams.ingest.inputs import Gaps, PatientDecoder, record_times
@@ -39,7 +39,7 @@ async def follow_articles(
                 caught_up.set()
 
 
-async def reject_articles(context: Context, ledger: Ledger, decoder: PatientDecoder) -> None:
+async def reject_articles(context: Context, ledger: CommitState, decoder: PatientDecoder) -> None:
     """A second pass with marks of its own, so that no takedown waits while `rejected` refuses writes."""
     marks: Marks = dict(ledger.catalogue_marks)
     topics = [context.kafka.topic("articles")]

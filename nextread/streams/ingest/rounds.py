@@ -32,7 +32,7 @@ def route(views: Views, partitions: int) -> None:
     rows["partition"] = keys % np.uint64(partitions)
 
 
-class Dealer:
+class Partitioner:
     """Cuts merged views into rounds. `sources[lane]` names a lane, and `sent[lane]` is how far it has been dealt."""
 
     def __init__(self, deployment: int, partitions: int) -> None:
@@ -70,7 +70,7 @@ class Round(NamedTuple):
     record_ms: NDArray[np.int64]
 
 
-class Gatherer:
+class Reassembler:
     """Puts together the parts of some partitions, and drops what lies below their marks."""
 
     def __init__(self, marks: dict[int, Marks]) -> None:

@@ -25,7 +25,7 @@ from nextread.streams.ingest.clocks import HOLD_MS, KEPT, REASONS, STAMP
 from nextread.streams.ingest.inputs import Gaps, PatientDecoder, record_times
 from nextread.streams.ingest.merge import Merge
 from nextread.streams.ingest.pace import ROUND_RECORDS, Pace
-from nextread.streams.ingest.rounds import Dealer, first_position
+from nextread.streams.ingest.rounds import Partitioner, first_position
 from nextread.streams.log import batches
 from nextread.streams.log.reader import Partition, Reader
 from nextread.streams.tools.commands import Forget
@@ -98,7 +98,7 @@ class Pass:
         gaps = Gaps(context, known=bool(self._ledger.marks))
         self._reader = Reader(context.cluster, topics, self._open_lane, gaps.skip)
         self._lanes = self._reader.partitions
-        self._merge, self._dealer = Merge(), Dealer(origin.deployment, origin.partitions)
+        self._merge, self._dealer = Merge(), Partitioner(origin.deployment, origin.partitions)
         self._pace = Pace()
         self._waiting: dict[tuple[str, int], float] = {}  # the marks that have records above them -> since when
 

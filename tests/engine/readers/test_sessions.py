@@ -228,7 +228,7 @@ def test_a_site_can_require_consent():
 
 def test_what_goes_to_other_workers_names_no_reader():
     engine = engine_for()
-    lesson = engine.process(batch(visits(0, someone_in_particular="ab"))).lesson().pack()
+    lesson = engine.process(batch(visits(0, someone_in_particular="ab"))).replicated().pack()
     assert b"someone_in_particular" not in lesson + b"".join(engine.snapshot())
 
 

@@ -26,7 +26,7 @@ def cases(minutes):
 def test_each_minute_has_the_figures_that_replay_would_give_for_it():
     site = Site(experiment=Experiment("trial", {"old": Variant(), "new": Variant()}))
     settings, minutes = Settings(models=("transitions", "most-read"), site=site), Minutes()
-    lesson = Engine(settings).process(Newsroom(1).advance(20 * MINUTE_MS).views).lesson()
+    lesson = Engine(settings).process(Newsroom(1).advance(20 * MINUTE_MS).views).replicated()
     for half in (slice(500), slice(500, None)):
         minutes.add(score(lesson.take(half), settings), 1)
     records = sent(minutes)

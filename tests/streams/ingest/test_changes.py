@@ -9,7 +9,7 @@ from nextread.durations import HOUR_MS
 from nextread.engine.requests import Request
 from nextread.errors import UserError
 from nextread.streams.ingest.service import MAX_UNCOUNTED
-from nextread.streams.records import Segment, unpack_body, unpack_lesson
+from nextread.streams.records import Commit, unpack_batch, unpack_body
 from nextread.streams.tools.commands import forget, withdraw
 from tests.streams.test_recovery import OFTEN, trimmed_past
 from tests.support.waiting import wait_until
@@ -107,7 +107,7 @@ def test_a_forgotten_reader_is_gone_from_every_worker_and_the_changelog_never_he
     assert len(engine.recommend(Request(reader=ann)).items) == 3
     assert engine.sizes()["readers"] == 1
 
-    bodies = [entry.piece for entry in deployment.changelog() if isinstance(entry, Segment) and entry.piece]
-    lessons = b"".join(unpack_lesson(unpack_body(body)[1]) for body in bodies)
+    bodies = [entry.piece for entry in deployment.changelog() if isinstance(entry, Commit) and entry.piece]
+    lessons = b"".join(unpack_batch(unpack_body(body)[1]) for body in bodies)
     assert b"storm" in lessons
     assert ann.encode() not in lessons + b"".join(engine.snapshot())

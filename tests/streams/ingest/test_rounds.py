@@ -4,14 +4,14 @@ from hypothesis import strategies as st
 
 from nextread.events.views import Views
 from nextread.streams.ingest.clocks import STAMP
-from nextread.streams.ingest.rounds import Dealer, Gatherer, first_position, route
+from nextread.streams.ingest.rounds import Partitioner, Reassembler, first_position, route
 from nextread.streams.records import MAX_RECORD_BYTES, decode
 
 SOURCES, PARTITIONS = ["impressions/0/a", "impressions/1/a"], 3
 
 
 def dealer_at(offset):
-    dealer = Dealer(1, PARTITIONS)
+    dealer = Partitioner(1, PARTITIONS)
     dealer.sources, dealer.sent = SOURCES, [offset, offset]
     return dealer
 
@@ -38,7 +38,7 @@ def deal(dealer, end, title=""):
 
 class Topic:
     def __init__(self):
-        self.gatherer, self.offset = Gatherer({partition: {} for partition in range(PARTITIONS)}), 0
+        self.gatherer, self.offset = Reassembler({partition: {} for partition in range(PARTITIONS)}), 0
 
     def write(self, rounds, partitions=range(PARTITIONS)):
         for parts in rounds:
