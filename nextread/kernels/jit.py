@@ -1,22 +1,21 @@
-"""How kernels are compiled and cached, and the memory that they work in.
+"""How kernels are compiled, and the memory that they work in.
 
 Kernels run without numba's runtime: they count no references and allocate nothing. Their arrays are reserved at full
 size from the start, and the system supplies a page only when it is first written.
 """
 
-import hashlib
 import math
 import mmap
-import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from nextread.kernels.cache import cache_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,23 +24,10 @@ _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
 _HUGE_PAGE, _WIPE_ON_FORK = 2 << 20, 18
 
 
-def _cache_folder() -> Path:
-    """Numba watches only a kernel's own file, so the folder is named after all that kernels can import."""
-    package = Path(__file__).parent.parent
-    parts = ("kernels", "store", "models", "events", "engine")
-    paths = [package / "durations.py", *(path for part in parts for path in sorted((package / part).rglob("*.py")))]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in paths))
-    digest.update(os.environ.get("NUMBA_BOUNDSCHECK", "").encode())
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("NUMBA_CACHE_DIR") or home / "nextread" / "kernels") / digest.hexdigest()[:16]
-
-
-numba.config.CACHE_DIR = str(_cache_folder())
-
-
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS)(function))
+    with cache_for(function):
+        return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS)(function))
 
 
 def inner(function: Function, *, forceinline: bool = False) -> Function:

@@ -16,6 +16,7 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.np.arrayobj import populate_array
 from numpy.typing import DTypeLike, NDArray
 
+from nextread.kernels.cache import cache_for
 from nextread.kernels.jit import OPTIONS
 
 
@@ -183,4 +184,5 @@ call_hook = extending.intrinsic(_call_hook)
 def compile_hook(function: Callable[[Any, Any], int], owner: Any, argument: Any) -> Any:
     """Compile a function of two `Struct` classes on its own. The result's `address` is what `call_hook` takes."""
     signature = types.int64(owner._numba_type_, argument._numba_type_)
-    return numba.cfunc(signature, cache=True, **OPTIONS)(function)
+    with cache_for(function, owner, argument):
+        return numba.cfunc(signature, cache=True, **OPTIONS)(function)
