@@ -11,7 +11,7 @@ from nextread.engine.readers.sessions import Readers
 from nextread.engine.sites import Sites
 from nextread.kernels.jit import inner
 from nextread.kernels.pools import Arena
-from nextread.kernels.structs import Layout, Records, Struct, call_hook, compile_hook, struct_at
+from nextread.kernels.structs import Layout, Records, Struct, call_hook, struct_at
 from nextread.models.model import Model
 from nextread.models.registry import parse_model
 from nextread.store.articles import Articles
@@ -26,6 +26,8 @@ _MODEL = Model._numba_type_
 
 
 class State(Struct):
+    """The sites, articles, counts, readers and models of one engine, and the visit in hand."""
+
     arena: Arena
     sites: Sites
     articles: Articles
@@ -51,13 +53,7 @@ class State(Struct):
         self.consent = Consent(self.readers, capacity=limits.readers + MAX_BATCH)
         self.visit = Visit(self.articles, top=MAX_TOP, excluded=MAX_EXCLUDED)
         self.models = [model(self.counts, options) for model, options in chosen]
-        self.hooks = np.array([(model.address, *_compile_hooks(model)) for model in self.models], _HOOKS)
-
-
-def _compile_hooks(model: Model) -> list[int]:
-    owner: type = type(model)
-    hooks = (model.hooks.rank, model.hooks.learn, model.hooks.reward)
-    return [compile_hook(hook, owner, Visit).address if hook else 0 for hook in hooks]
+        self.hooks = np.array([(model.address, *model.hook_addresses(self.visit)) for model in self.models], _HOOKS)
 
 
 @inner

@@ -4,6 +4,8 @@ A `Struct` keeps its numbers, and the addresses of its arrays and inner structs,
 tuples and structrefs, it costs nothing to pass or to open, and a kernel can call a model whose type it does not know.
 """
 
+import ctypes
+import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, ClassVar, NamedTuple, get_origin, get_type_hints
@@ -12,6 +14,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.np.arrayobj import populate_array
 from numpy.typing import DTypeLike, NDArray
@@ -40,9 +43,15 @@ Records = NDArray[Any]
 Record = Any  # one of them; in a kernel its fields are attributes
 
 _WORD = ir.IntType(64)
+_HOOK = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 4)
+_PYTHON_FAILED = -100  # a status that numba does not use
+_python_error = threading.local()
+_compiled_hooks: list[Any] = []  # their code must outlive their addresses
 
 
 class StructType(types.Type):  # type: ignore[misc]
+    """What numba knows of a `Struct` class."""
+
     def __init__(self, name: str, fields: dict[str, tuple[int, Any]]) -> None:
         self.fields = fields  # name: place in the header, numba type
         super().__init__(name)
@@ -163,26 +172,63 @@ def _struct_at(_typing: Any, address: Any, kind: Any) -> Any:
     return kind.instance_type(address, kind), generate
 
 
-def _call_hook(_typing: Any, hook: Any, owner: Any, argument: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        pointer = arguments[2].type
-        function = ir.FunctionType(_WORD, [pointer, pointer]).as_pointer()
-        return builder.call(
-            builder.inttoptr(arguments[0], function), [builder.inttoptr(arguments[1], pointer), arguments[2]]
-        )
-
-    return types.int64(hook, owner, argument), generate
-
-
 struct_at = extending.intrinsic(_struct_at)
 """In a kernel, `struct_at(address, Class._numba_type_)` is the struct that lives there."""
+
+
+def _call_hook(_typing: Any, hook: Any, owner: Any, argument: Any) -> Any:
+    """Hooks follow numba's own calling convention, in which a function returns a status, so errors travel up."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        convention = context.call_conv
+        kinds = (argument, argument)  # every struct is the same kind of pointer
+        function = builder.inttoptr(arguments[0], convention.get_function_type(types.none, kinds).as_pointer())
+        result = cgutils.alloca_once(builder, cgutils.voidptr_t)
+        error = cgutils.alloca_once(builder, function.type.pointee.args[1].pointee)
+        code = builder.call(function, [result, error, builder.inttoptr(arguments[1], arguments[2].type), arguments[2]])
+        with cgutils.if_unlikely(builder, builder.icmp_signed("==", code, code.type(_PYTHON_FAILED))):
+            python = context.get_python_api(builder)
+            module = python.import_module(context.insert_const_string(builder.module, __name__))
+            python.call_method(module, _raise_python_error.__name__)
+            python.decref(module)
+            convention.return_exc(builder)
+        status = convention._get_return_status(builder, code, builder.load(error))
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return context.get_dummy_value()
+
+    return types.none(hook, owner, argument), generate
+
+
 call_hook = extending.intrinsic(_call_hook)
-"""In a kernel, `call_hook(hook, owner's address, argument)` runs a function compiled by `compile_hook`."""
+"""In a kernel, `call_hook(hook's address, owner's address, argument)` runs a hook, and raises what it raises."""
 
 
 @cache
-def compile_hook(function: Callable[[Any, Any], int], owner: Any, argument: Any) -> Any:
-    """Compile a function of two `Struct` classes on its own. The result's `address` is what `call_hook` takes."""
-    signature = types.int64(owner._numba_type_, argument._numba_type_)
+def compile_hook(function: Callable[[Any, Any], None], owner: Any, argument: Any) -> int:
+    """Compile a function of two `Struct` classes on its own, and return the address that `call_hook` takes."""
+    signature = types.none(owner._numba_type_, argument._numba_type_)
     with cache_for(function, owner, argument):
-        return numba.cfunc(signature, cache=True, **OPTIONS)(function)
+        [compiled] = numba.njit(signature, cache=True, no_cfunc_wrapper=True, **OPTIONS)(function).overloads.values()
+    _compiled_hooks.append(compiled)
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+class PythonHook:
+    """A Python function as a hook. Its `address` is valid for as long as this object lives."""
+
+    def __init__(self, function: Callable[[], None]) -> None:
+        def call(*_pointers: int) -> int:
+            try:
+                function()
+            except BaseException as error:  # ctypes would print it and carry on
+                _python_error.value = error
+                return _PYTHON_FAILED
+            return 0
+
+        self._callback = _HOOK(call)
+        self.address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+
+
+def _raise_python_error() -> None:
+    raise vars(_python_error).pop("value")

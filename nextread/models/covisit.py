@@ -18,14 +18,13 @@ class CovisitOptions(Options, frozen=True):
     scope: Literal["session", "reader"] = "session"
 
 
-def _rank(model: "Covisit", visit: Visit) -> int:
+def _rank(model: "Covisit", visit: Visit) -> None:
     ints, oldest = model.pairs.arena.ints, max(visit.start, visit.size - HISTORY)
     for source in range(oldest, visit.size):
         first, end = leaders_of(model.pairs, visit.trail[source], 0)
         for at in range(first, end, 2):
             add_score(model.sums, ints[at], ints[at + 1])
     offer_sums(visit, model.popular, model.sums)
-    return 0
 
 
 class Covisit(Model):

@@ -84,7 +84,7 @@ def _gather(row: Sums, cells: Cells, weight: float, other: Cells, other_weight: 
             )
 
 
-def _rank(model: "IntraInter", visit: Visit) -> int:
+def _rank(model: "IntraInter", visit: Visit) -> None:
     first, end = _sources(model, visit)
     for at in range(first, end):
         source = visit.trail[at]
@@ -93,7 +93,6 @@ def _rank(model: "IntraInter", visit: Visit) -> int:
         _gather(model.row, model.inter, inter, model.intra, intra, source)
         _keep_strongest(model, visit)
     offer_sums(visit, model.popular, model.sums)
-    return 0
 
 
 @kernel

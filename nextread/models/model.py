@@ -8,14 +8,16 @@ import msgspec
 
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, Duration
 from nextread.kernels.jit import kernel
-from nextread.kernels.structs import Ints, Struct
+from nextread.kernels.structs import Ints, Struct, compile_hook
 from nextread.store.cells import Cells, count_of
 from nextread.store.counts import Counts
 from nextread.store.visit import Visit
 from nextread.store.windows import Lane, Relation
 
-Hook = Callable[[Any, Visit], int]
-_SHORTEST_MS, _LONGEST_MS = SECOND_MS, 3650 * DAY_MS
+Hook = Callable[[Any, Visit], None]
+_SHORTEST_MS = SECOND_MS
+_LONGEST_MS = 3650 * DAY_MS
+_FILL_WINDOW_MS = 12 * HOUR_MS  # of a model that has no `window` setting
 
 
 class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -29,7 +31,7 @@ class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class Hooks:
-    """The kernels of a model. Each takes the model and the visit, and returns 0."""
+    """The kernels of a model. Each takes the model and the visit."""
 
     rank: Hook
     """Offer articles for the visit's list. The engine fills whatever stays empty."""
@@ -40,20 +42,31 @@ class Hooks:
 
 
 class Model(Struct):
-    """A subclass in a file of this package is found by its `name`. Every model passes the contract tests."""
+    """A compiled model. One in this package is found by its `name`, any other as `package.module:Class`."""
 
     name: ClassVar[str]
-    options: ClassVar[type[Options]]
+    options: ClassVar[type[Options]] = Options
     hooks: ClassVar[Hooks]
     popular: Cells  # its first lane holds the views that break ties and fill short lists
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "name" not in vars(cls):
+            cls.name = f"{cls.__module__}:{cls.__qualname__}"
+
     def __init__(self, counts: Counts, options: Any) -> None:
-        self.window_ms: int = options.window
+        self.window_ms: int = getattr(options, "window", _FILL_WINDOW_MS)
         self.popular = counts.table(Lane(Relation.VIEWS, self.window_ms)).cells
+
+    def hook_addresses(self, visit: Visit) -> list[int]:
+        """Return the addresses of `rank`, `learn` and `reward`, which will be called with `visit`; 0 for none."""
+        owner: type = type(self)
+        hooks = (self.hooks.rank, self.hooks.learn, self.hooks.reward)
+        return [compile_hook(hook, owner, Visit) if hook else 0 for hook in hooks]
 
     def reason(self, visit: Visit, article: int, title: Callable[[int], str]) -> str:
         """Say why the list just made for `visit` holds `article`."""
-        raise NotImplementedError
+        return f"chosen by {self.name}"
 
     def save(self) -> Iterator[Any]:
         """Yield what `learn` has kept, in parts that `load` takes. It goes into snapshots."""

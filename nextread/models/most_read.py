@@ -12,9 +12,8 @@ class MostReadOptions(Options, frozen=True):
     window: Duration = Duration(12 * HOUR_MS)
 
 
-def _rank(model: "MostRead", visit: Visit) -> int:
+def _rank(model: "MostRead", visit: Visit) -> None:
     offer_most_read(visit, model.popular, 1.0)
-    return 0
 
 
 class MostRead(Model):

@@ -74,10 +74,9 @@ def _add(model: "SessionKnn", serial: int, at_ms: int, article: int) -> None:
         _post(model, article, serial)
 
 
-def _learn(model: "SessionKnn", visit: Visit) -> int:
+def _learn(model: "SessionKnn", visit: Visit) -> None:
     if visit.session:
         _add(model, visit.session, visit.at_ms, visit.article)
-    return 0
 
 
 @inner
@@ -121,7 +120,7 @@ def _nearest(model: "SessionKnn", visit: Visit) -> int:
     return count
 
 
-def _rank(model: "SessionKnn", visit: Visit) -> int:
+def _rank(model: "SessionKnn", visit: Visit) -> None:
     model.count = _nearest(model, visit)
     for place in range(model.count):
         session = model.ring[model.neighbours[place]]
@@ -129,7 +128,6 @@ def _rank(model: "SessionKnn", visit: Visit) -> int:
         for at in range(session.articles, session.articles + session.size):
             add_score(model.sums, model.arena.ints[at], cosine)
     offer_sums(visit, model.popular, model.sums)
-    return 0
 
 
 @kernel

@@ -16,7 +16,7 @@ class TransitionsOptions(Options, frozen=True):
     window: Duration = Duration(HOUR_MS)
 
 
-def _rank(model: "Transitions", visit: Visit) -> int:
+def _rank(model: "Transitions", visit: Visit) -> None:
     ints, total = model.intra.arena.ints, model.intra.totals[visit.article, 0]
     first, end = leaders_of(model.intra, visit.article, 0)
     for at in range(first, min(end, first + 4 * visit.top), 2):
@@ -26,7 +26,6 @@ def _rank(model: "Transitions", visit: Visit) -> int:
         if out_of_reach(visit, score):
             break
         offer(visit, model.popular, ints[at], score)
-    return 0
 
 
 class Transitions(Model):

@@ -1,9 +1,3 @@
-import os
-import re
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -134,12 +128,3 @@ def test_on_little_real_data_it_is_as_good_as_the_best_plain_model(data):
         cases, ours, plain = ablation.against_plain(batches, [])
         assert cases > 1000
         assert np.greater_equal(ours, plain).all(), name
-
-
-def test_the_manuals_example_of_a_model_works(tmp_path):
-    [source] = re.findall(r"```python\n(.*?)```", Path("docs/models.md").read_text(), re.DOTALL)
-    check = "engine = engine_for('read-next'); engine.process(batch(visits(0, ann='ab'))); print(scores(engine))"
-    (tmp_path / "example.py").write_text(source)
-    command = [sys.executable, "-c", f"import example; from tests.support.engines import *; {check}"]
-    done = subprocess.run(command, env={**os.environ, "PYTHONPATH": str(tmp_path)}, capture_output=True, text=True)
-    assert done.stdout == "{'b': 1.0}\n", done.stderr

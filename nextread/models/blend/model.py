@@ -68,7 +68,7 @@ def _take_notes(model: "Blend", note: Record, visit: Visit) -> None:
         imitate(model.nominees, model.popular, candidates, logits, sieve, gradient)
 
 
-def _rank(model: "Blend", visit: Visit) -> int:
+def _rank(model: "Blend", visit: Visit) -> None:
     candidates, features, sets = model.candidates, model.features, model.weights[visit.site]
     if not model.cases[visit.site]:
         for at in range(SIZE):
@@ -85,16 +85,15 @@ def _rank(model: "Blend", visit: Visit) -> int:
         _take_notes(model, note, visit)
     softmax(model.net.scores, candidates.count)
     place_scored(visit, candidates.articles[: candidates.count], model.net.scores, model.order)
-    return 0
 
 
-def _reward(model: "Blend", visit: Visit) -> int:
+def _reward(model: "Blend", visit: Visit) -> None:
     place = find_note(model.notes, visit.ticket)
     note, features, errors, chosen = model.notes.ring[place], model.features, model.net.scores, -1
     for at in range(note.count if place >= 0 else 0):
         chosen = at if note.candidates[at] == visit.article else chosen
     if chosen < 0:
-        return 0
+        return
     # The match is taken afresh: steps from the stale one would overshoot.
     sources, candidates = note.sources[: note.source_count], note.candidates[: note.count]
     taste = taste_of(model.tastes, sources, note.weights)
@@ -108,7 +107,6 @@ def _reward(model: "Blend", visit: Visit) -> int:
         model.cases[visit.site] += 1
         sets, cases = model.weights[visit.site], model.cases[visit.site]
         train(model.net, sets, features.rows, features.setting, note.tags, note.count, chosen, cases)
-    return 0
 
 
 class Blend(Model):
