@@ -19,6 +19,7 @@ from testcontainers.core.docker_client import DockerClient
 
 from tests.support.cluster import Cluster
 from tests.support.jars import jars
+from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
 
 IMAGE = "apache/kafka:4.1.1"
@@ -61,17 +62,22 @@ class Broker(Cluster):
     """`address` is open to all. `stop` and `start` keep the ports and the data, which lie in `folder`.
 
     `listeners` adds more, as name: security protocol; `addresses` has theirs. `settings` are the broker's own,
-    and `format_with` are arguments of `kafka-storage format`, such as `--add-scram`.
+    and `format_with` are arguments of `kafka-storage format`, such as `--add-scram`. The listeners named in `proxied`
+    are reached through `proxies`: with `proxied=["OPEN"]`, `proxies["OPEN"].delay_s = 0.3` delays every answer.
     """
 
-    def __init__(self, folder, *, settings=None, listeners=None, format_with=(), jvm=FRUGAL_JVM):
+    LISTENERS = {"OPEN": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"}
+
+    def __init__(self, folder, *, settings=None, listeners=None, proxied=(), format_with=(), jvm=FRUGAL_JVM):
         self.folder, self.log = Path(folder), Path(folder) / "broker.log"
-        self._protocols = {"OPEN": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
+        self._protocols = self.LISTENERS | (listeners or {})
         self._ports = {name: free_port() for name in self._protocols}
         self.addresses = {name: f"127.0.0.1:{port}" for name, port in self._ports.items()}
+        self.proxies = {name: Proxy(self._ports[name]) for name in proxied}
+        self.addresses |= {name: proxy.address for name, proxy in self.proxies.items()}
         self.settings, self._format_with, self._jvm = SETTINGS | (settings or {}), format_with, jvm
         self._process = self._container = None
-        super().__init__(self.addresses["OPEN"])
+        super().__init__(self.addresses.get("OPEN"))
 
     def __enter__(self):
         self.start()
@@ -79,14 +85,21 @@ class Broker(Cluster):
 
     def __exit__(self, *error):
         self.stop(kill=True)
+        for proxy in self.proxies.values():
+            proxy.close()
 
     def start(self):
+        self.launch()
+        self.wait_until_up()
+
+    def launch(self):
         self.log.write_text("")
         if docker_answers():
             self._start_container()
         else:
-            script = self._script("127.0.0.1", jars(Path(__file__).with_name("kafka.pom.xml")))
-            self._process = subprocess.Popen(["sh", "-c", script], stdin=subprocess.DEVNULL, start_new_session=True)
+            self._start_java()
+
+    def wait_until_up(self):
         try:
             wait_until(self._is_up, timeout=300)
         except BaseException:
@@ -102,6 +115,10 @@ class Broker(Cluster):
             self._process.wait()
         self._process = self._container = None
 
+    def _start_java(self):
+        script = self._script("127.0.0.1", jars(Path(__file__).with_name("kafka.pom.xml")))
+        self._process = subprocess.Popen(["sh", "-c", script], stdin=subprocess.DEVNULL, start_new_session=True)
+
     def _start_container(self):
         self._container = DockerContainer(
             IMAGE,
@@ -116,15 +133,16 @@ class Broker(Cluster):
 
     def _script(self, bind, libraries):
         """Write the broker's settings, and return the shell line that formats its storage once and runs it."""
-        settings = self.settings | {
+        settings = {
             "listeners": ",".join(f"{name}://{bind}:{port}" for name, port in self._ports.items()),
             "advertised.listeners": ",".join(f"{name}://{address}" for name, address in self.addresses.items()),
             "listener.security.protocol.map": ",".join(f"{name}:{kind}" for name, kind in self._protocols.items()),
-            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "controller.quorum.voters": f"1@{self.addresses.get('CONTROLLER')}",
             "log.dirs": self.folder / "data",
+            **self.settings,
         }
         properties = self.folder / "server.properties"
-        properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items() if value is not None))
         java = ["java", *self._jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{libraries}/*"]
         script = f"exec {shlex.join([*java, 'kafka.Kafka', str(properties)])}"
         if not (self.folder / "data").exists():

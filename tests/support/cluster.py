@@ -24,7 +24,7 @@ class Cluster:
         return KafkaAdminClient(bootstrap_servers=self.address)
 
     def answers(self):
-        host, port = self.address.rsplit(":", 1)
+        host, port = self.address.split(",")[0].rsplit(":", 1)
         try:
             socket.create_connection((host, port), timeout=5).close()
             KafkaAdminClient(bootstrap_servers=self.address, bootstrap_timeout_ms=10_000).close()

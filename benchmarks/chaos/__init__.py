@@ -1,0 +1,1 @@
+"""`make chaos`: crash workers and brokers under traffic, and compare the outcome with an undisturbed run."""

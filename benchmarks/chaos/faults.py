@@ -1,0 +1,171 @@
+"""What is done to the workers and the brokers."""
+
+import random
+import signal
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from benchmarks.chaos.outcome import COMMON, GRACE_S, Outage
+from benchmarks.chaos.traffic import Traffic
+from tests.support.waiting import wait_until
+
+SESSION_S = 3
+CONFIG = f"kafka.session_timeout = '{SESSION_S}s'\nkafka.snapshot_every = '4s'\n"
+# Some workers put other models beside the common one, or before it.
+MODELS = [(COMMON,), (COMMON, "most-read:window=2h"), ("transitions:window=10m", COMMON)]
+WITHOUT_MARKS = (
+    "-c",
+    "from nextread.streams.ingest import rounds; rounds._without = lambda marks, *rest: rest\n"
+    "from nextread.cli.app import main; main()",
+)
+
+
+class Chaos:
+    """Each public method is a fault. All end with two or three workers started."""
+
+    def __init__(self, deployment, seed, marks):
+        self._deployment, self._broker, self._random = deployment, deployment.broker, random.Random(seed)
+        self._options = {} if marks else {"program": WITHOUT_MARKS}
+        self._partitions, self.workers, self.traffic = 3, [], Traffic(deployment, seed)
+        self.outages = []
+        deployment.create("impressions", self._partitions)
+
+    def join_or_leave(self):
+        if len(self.workers) < 3:
+            self._start()
+        else:
+            self._end(self._random.choice(self.workers), signal.SIGTERM)
+
+    def kill(self):
+        self._end(self._random.choice(self.workers), signal.SIGKILL)
+
+    def kill_ingester(self):
+        self._end(self._ingester(), signal.SIGKILL)
+
+    def stop_ingester(self):
+        self._end(self._ingester(), signal.SIGTERM)
+
+    def pause(self):
+        worker = self._random.choice([self._ingester(), *self.workers])
+        worker.signal(signal.SIGSTOP)
+        time.sleep(SESSION_S + self._random.uniform(2, 4))
+        worker.signal(signal.SIGCONT)
+
+    def refuse_writes(self):
+        with self._refusing(self._random.choice(["views", "changelog", "recommendations", "metrics"])):
+            time.sleep(self._random.uniform(0, 2))
+
+    def kill_while_refused(self):
+        """The ingester dies with rounds sent and lists made, but nothing counted."""
+        ingester = self._ingester()
+        with self._refusing("changelog"):
+            ingester.kill()
+        self._end(ingester, signal.SIGKILL)
+
+    def crash_in_snapshot(self):
+        ingester, deadline = self._ingester(), time.monotonic() + 15
+        process = psutil.Process(ingester.process.pid)
+        while not process.children() and time.monotonic() < deadline:
+            time.sleep(0.002)
+        time.sleep(self._random.uniform(0, 0.03))
+        self._end(ingester, signal.SIGKILL)
+
+    def restart_broker(self):
+        for worker in self.workers:
+            worker.wait_for_log("Restored")  # one that starts with no broker says so and ends
+        with self.traffic.pause:
+            self._broker.stop(kill=self._random.random() < 0.5)
+            wait_until(lambda: any("Alarm broker_away" in worker.log for worker in self.workers))
+            time.sleep(self._random.uniform(0, SESSION_S * 2))
+            self._broker.start()
+
+    def add_partitions(self):
+        with self.traffic.pause, self._broker.admin() as admin:
+            self._partitions += 2
+            admin.create_partitions({self._deployment.prefix + "impressions": self._partitions})
+            wait_until(lambda: len(self._deployment.ends("impressions")) == self._partitions)
+            self.traffic.reconnect()
+            self.traffic.add_site(range(self._partitions - 2, self._partitions), views_an_hour=1_000)
+
+    def remake_input(self):
+        with self.traffic.pause:
+            self._deployment.settle()  # what is deleted unread is lost for good
+            self._broker.delete(name := self._deployment.prefix + "impressions")
+            wait_until(lambda: name not in self._broker.topics())
+            self._deployment.create("impressions", self._partitions)
+            self.traffic.reconnect()
+
+    def _start(self):
+        self.workers.append(self._deployment.start(models=self._random.choice(MODELS), wait=False, **self._options))
+
+    def _end(self, worker, how):
+        if how == signal.SIGTERM:
+            worker.joined().stop()
+        worker.kill()
+        self.workers.remove(worker)
+        if len(self.workers) < 2:
+            self._start()
+
+    def _ingester(self):
+        def find():
+            for worker in self.workers:
+                assert worker.process.poll() is None, worker.log
+                with suppress(OSError):
+                    if worker.metric("nextread_ingesting"):
+                        return worker
+
+        return wait_until(find, timeout=400)
+
+    @contextmanager
+    def _refusing(self, role):
+        def alarms():
+            return sum(worker.log.count("Alarm write_refused:") for worker in self.workers)
+
+        before = alarms()
+        with self._deployment.refusing(role):
+            wait_until(lambda: alarms() > before, what="the alarm write_refused")
+            yield
+
+
+class ClusterChaos(Chaos):
+    """The faults that need three brokers. Each is noted in `outages`."""
+
+    def __init__(self, deployment, seed, marks):
+        super().__init__(deployment, seed, marks)
+        # The brokers' own stamp tells when a list could first be read.
+        self._broker.create(deployment.prefix + "recommendations", 3, {"message.timestamp.type": "LogAppendTime"})
+
+    def kill_leader(self):
+        self._outage(self._broker.killed, "changelog")
+
+    def freeze_broker(self):
+        self._outage(self._broker.frozen, self._random.choice(["changelog", "views"]))
+
+    def fence_broker(self):
+        self._outage(self._broker.fenced, self._random.choice(["changelog", "views"]))
+
+    def _outage(self, fault, role):
+        """Put the leader of a topic out for so long that a worker which waits for its return misses the bound."""
+        self._catch_up()
+        time.sleep(1)
+        node = self._broker.leader(self._deployment.prefix + role)
+        started_s = time.time()
+        with fault(node):
+            failover_s = self._broker.wait_for_failover(node)
+            time.sleep(GRACE_S + 3)
+        time.sleep(1)
+        self._catch_up()
+        self.outages.append(Outage(f"broker {node} {fault.__name__}", started_s, time.time(), failover_s))
+
+    def _catch_up(self):
+        """Keeps the delays of other faults out of an outage's."""
+        for worker in self.workers:
+            worker.joined()
+        with self.traffic.pause:
+            self._deployment.settle(timeout=300)
+
+
+FAULTS = [name for name in vars(Chaos) if not name.startswith("_")]
+CLUSTER_FAULTS = [name for name in vars(ClusterChaos) if not name.startswith("_")]

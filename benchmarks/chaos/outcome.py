@@ -1,0 +1,68 @@
+"""The two checks: the outcome is that of an undisturbed run, and lists stall little longer than Kafka itself."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+import msgspec
+
+from nextread.config.settings import Settings
+from nextread.engine.engine import Engine
+from nextread.engine.outcomes import LATE
+from nextread.events.views import Views
+
+COMMON = "intra-inter:window=20d"  # every worker runs this model, whose window holds the whole run
+GRACE_S = 10  # by which a stall in lists may outlast Kafka's own
+
+
+class Outage(NamedTuple):
+    """One broker's fault, from its start until the cluster was whole and the workers had caught up."""
+
+    name: str
+    started_s: float
+    ended_s: float
+    failover_s: float  # until a new client saw other leaders and could write
+
+
+def compare(deployment, events):
+    digest = deployment.settle(timeout=300).engine.digest()
+    views, engine = Views.of(events), Engine(Settings(models=(COMMON,)))
+    views.key_readers(0)
+    answers, ids = engine.process(views), defaultdict(set)
+    names = list(zip(*map(views.column, ("site", "reader", "article")), views.rows["ts"].tolist(), strict=True))
+    listed = {name for name, verdict in zip(names, answers.outcomes["verdict"], strict=True) if verdict <= LATE}
+    cases = Counter(name[0] for name, rank in zip(names, answers.ranks[:, 0], strict=True) if rank >= 0)
+    for record in (records := deployment.read("recommendations")):
+        ids[record["site"], record["reader"] or "", record["after"], record["ts"]].add(record["id"])
+    print(f"{len(listed):,} views, {cases.total():,} cases, {len(records) - len(ids):,} lists sent again")
+    pairs = {name: (digest.get(name), value) for name, value in engine.digest().items()}
+    pairs |= {f"cases of {site}": (deployment.total(site=site), count) for site, count in cases.items()}
+    pairs["views with no list"] = len(listed - ids.keys()), 0
+    pairs["lists for no view"] = len(ids.keys() - listed), 0
+    pairs["views with several ids"] = sum(len(own) > 1 for own in ids.values()), 0
+    return [f"{name}: {got}, but {wanted} undisturbed" for name, (got, wanted) in pairs.items() if got != wanted]
+
+
+def long_stalls(outages, traffic, records):
+    """Return the outages in which some view waited too long for its list. `records` are those of `recommendations`."""
+    listed_s = {}
+    for record in sorted(records, key=lambda record: record.timestamp):
+        value = msgspec.json.decode(record.value)
+        view = value["site"], value["reader"] or "", value["after"], value["ts"]
+        listed_s.setdefault(view, record.timestamp / 1000)
+    views = [(event["site"], event["reader"], event["article"], event["ts"]) for event in traffic.events]
+    found = []
+    for outage in outages:
+        waits = [
+            (listed_s[view] - max(offered_s, outage.started_s), waited_s)
+            for view, offered_s, waited_s in zip(views, traffic.offered_s, traffic.waited_s, strict=True)
+            if view in listed_s and listed_s[view] >= outage.started_s and offered_s <= outage.ended_s
+        ]
+        stall_s, producer_s = map(max, zip(*waits, strict=True))
+        figures = (
+            f"{outage.name}: lists stalled for {stall_s:.1f} s, Kafka for {outage.failover_s:.1f} s, "
+            f"and the traffic's producer for {producer_s:.1f} s"
+        )
+        print(figures)
+        if stall_s > outage.failover_s + GRACE_S:
+            found.append(f"too long a stall with {figures}")
+    return found

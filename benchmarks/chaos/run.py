@@ -1,0 +1,34 @@
+"""One run: a deployment, its traffic, some faults and the checks."""
+
+import random
+import time
+
+from benchmarks.chaos.faults import CONFIG, Chaos, ClusterChaos
+from benchmarks.chaos.outcome import COMMON, compare, long_stalls
+from tests.support.three_brokers import ThreeBrokers
+from tests.support.workers import Deployment
+
+
+def disturb(broker, prefix, folder, faults, *, seed, marks=True):
+    """Run `faults` under traffic, and return how the outcome differs from an undisturbed run's."""
+    with Deployment(broker, prefix, folder, config=CONFIG, models=(COMMON,)) as deployment:
+        chaos = (ClusterChaos if isinstance(broker, ThreeBrokers) else Chaos)(deployment, seed, marks)
+        pauses = random.Random(seed)
+        chaos.join_or_leave()
+        chaos.join_or_leave()
+        chaos.workers[0].joined()
+        chaos.traffic.start()
+        for fault in faults:
+            time.sleep(pauses.uniform(0.5, 2.5))
+            print(f"{time.strftime('%T')} {fault}, after {len(chaos.traffic.events):,} events", flush=True)
+            getattr(chaos, fault)()
+        time.sleep(1)
+        assert chaos.traffic.is_alive()
+        chaos.traffic.ended.set()
+        chaos.traffic.join()
+        differences = compare(deployment, chaos.traffic.events)
+        if chaos.outages:
+            differences += long_stalls(chaos.outages, chaos.traffic, deployment.records("recommendations"))
+        differences += [f"a worker ended:\n{each.log}" for each in chaos.workers if each.process.poll() is not None]
+        differences += [f"a worker logged:\n{each.log}" for each in deployment.workers if "Traceback" in each.log]
+        return differences + [f"a gap:\n{each.log}" for each in deployment.workers if "Alarm gap" in each.log]

@@ -1,0 +1,77 @@
+"""Simulated readers, whose views reach Kafka exactly once whatever happens to the brokers."""
+
+import threading
+import time
+from zlib import crc32
+
+import msgspec
+from confluent_kafka import Producer
+
+from nextread.durations import MINUTE_MS
+from nextread.offline.simulation import Newsroom
+
+# It retries for ever without duplicates, and gives up on a silent broker soon, so that it adds little to a stall.
+PRODUCER = {
+    "enable.idempotence": True,
+    "message.timeout.ms": 0,
+    "request.timeout.ms": 1_500,
+    "socket.timeout.ms": 2_000,
+    "topic.metadata.refresh.interval.ms": 500,
+    "reconnect.backoff.max.ms": 500,
+    "allow.auto.create.topics": False,
+    "log_level": 0,
+}
+
+
+class Traffic(threading.Thread):
+    """A minute of each site's readers every tenth of a second. A reader keeps to one partition.
+
+    `offered_s` has the wall-clock time at which each of `events` was given to the producer, and `waited_s` how long
+    the brokers then took to acknowledge it.
+    """
+
+    def __init__(self, deployment, seed):
+        super().__init__(daemon=True)
+        self.events = []
+        self.offered_s = []
+        self.waited_s = []
+        self.pause = threading.Lock()
+        self.ended = threading.Event()
+        self._deployment = deployment
+        self._seed = seed
+        self._sites = []
+        self.reconnect()
+        self.add_site(range(3))
+        self.add_site(range(2), views_an_hour=600)
+
+    def add_site(self, partitions, views_an_hour=6_000):
+        number = len(self._sites)
+        self._sites.append((Newsroom(self._seed + number, site=f"s{number}", views_an_hour=views_an_hour), partitions))
+
+    def reconnect(self):
+        """Take a new producer, which knows the topic as it is now. Hold `pause` meanwhile."""
+        self._producer = Producer({"bootstrap.servers": self._deployment.broker.address, **PRODUCER})
+
+    def run(self):
+        while not self.ended.wait(0.1):
+            with self.pause:
+                events = [event for newsroom, _ in self._sites for event in newsroom.advance(MINUTE_MS).events]
+                # The engine itself takes a reader's repeat for a reload. Only source offsets stop an anonymous one.
+                anonymous = {event["ts"]: event | {"reader": ""} for event in events[::5]}
+                self._send(sorted([*events, *anonymous.values()], key=lambda event: event["ts"]))
+
+    def _send(self, events):
+        topic = self._deployment.prefix + "impressions"
+        partitions = {newsroom.site: own for newsroom, own in self._sites}
+        errors = []
+        offered_s = time.time()
+        for event in events:
+            own = partitions[event["site"]]
+            partition = own[crc32(event["reader"].encode()) % len(own)]
+            value = msgspec.json.encode(event)
+            self._producer.produce(topic, value, partition=partition, on_delivery=lambda error, _: errors.append(error))
+        assert not self._producer.flush(300), "The brokers took no views for five minutes."
+        assert not any(errors), next(filter(None, errors))
+        self.events += events
+        self.offered_s += [offered_s] * len(events)
+        self.waited_s += [time.time() - offered_s] * len(events)
