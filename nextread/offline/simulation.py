@@ -67,7 +67,8 @@ class Traffic:
 
     def write(self, folder: Path) -> tuple[Path, Path]:
         """Save as `views.jsonl` and `articles.jsonl`, and return their paths."""
-        views, articles = folder / "views.jsonl", folder / "articles.jsonl"
+        views = folder / "views.jsonl"
+        articles = folder / "articles.jsonl"
         views.write_bytes(msgspec.json.Encoder().encode_lines(self.events))
         articles.write_bytes(msgspec.json.Encoder().encode_lines(self.articles))
         return views, articles
@@ -145,8 +146,10 @@ class Newsroom:
 
     def _break_story(self, at_ms: int) -> list[_Article]:
         random = self._random
-        topic, place = random.choice(_TOPICS), random.choice(PLACES)
-        appeal, half_life_ms = random.lognormvariate(0, 1), random.uniform(2, 8) * HOUR_MS
+        topic = random.choice(_TOPICS)
+        place = random.choice(PLACES)
+        appeal = random.lognormvariate(0, 1)
+        half_life_ms = random.uniform(2, 8) * HOUR_MS
         story: list[_Article] = []
         for part, headline in enumerate(random.choice(PLOTS[topic])):
             name = f"{at_ms:x}-{part}"
@@ -182,7 +185,8 @@ class Newsroom:
 
     def _read_on(self, visit: _Visit, at_ms: int) -> list[dict[str, Any]]:
         """The reader opens an article or leaves. A widget that holds what they want can keep them."""
-        random, article = self._random, self._wanted(visit, at_ms)
+        random = self._random
+        article = self._wanted(visit, at_ms)
         clicks = article and article.record.article in visit.widget and random.random() < _CHANCE_TO_CLICK
         if not article or (visit.read and not clicks and random.random() > _CHANCE_TO_STAY):
             del self._open[visit.reader]
@@ -191,14 +195,16 @@ class Newsroom:
         view |= visit.context
         events = [{**view, "list": visit.list_id}, view] if clicks else [view]
         visit.read.append(article)
-        visit.widget, visit.context["referrer"] = (), "internal"
+        visit.widget = ()
+        visit.context["referrer"] = "internal"
         reading_ms = SHORTEST_READ_MS + round(random.expovariate(1 / MINUTE_MS))
         heappush(self._due, (at_ms + reading_ms, next(self._order), visit))
         return events
 
     def _wanted(self, visit: _Visit, at_ms: int) -> _Article | None:
         """More of the same story, else something from a topic that they follow, from this one, or from the front."""
-        random, pages = self._random, [*visit.topics, "front"]
+        random = self._random
+        pages = [*visit.topics, "front"]
         if visit.read:
             current = visit.read[-1]
             pages.append(current.topic)

@@ -39,7 +39,8 @@ class Census:
         self._replay.run(batches)
 
     def report(self, ignored: Mapping[str, int], rejected: Mapping[str, int]) -> Report:
-        events, depths = self._replay.result(ignored, rejected).events, self._depths.tolist()
+        events = self._replay.result(ignored, rejected).events
+        depths = self._depths.tolist()
         sites: Counter[str] = Counter()
         for (site, _), views in self._articles.items():
             sites[site] += views
@@ -60,9 +61,9 @@ class Census:
             ],
         )
 
-    def _observe(self, answers: BatchResult, _: NDArray[np.bool_]) -> None:
-        verdicts = answers.outcomes["verdict"]
-        views = answers.views.take(verdicts <= LATE)
+    def _observe(self, processed: BatchResult, _: NDArray[np.bool_]) -> None:
+        verdicts = processed.outcomes["verdict"]
+        views = processed.views.take(verdicts <= LATE)
         if not len(views):
             return
         rows = views.rows
@@ -78,5 +79,5 @@ class Census:
         having |= {"id": rows["event"], "consent": rows["flags"] & CONSENTED, "known_by_url": rows["flags"] & BY_URL}
         having |= dict(zip(CONTEXT, rows["context"].T, strict=True))
         self._having.update({name: int(np.count_nonzero(column)) for name, column in having.items()})
-        depths = answers.outcomes["depth"][(verdicts == VIEW) & (answers.views.rows["reader_key"] > 0)]
+        depths = processed.outcomes["depth"][(verdicts == VIEW) & (processed.views.rows["reader_key"] > 0)]
         self._depths += np.bincount(depths[depths < _LONGEST_SESSION], minlength=len(self._depths))

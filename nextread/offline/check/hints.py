@@ -45,7 +45,8 @@ def _of_events(report: Report, where: dict[str, str]) -> Iterator[str]:
 
 
 def _of_readers(report: Report, settings: Settings, where: dict[str, str]) -> Iterator[str]:
-    views, known = report.events.views, report.shares["reader"]
+    views = report.events.views
+    known = report.shares["reader"]
     if known < 0.5:
         some = f"only {known:.0%} of the views have" if known else "no view has"
         if any(settings.of_site(site).require_consent for site in report.sites):
@@ -62,7 +63,8 @@ def _of_readers(report: Report, settings: Settings, where: dict[str, str]) -> It
 
 
 def _of_articles(report: Report, settings: Settings, where: dict[str, str]) -> Iterator[str]:
-    views, by_url = report.events.views, report.shares["known_by_url"] > 0.5
+    views = report.events.views
+    by_url = report.shares["known_by_url"] > 0.5
     source = where["url" if by_url else "article"]
     if views >= 5 * _ENOUGH and report.articles > 0.95 * views:
         yield f"nearly every view is of another article: does {source} hold something that changes with each view?"

@@ -6,12 +6,16 @@ from nextread.offline.replay import Events
 
 
 class Sample(msgspec.Struct):
+    """One record, and how it was understood."""
+
     record: str  # its start
     understood_as: str
     fields: dict[str, str]
 
 
 class Article(msgspec.Struct):
+    """One of the most read articles."""
+
     site: str
     article: str
     views: int
@@ -19,6 +23,8 @@ class Article(msgspec.Struct):
 
 
 class Report(msgspec.Struct):
+    """What the events hold, with hints at what may be wrong."""
+
     format: str
     events: Events
     first: str | None

@@ -11,7 +11,8 @@ from nextread.events.views import CLICK, TEXT_FIELDS
 from nextread.offline.check.report import Sample
 from nextread.offline.files.parts import Part
 
-_SAMPLED_RECORDS, _SAMPLED_VIEWS = 300, 3
+_SAMPLED_RECORDS = 300
+_SAMPLED_VIEWS = 3
 _KINDS = ("view", "click", "forget", "refusal", "consent")
 
 

@@ -11,6 +11,8 @@ HISTORY_LENGTH = 24
 
 
 class Context(NamedTuple):
+    """What a network knows of each view in a batch."""
+
     reader: Tensor  # [batch]
     trail: Tensor  # [batch, length] articles, oldest first, padded on the left with 0
 
@@ -27,20 +29,24 @@ class _Departures(nn.Module):
 
     def __init__(self, rows: int, size: int) -> None:
         super().__init__()
-        self.shared, self.own = nn.Parameter(torch.randn(size) * 0.3), _table(rows, size, 0)
+        self.shared = nn.Parameter(torch.randn(size) * 0.3)
+        self.own = _table(rows, size, 0)
 
     def forward(self, rows: Tensor) -> Tensor:
         return torch.as_tensor(self.shared + self.own(rows))
 
 
 class Network(nn.Module):
+    """Scores candidate articles for a context. Each comparator is a subclass."""
+
     name: ClassVar[str]
     sequential: ClassVar[bool] = True
     """Whether it reads the session. If not, it reads the reader's history, and learns from first views too."""
 
     def __init__(self, articles: int, readers: int, size: int) -> None:
         super().__init__()
-        self.articles, self.bias = _table(articles, size), _table(articles, 1, 0)
+        self.articles = _table(articles, size)
+        self.bias = _table(articles, 1, 0)
 
     def query(self, context: Context) -> Tensor:
         raise NotImplementedError
@@ -56,7 +62,8 @@ class Network(nn.Module):
 class MF(Network):
     """A vector for each reader and article (Koren, Bell and Volinsky, 2009)."""
 
-    name, sequential = "mf", False
+    name = "mf"
+    sequential = False
 
     def __init__(self, articles: int, readers: int, size: int) -> None:
         super().__init__(articles, readers, size)
@@ -69,7 +76,8 @@ class MF(Network):
 class DeepMF(Network):
     """The cosine of two towers (Xue et al., 2017): over the articles that the reader has viewed, and the article."""
 
-    name, sequential = "deepmf", False
+    name = "deepmf"
+    sequential = False
 
     def __init__(self, articles: int, readers: int, size: int) -> None:
         super().__init__(articles, readers, size)
@@ -92,35 +100,40 @@ class DeepMF(Network):
 class NeuralCF(Network):
     """A weighted product of reader and article, plus a perceptron over the pair (He et al., 2017)."""
 
-    name, sequential = "neuralcf", False
+    name = "neuralcf"
+    sequential = False
 
     def __init__(self, articles: int, readers: int, size: int) -> None:
         super().__init__(articles, readers, size)
         self.widths = [size - size // 4, size // 4]  # of the product and of the perceptron, which runs for each pair
         self.readers = _Departures(readers, size)
         self.product = nn.Parameter(torch.ones(self.widths[0]))
-        self.from_reader, self.from_article = nn.Linear(size // 4, size // 4), nn.Linear(size // 4, size // 4)
+        self.from_reader = nn.Linear(size // 4, size // 4)
+        self.from_article = nn.Linear(size // 4, size // 4)
         self.output = nn.Parameter(torch.randn(size // 4) * 0.1)
 
     def query(self, context: Context) -> Tensor:
         return torch.as_tensor(self.readers(context.reader))
 
     def score(self, queries: Tensor, candidates: Tensor) -> Tensor:
-        readers, articles = queries.tensor_split(self.widths[:1], 1), self.articles(candidates).split(self.widths, 1)
+        readers = queries.tensor_split(self.widths[:1], 1)
+        articles = self.articles(candidates).split(self.widths, 1)
         product = functional.linear(readers[0] * self.product, articles[0], self.bias(candidates)[:, 0])
-        left, right = self.from_reader(readers[1]), self.from_article(articles[1])
+        left = self.from_reader(readers[1])
+        right = self.from_article(articles[1])
         pairs = [(some[:, None] + right).relu_() @ self.output for some in left.split(32)]  # parts that fit the cache
         return product + torch.cat(pairs)
 
 
 class FPMC(Network):
-    """A factorised Markov chain from the last article, plus the reader's taste (Rendle et al., 2010)."""
+    """A factorised Markov chain from the last article, plus the reader's embedding (Rendle et al., 2010)."""
 
     name = "fpmc"
 
     def __init__(self, articles: int, readers: int, size: int) -> None:
         super().__init__(articles, readers, size)
-        self.readers, self.sources = _Departures(readers, size // 2), _Departures(articles, size // 2)
+        self.readers = _Departures(readers, size // 2)
+        self.sources = _Departures(articles, size // 2)
 
     def query(self, context: Context) -> Tensor:
         return torch.cat([self.readers(context.reader), self.sources(context.trail[:, -1])], 1)
@@ -185,7 +198,8 @@ class BERT4Rec(_Attention):
 
     def exercise(self, context: Context, following: Tensor) -> tuple[Tensor, Tensor]:
         """Mask the last article, as in use, or in a quarter of the sessions any earlier one."""
-        trail, lengths = torch.cat([context.trail, following[:, None]], 1), context.trail.count_nonzero(1)
+        trail = torch.cat([context.trail, following[:, None]], 1)
+        lengths = context.trail.count_nonzero(1)
         back = (torch.rand(len(trail)) * lengths).long() + 1
         place = SESSION_LENGTH - back * (torch.rand(len(trail)) < 0.25)
         return self._fill(trail, place), trail[torch.arange(len(trail)), place]

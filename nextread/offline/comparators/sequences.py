@@ -26,6 +26,8 @@ def _in_order_of_appearance(values: NDArray[np.integer]) -> Indexes:
 
 @dataclass(frozen=True)
 class Sequences:
+    """One site's views in time order, as the arrays that comparators train on."""
+
     ts: Indexes
     article: Indexes  # from 1; 0 pads a sequence
     reader: Indexes
@@ -36,7 +38,8 @@ class Sequences:
     def of(
         cls, ts: Indexes, article: NDArray[np.integer], reader: NDArray[np.integer], session: NDArray[np.integer]
     ) -> Self:
-        articles, readers = _in_order_of_appearance(article), _in_order_of_appearance(reader)
+        articles = _in_order_of_appearance(article)
+        readers = _in_order_of_appearance(reader)
         return cls(ts, articles, readers, predecessors(session), predecessors(reader))
 
     def trail(self, rows: Indexes, links: Indexes, length: int) -> Indexes:

@@ -25,7 +25,9 @@ class Trainer:
 
     def __init__(self, name: str, views: Sequences, settings: Training, *, live_ms: int) -> None:
         torch.manual_seed(0)
-        self.views, self.settings, self._live_ms = views, settings, live_ms
+        self.views = views
+        self.settings = settings
+        self._live_ms = live_ms
         self.network = NETWORKS[name](int(views.article.max()), int(views.reader.max()), settings.size)
         tables = {module.weight: None for module in self.network.modules() if isinstance(module, nn.Embedding)}
         layers = [weights for weights in self.network.parameters() if weights not in tables]
@@ -47,9 +49,11 @@ class Trainer:
         """Fine-tune on the rows that are new before `end`. They go in time order, so the freshest count most."""
         if end <= self._learned:
             return
-        views, rows = self.views, np.arange(self._learned, end)
+        views = self.views
+        rows = np.arange(self._learned, end)
         oldest = min(int(np.searchsorted(views.ts, views.ts[end - 1] - self._live_ms)), rows[0])
-        self._learned, (self.live, self._counts) = end, np.unique(views.article[oldest:end], return_counts=True)
+        self._learned = end
+        self.live, self._counts = np.unique(views.article[oldest:end], return_counts=True)
         if self.network.sequential:
             rows = rows[views.in_session[rows] >= 0]
         if not len(rows):
@@ -101,7 +105,8 @@ class Trainer:
     @torch.no_grad()
     def lists(self, rows: Indexes, top: int) -> Indexes:
         """[rows, top] the best live articles to follow each row, without its session's own. 0 pads a short list."""
-        lists, live = np.zeros((len(rows), top), np.int64), torch.from_numpy(self.live)
+        lists = np.zeros((len(rows), top), np.int64)
+        live = torch.from_numpy(self.live)
         if not len(live):
             return lists
         step = max(_SCORES_AT_ONCE // len(live), 64)
@@ -121,6 +126,7 @@ class Trainer:
             is_live = self.live[places] == articles
             scores.numpy()[lines[is_live], places[is_live]] = -np.inf
             rows = self.views.in_session[rows]
-            lines, rows = lines[rows >= 0], rows[rows >= 0]
+            lines = lines[rows >= 0]
+            rows = rows[rows >= 0]
             if not len(rows):
                 return

@@ -21,10 +21,13 @@ from nextread.events.times import ABSENT, LATEST_MS, UNREADABLE, column_to_ms
 from nextread.offline.files.delimited import match_columns
 
 _PARQUET_ROWS = 32_768
-_WITH_POINT, _WITH_EXPONENT = re.compile(r"-?\d+\.0"), re.compile(r"-?\d(?:[.,]\d+)?[eE]\+\d+")
+_WITH_POINT = re.compile(r"-?\d+\.0")
+_WITH_EXPONENT = re.compile(r"-?\d(?:[.,]\d+)?[eE]\+\d+")
 
 
 class ArrowTable(Table):
+    """A table of events whose fields are Arrow arrays."""
+
     def __init__(self, fields: dict[str, Any], size: int) -> None:
         super().__init__({name: _flat(array) for name, array in fields.items() if array.null_count < size}, size)
         self._lists: dict[str, list[Any]] = {}

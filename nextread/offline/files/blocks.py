@@ -88,7 +88,8 @@ def _chunks(head: bytes, file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    rest, is_array = b"", None
+    rest = b""
+    is_array = None
     for chunk in chunks:
         if is_array is None:
             is_array = chunk.lstrip()[:1] == b"["

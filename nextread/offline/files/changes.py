@@ -19,8 +19,10 @@ def with_changes(views: Views, decoded: Decoded, first: int, site: str | None) -
     pairs = zip(decoded.articles, decoded.article_sources, strict=True)
     changes = [(record, index, ms) for record, (index, ms) in pairs if site in (None, record.site)]
     rows = np.zeros(len(changes), VIEW)
-    rows["kind"], rows["title"] = _CHANGE, np.arange(len(changes)) + 1
-    rows["position"], rows["ts"] = [first + index for _, index, _ in changes], [ms for *_, ms in changes]
+    rows["kind"] = _CHANGE
+    rows["title"] = np.arange(len(changes)) + 1
+    rows["position"] = [first + index for _, index, _ in changes]
+    rows["ts"] = [ms for *_, ms in changes]
     texts = [msgspec.json.encode(record).decode() for record, *_ in changes]
     joined = Views.join([views, Views(rows, Texts.of(["", *texts]))])
     return joined.take(joined.rows["position"].argsort())

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class Header(NamedTuple):
+    """The line of a delimited file that names its columns."""
+
     delimiter: str
     cells: list[str]
     columns: dict[str, int]  # the wanted names that it has
@@ -34,9 +36,10 @@ def column_key(name: str) -> str:
     return re.sub(r'[\s_"-]+', "", name.casefold())
 
 
-def match_columns(path: Path, cells: list[str], wanted: Collection[str]) -> dict[str, int]:
+def match_columns(path: Path | str, cells: list[str], wanted: Collection[str]) -> dict[str, int]:
     """The index of each wanted name that is there. An exact spelling goes before a loose one."""
-    keys, found = list(map(column_key, cells)), {}
+    keys = list(map(column_key, cells))
+    found = {}
     for name in wanted:
         names, key = (cells, name) if name in cells else (keys, column_key(name))
         if names.count(key) > 1:
@@ -48,7 +51,9 @@ def match_columns(path: Path, cells: list[str], wanted: Collection[str]) -> dict
 
 def find_header(path: Path, block: bytes, wanted: Collection[str]) -> Header:
     """The early line, and the delimiter, that give the most wanted names; if none has any, the widest first line."""
-    keys, best, end = set(map(column_key, wanted)), None, 0
+    keys = set(map(column_key, wanted))
+    best = None
+    end = 0
     for number, line in enumerate(block[:200_000].splitlines(keepends=True)[:_HEADER_LINES]):
         end += len(line)
         text = line[:100_000].decode(errors="replace").strip("\r\n").replace("\0", "")
@@ -98,7 +103,8 @@ def _end_of_rows(block: bytes) -> int:
         if not is_open:
             return end
         start = block.rfind(b"\n", 0, max(end - 1, 0)) + 1
-        is_open, end = is_open ^ block.count(b'"', start, end) % 2, start
+        is_open = is_open ^ block.count(b'"', start, end) % 2
+        end = start
     return len(block)
 
 
@@ -110,9 +116,12 @@ def _parse(header: Header, block: bytes) -> tuple["ArrowTable", list[str]]:
     if not quoted or (len(table) >= block.count(b"\n") + (block[-1:] != b"\n") and not misfits):
         return table, misfits
     # An open quote swallows the rows after it, so read again without its line.
-    kept, loose, at = [], [], 0
+    kept = []
+    loose = []
+    at = 0
     while (match := sound.match(block, at)) and match.end() < len(block):
-        start, end = max(block.rfind(b"\n", at, match.end()) + 1, at), block.find(b"\n", match.end()) + 1 or len(block)
+        start = max(block.rfind(b"\n", at, match.end()) + 1, at)
+        end = block.find(b"\n", match.end()) + 1 or len(block)
         is_open = block.count(b'"', start, end) % 2
         kept.append(block[at : start if is_open else end])
         loose += [block[start:end].decode().strip()] * is_open

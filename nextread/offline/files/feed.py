@@ -20,6 +20,8 @@ from nextread.store.visit import CONTEXT
 
 
 class Records(NamedTuple):
+    """A batch of events to send, with what decides each one's topic, partition and moment."""
+
     values: list[bytes]
     ts: NDArray[np.int64]  # for an event that is no view, that of the view before it
     clicks: NDArray[np.bool_]
@@ -29,7 +31,8 @@ class Records(NamedTuple):
 def wrap(part: Part, decoded: Decoded, format: Format, previous_ms: int) -> Views:
     """Each record as a row whose title holds its bytes, so that records are sorted as views are."""
     values = part.lines if part.table is None else _encode(part.table, decoded, format)
-    found, rows = decoded.views, np.zeros(len(values), VIEW)
+    found = decoded.views
+    rows = np.zeros(len(values), VIEW)
     ms = np.zeros(len(values), np.int64)
     ms[decoded.sources] = found.rows["ts"]
     for index, time in decoded.article_sources:

@@ -38,6 +38,8 @@ class Part(NamedTuple):
 
 
 class Contents(NamedTuple):
+    """The columns of a file or table, and its records a part at a time."""
+
     columns: list[str] | None  # as the header names them; None for a file of lines
     parts: Iterator[Part]
 

@@ -17,11 +17,15 @@ from nextread.errors import UserError
 from nextread.events.views import Views
 
 BATCH_ROWS = 20_000
-_RUN_ROWS, _RUN_TEXT_BYTES = 150_000, 30_000_000
-_PIECES_IN_A_RUN, _FEWEST_IN_A_PIECE = 24, 256
+_RUN_ROWS = 150_000
+_RUN_TEXT_BYTES = 30_000_000
+_PIECES_IN_A_RUN = 24
+_FEWEST_IN_A_PIECE = 256
 
 
 class Piece(NamedTuple):
+    """Where some sorted views lie in the temporary file."""
+
     ts: int  # with `position`, of its first view
     position: int
     offset: int
@@ -33,7 +37,9 @@ class Sorter:
 
     def __init__(self) -> None:
         self._run: list[Views] = []
-        self._rows = self._text_bytes = self._written = 0
+        self._rows = 0
+        self._text_bytes = 0
+        self._written = 0
         self._pieces: list[Piece] = []
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
@@ -51,16 +57,19 @@ class Sorter:
         held: list[Views] = []
         while pieces:
             # Reading at least as much as is held back keeps the sorting linear in all.
-            rows, wanted = 0, max(BATCH_ROWS * 3 // 4, sum(map(len, held)))
+            rows = 0
+            wanted = max(BATCH_ROWS * 3 // 4, sum(map(len, held)))
             while pieces and rows < wanted:
                 piece = pieces.pop()
                 held.append(Views.unpack(os.pread(self._file.fileno(), piece.length, piece.offset)))
                 rows += len(held[-1])
-            views, held = Views.join(held), []
+            views = Views.join(held)
+            held = []
             order = _order(views)
             due: int | np.integer = len(views)
             if pieces:
-                ts, position = views.rows["ts"], views.rows["position"]
+                ts = views.rows["ts"]
+                position = views.rows["position"]
                 due = np.count_nonzero(
                     (ts < pieces[-1].ts) | ((ts == pieces[-1].ts) & (position < pieces[-1].position))
                 )
@@ -74,7 +83,9 @@ class Sorter:
             order = np.argsort(views.rows["ts"], kind="stable")
             for rows in np.array_split(order, min(_PIECES_IN_A_RUN, -(-len(order) // _FEWEST_IN_A_PIECE))):
                 self._write(views.take(rows))
-        self._run, self._rows, self._text_bytes = [], 0, 0
+        self._run = []
+        self._rows = 0
+        self._text_bytes = 0
 
     def _write(self, views: Views) -> None:
         packed = memoryview(views.pack())
@@ -92,7 +103,8 @@ class Sorter:
 
 
 def _order(views: Views) -> NDArray[np.intp]:
-    ts, position = views.rows["ts"], views.rows["position"]
+    ts = views.rows["ts"]
+    position = views.rows["position"]
     order = np.argsort(ts, kind="stable")  # quick on pieces that are each in order
     ts_in_order = ts[order]
     ties = np.flatnonzero(ts_in_order[1:] == ts_in_order[:-1])
