@@ -1,12 +1,14 @@
 """`nextread demo`."""
 
 import sys
+from collections import Counter
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+import nextread
 from nextread.cli.options import ConfigOption, JsonOption, ModelsOption, PortOption, TopOption
 from nextread.errors import UserError
 
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from nextread.config.settings import Settings
 
 SITE = "daily"
+_EXAMPLE_VIEWS = 10_000  # the last ones, from which the example list is made
 
 
 def command(
@@ -55,33 +58,40 @@ def command(
 def _show(settings: "Settings", seed: int, json: bool) -> None:
     import msgspec
 
-    from nextread.engine.engine import Engine
-    from nextread.offline.demo import print_day, run_day
-    from nextread.offline.simulation import Newsroom
+    from nextread.offline.demo import SCORED_FROM_MS, print_day, simulate_day
 
-    engine = Engine(settings)
-    result = run_day(engine, Newsroom(seed, site=SITE))
+    traffic = simulate_day(seed, SITE)
+    settings = msgspec.structs.replace(settings, format="native", formats={})
+    result = nextread.replay(traffic.events, articles=traffic.articles, start=SCORED_FROM_MS, config=settings)
     if json:
         print(msgspec.json.encode(result).decode())
-    else:
-        print_day(engine, SITE, result)
+        return
+    latest = traffic.events[-_EXAMPLE_VIEWS:]
+    [(article, _)] = Counter(event["article"] for event in latest).most_common(1)
+    recommender = nextread.Recommender(settings)
+    recommender.update_articles(traffic.articles)
+    recommender.process(latest)
+    title = next(record.title for record in traffic.articles if record.article == article)
+    print_day(result, str(title), recommender.recommend(site=SITE, article=article, n=5, explain=True))
 
 
 async def _serve(settings: "Settings", seed: int, rate: float) -> None:
     from nextread.engine.engine import Engine
     from nextread.engine.metrics.activity import Activity
-    from nextread.offline.demo import LiveDemo, history_ms, now_ms, with_experiment
+    from nextread.events.clocks import wall_clock_ms
+    from nextread.offline.demo import LiveDemo, history_ms, with_experiment
     from nextread.offline.simulation import Newsroom
     from nextread.serving.server import serve
 
     settings = with_experiment(settings, SITE)
-    engine, activity = Engine(settings), Activity(settings)
+    engine = Engine(settings)
+    activity = Activity(settings)
     server = await serve(settings, lambda: engine, activity)  # first, so that a port in use is reported at once
     try:
         engine.warm_up()
-        newsroom = Newsroom(seed, site=SITE, start_ms=now_ms() - history_ms(rate), views_an_hour=rate * 3600)
+        newsroom = Newsroom(seed, site=SITE, start_ms=wall_clock_ms() - history_ms(rate), views_an_hour=rate * 3600)
         demo = LiveDemo(engine, activity, newsroom)
-        demo.catch_up(now_ms())
+        demo.catch_up(wall_clock_ms())
         demo.send_faulty_events()
         activity.ready = True
         print(f"The status page is at {server.url}/ until you press Ctrl-C.", flush=True)
@@ -91,13 +101,12 @@ async def _serve(settings: "Settings", seed: int, rate: float) -> None:
 
 
 async def _send(settings: "Settings", seed: int, rate: float) -> None:
-    import time
-
+    from nextread.events.clocks import wall_clock_ms
     from nextread.offline.simulation import Newsroom
     from nextread.streams.tools.audience import play
 
     print(f"Sending simulated traffic to {settings.kafka.broker} until you press Ctrl-C.", file=sys.stderr)
-    await play(settings.kafka, Newsroom(seed, site=SITE, start_ms=int(time.time() * 1000), views_an_hour=rate * 3600))
+    await play(settings.kafka, Newsroom(seed, site=SITE, start_ms=wall_clock_ms(), views_an_hour=rate * 3600))
 
 
 def _until_stopped(work: Coroutine[None, None, None]) -> None:

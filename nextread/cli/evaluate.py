@@ -13,7 +13,6 @@ from nextread.cli.options import (
     JsonOption,
     ReportOption,
     TopOption,
-    check_outputs,
     parse_share,
 )
 
@@ -52,8 +51,10 @@ def command(
     import msgspec
 
     from nextread.config.load import load_settings
+    from nextread.offline.outputs import check_outputs
 
-    settings, share = load_settings(config, {"format": format, "top": top}), parse_share(sample)
+    settings = load_settings(config, {"format": format, "top": top})
+    share = parse_share(sample)
     check_outputs([report], [*files, articles, config])
 
     from nextread.offline.evaluate.jobs import run_all
@@ -64,7 +65,8 @@ def command(
     from nextread.offline.files import Log, read_articles
     from nextread.offline.replay import count_events
 
-    rivals, log = contenders(models or (), neural=neural), Log(files, settings, site=site, sample=share)
+    rivals = contenders(models or (), neural=neural)
+    log = Log(files, settings, site=site, sample=share)
     catalogue = list(read_articles(articles)) if articles else []
     study = Study(log, catalogue, settings, periods)
     outcomes = run_all(study, rivals, jobs or os.cpu_count() or 1)

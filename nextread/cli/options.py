@@ -1,6 +1,5 @@
 """The arguments and options that several commands share. None stands for what the config says."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -56,14 +55,3 @@ def parse_share(text: str) -> float:
     if not 0 < share <= 1:
         raise UserError(f"--sample {text!r} is not a share of the readers; write it as 10% or 0.1.")
     return share
-
-
-def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    """Fail before the long run, and never write over a log."""
-    taken = [path.resolve() for path in inputs if path]
-    for output in filter(None, outputs):
-        if any(output.resolve().is_relative_to(path) for path in taken):
-            raise UserError(f"{output} is among the files that this command reads or writes; name another.")
-        taken.append(output.resolve())
-        if output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK):
-            raise UserError(f"Cannot write {output}; name a file in a folder that exists and that you may write to.")

@@ -47,13 +47,18 @@ def count_events(verdicts: NDArray[np.int64], ignored: Mapping[str, int], reject
 
 
 class Result(msgspec.Struct, omit_defaults=True):
+    """A replay's figures, as `--json` prints them."""
+
     events: Events
-    models: dict[str, dict[str, float]]
+    models: dict[str, dict[str, int | float]]
     experiments: list[ExperimentReport] = []
 
 
 class Replay:
-    """`lists` gets the record of each list made from `scoring.from_ms` on; `observe`, each batch and its cases."""
+    """Prequential evaluation: each view is scored against its session's last list, and only then learned from.
+
+    `lists` gets the record of each list made from `scoring.from_ms` on. `observe` gets each batch and its cases.
+    """
 
     def __init__(
         self,
@@ -63,10 +68,15 @@ class Replay:
         lists: IO[bytes] | None = None,
         observe: Callable[[BatchResult, NDArray[np.bool_]], None] | None = None,
     ) -> None:
-        self._engine, self._scoring, self._lists, self._observe = engine, scoring, lists, observe
+        self._engine = engine
+        self._scoring = scoring
+        self._lists = lists
+        self._observe = observe
         models = len(engine.model_names)
         self._tallies = [Tally() for _ in range(models)]
-        self._coverage, self._newsreel, self._last_cases = Coverage(models), Newsreel(models), LastCases()
+        self._coverage = Coverage(models)
+        self._newsreel = Newsreel(models)
+        self._last_cases = LastCases()
         self._verdicts = np.zeros(NOTICE + 1, np.int64)
 
     def run(self, batches: Iterable[Batch]) -> None:
@@ -82,34 +92,36 @@ class Replay:
             if frozen.any():
                 first = int(frozen.argmax())
                 self._process(views.take(slice(first)))
-                self._engine.learning, views = False, views.take(slice(first, None))
+                self._engine.learning = False
+                views = views.take(slice(first, None))
         self._process(views)
 
     def _process(self, views: Views) -> None:
         if not len(views):
             return
-        answers, scoring = self._engine.process(views), self._scoring
-        outcomes = answers.outcomes
+        processed = self._engine.process(views)
+        scoring = self._scoring
+        outcomes = processed.outcomes
         verdicts = outcomes["verdict"].copy()
         self._verdicts += np.bincount(verdicts, minlength=len(self._verdicts))
         scored = (verdicts == VIEW) & (outcomes["depth"] >= scoring.min_views)
         scored &= outcomes["listed_ms"] >= scoring.from_ms
         if self._observe:
-            self._observe(answers, scored)
+            self._observe(processed, scored)
         listed = ((verdicts <= LATE) & (views.rows["ts"] >= scoring.from_ms)).nonzero()[0]
         if not len(listed):
             return
-        lists = answers.items.take(listed, axis=1)
-        self._coverage.add(outcomes["site"][listed], outcomes["article"][listed], lists, answers.names)
-        self._newsreel.add(answers, listed)
+        lists = processed.items.take(listed, axis=1)
+        self._coverage.add(outcomes["site"][listed], outcomes["article"][listed], lists, processed.names)
+        self._newsreel.add(processed, listed)
         cases = scored.nonzero()[0]
         if scoring.last_only:
-            self._last_cases.add(answers, cases)
+            self._last_cases.add(processed, cases)
         else:
             for model, tally in enumerate(self._tallies):
-                tally.add(answers.ranks[cases, model], answers.shown[cases, model])
+                tally.add(processed.ranks[cases, model], processed.shown[cases, model])
         if self._lists:
-            rows, records = answers.records()
+            rows, records = processed.records()
             wanted = np.isin(rows, listed).tolist()
             self._lists.writelines(record + b"\n" for record, keep in zip(records, wanted, strict=True) if keep)
 

@@ -1,7 +1,9 @@
 """A replay's result for people."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
+import msgspec
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -38,7 +40,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, text_column
     return result
 
 
-def print_result(console: Console, result: Result) -> None:
+def print_result(console: Console, replayed: dict[str, Any]) -> None:
+    """`replayed` is what `nextread.replay` returns."""
+    result = msgspec.convert(replayed, Result)
     console.print(events_in_words(result.events), end="\n\n")
     rows = [
         (name, f"{figures['cases']:,}", *(f"{figures[key]:.3f}" if figures["cases"] else "-" for key in _FIGURES))

@@ -18,6 +18,7 @@ from pyarrow import parquet
 from nextread.config.settings import Settings
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
+from nextread.events.clocks import wall_clock_ms
 from nextread.events.decode import Decoder
 from nextread.events.presets import SNOWPLOW
 from nextread.events.texts import Texts
@@ -337,3 +338,11 @@ def test_a_faulty_article_is_skipped_and_a_faulty_catalogue_refused(write, caplo
     for content, message in [("id,title\n7,Storm\n", "no column article"), (b"article,title\n7,Caf\xe9\n", "UTF-8")]:
         with pytest.raises(UserError, match=message):
             list(read_articles(write(content)))
+
+
+def test_no_view_from_the_future_precedes_live_ones(write):
+    """As in a log that was written in a local time ahead of UTC."""
+    now_ms = wall_clock_ms()
+    rows = [("7", "storm", now_ms + minutes * 60_000, "") for minutes in range(-105, 100, 10)]
+    assert rows_of(Log([write(table(rows))], Settings()).without_strays()) == [row for row in rows if row[2] < now_ms]
+    assert rows_of(Log([write(table(rows))], Settings())) == rows

@@ -8,7 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from nextread.config.settings import Settings
-from nextread.durations import HOUR_MS, MINUTE_MS
+from nextread.durations import HOUR_MS
+from nextread.events.clocks import ahead_of_record
 from nextread.events.decode import Decoded, Decoder
 from nextread.events.guess import GUESS_RECORDS, format_advice
 from nextread.events.records import BadRecord
@@ -22,6 +23,8 @@ from nextread.offline.files.parts import Part
 
 
 class Record(Protocol):
+    """A record from a topic."""
+
     topic: str
     partition: int
     offset: int
@@ -35,7 +38,8 @@ def check_files(paths: Sequence[Path], settings: Settings) -> Report:
     log = Log(paths, settings)
     log.load()  # a faulty file is named before the engine compiles
     report = Census(log, settings).report(log.ignored, log.rejected)
-    report.samples, report.faults = samples(log.first_part, Decoder(settings)), log.examples
+    report.samples = samples(log.first_part, Decoder(settings))
+    report.faults = log.examples
     report.hints = hints(report, settings)
     return report
 
@@ -43,13 +47,16 @@ def check_files(paths: Sequence[Path], settings: Settings) -> Report:
 def check_records(
     impressions: Sequence[Record], clicks: Sequence[Record], articles: Sequence[Record] | None, settings: Settings
 ) -> Report:
-    decoder, records = Decoder(settings), [*impressions, *clicks]
+    decoder = Decoder(settings)
+    records = [*impressions, *clicks]
     values = [decoder.with_header(record.value, record.headers) for record in records]
     record_ms = np.array([record.timestamp for record in records], np.int64)
     decoded = decoder.decode(values, clicks=np.arange(len(records)) >= len(impressions), record_ms=record_ms)
-    ts, stamped = decoded.views.rows["ts"], record_ms[decoded.sources]
-    ahead_ms = (ts - stamped)[ts > stamped + MINUTE_MS]
-    ts[:] = np.where(ts > stamped + MINUTE_MS, stamped, ts)  # as a worker does
+    ts = decoded.views.rows["ts"]
+    stamped = record_ms[decoded.sources]
+    is_ahead = ahead_of_record(ts, stamped)
+    ahead_ms = (ts - stamped)[is_ahead]
+    ts[is_ahead] = stamped[is_ahead]  # as a worker does
     census = Census([_in_time_order(decoded)], settings)
     report = census.report(decoded.ignored, Counter(fault.reason for fault in decoded.rejected))
     report.samples = samples(Part(values), decoder, record_ms)

@@ -1,7 +1,7 @@
-"""Logs and catalogues on disk.
+"""Logs and catalogues on disk or in memory.
 
 A file's bytes become `blocks` of lines, then `parts` of records (through `delimited` and `arrow`, for a table), then
-decoded `events`, which `log` puts through `sort`.
+decoded `events`, which `log` puts through `sort`. Dicts and data frames become parts in `memory`.
 """
 
 from nextread.offline.files.articles import read_articles

@@ -1,6 +1,7 @@
 """A catalogue from a file like the `articles` topic, or from a table with those columns."""
 
 import logging
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,8 @@ from nextread.events.columns import WRONG
 from nextread.events.records import MAX_ID_LENGTH, BadRecord, shown, wrong_value
 from nextread.events.table import Table
 from nextread.offline.files.blocks import find_files, opened
-from nextread.offline.files.parts import Part, read_contents
+from nextread.offline.files.memory import Records, read_memory
+from nextread.offline.files.parts import Contents, Part, read_contents
 
 _FIELDS = ArticleRecord.__struct_fields__
 _COLUMNS = {name: (name,) for name in _FIELDS} | {name: (name, f"{name}_id") for name in ("article", "category")}
@@ -21,23 +23,35 @@ _COLUMNS = {name: (name,) for name in _FIELDS} | {name: (name, f"{name}_id") for
 log = logging.getLogger(__name__)
 
 
-def read_articles(path: Path | str) -> Iterator[ArticleRecord]:
-    """Faulty records are skipped with a warning; a file that has no others is an error."""
-    for file in find_files([path]):
-        good, bad, first = 0, 0, ""
-        with opened(file) as raw:
-            columns, parts = read_contents(file, raw, [name for names in _COLUMNS.values() for name in names])
-            for part in parts:
-                faults = [f"the row {shown(line)} does not fit the header" for line in part.misfits]
-                records = _records(part, faults)
-                good, bad, first = good + len(records), bad + len(faults), first or "".join(faults[:1])
-                yield from records
-        if not good and columns and not {"article", "article_id"} & {name.strip().lower() for name in columns}:
-            raise UserError(f"{file} has no column article; its first line has: {', '.join(columns)[:200]}")
-        if bad and not good:
-            raise UserError(f"{file} holds no usable article: {first}")
-        if bad:
-            log.warning("%s: skipped %d of %d articles; in the first, %s", file, bad, good + bad, first)
+def read_articles(given: str | os.PathLike[str] | Records) -> Iterator[ArticleRecord]:
+    """Faulty records are skipped with a warning; a file or table that has no others is an error."""
+    wanted = [name for names in _COLUMNS.values() for name in names]
+    if isinstance(given, str | os.PathLike):
+        for file in find_files([Path(given)]):
+            with opened(file) as raw:
+                yield from _usable(str(file), read_contents(file, raw, wanted))
+    else:
+        yield from _usable("`articles`", read_memory("articles", given, wanted))
+
+
+def _usable(origin: str, contents: Contents) -> Iterator[ArticleRecord]:
+    columns, parts = contents
+    good = 0
+    bad = 0
+    first_fault = ""
+    for part in parts:
+        faults = [f"the row {shown(line)} does not fit the header" for line in part.misfits]
+        records = _records(part, faults)
+        good += len(records)
+        bad += len(faults)
+        first_fault = first_fault or "".join(faults[:1])
+        yield from records
+    if not good and columns and not {"article", "article_id"} & {name.strip().lower() for name in columns}:
+        raise UserError(f"{origin} has no column article; its first line has: {', '.join(columns)[:200]}")
+    if bad and not good:
+        raise UserError(f"{origin} holds no usable article: {first_fault}")
+    if bad:
+        log.warning("%s: skipped %d of %d articles; in the first, %s", origin, bad, good + bad, first_fault)
 
 
 def _records(part: Part, faults: list[str]) -> list[ArticleRecord]:

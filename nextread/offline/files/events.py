@@ -13,6 +13,7 @@ from nextread.events.paths import parse_path
 from nextread.events.records import shown
 from nextread.offline.files.blocks import NotEvents, opened
 from nextread.offline.files.delimited import column_key
+from nextread.offline.files.memory import Records, read_memory
 from nextread.offline.files.parts import Part, read_contents
 
 _DOUBTFUL_RECORDS = 50_000
@@ -25,12 +26,26 @@ def _read_parts(path: Path, raw: BinaryIO, format: Format) -> Iterator[Part]:
     headless = bool(format.mapping.columns) or format.preset == "plista"
     columns, parts = read_contents(path, raw, dict.fromkeys(format.names + format.all_paths), headless=headless)
     if columns is not None:
-        for paths in (format.paths["article"] + format.paths["url"], format.paths["ts"]):
-            if not _has_any(columns, paths):
-                has = shown(", ".join(columns), 200)
-                wanted = " or ".join(dict.fromkeys(parse_path(each)[0].key for each in paths)) or "for the time"
-                raise NotEvents(f"{path} has no column {wanted}; its first line has {has}")
+        _check_columns(str(path), columns, format, "its first line has")
     return parts
+
+
+def read_given(events: Records, format: Format) -> Iterator[Part]:
+    """The parts of events that are in memory. Raises `NotEvents` for a table that lacks the format's columns."""
+    columns, parts = read_memory("events", events, format.names + format.all_paths)
+    if columns is not None:
+        try:
+            _check_columns("`events`", columns, format, "it has")
+        except NotEvents as error:
+            raise NotEvents(f"{error}; rename the columns, or set `format`, which is {format.name!r}") from None
+    return parts
+
+
+def _check_columns(origin: str, columns: Sequence[str], format: Format, it_has: str) -> None:
+    for paths in (format.paths["article"] + format.paths["url"], format.paths["ts"]):
+        if not _has_any(columns, paths):
+            wanted = " or ".join(dict.fromkeys(parse_path(each)[0].key for each in paths)) or "for the time"
+            raise NotEvents(f"{origin} has no column {wanted}; {it_has} {shown(', '.join(columns), 200)}")
 
 
 def decode_file(path: Path, raw: BinaryIO, decoder: Decoder, settings: Settings) -> Iterator[tuple[Part, Decoded]]:

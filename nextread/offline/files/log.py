@@ -1,25 +1,28 @@
-"""Log files as one stream of views in time order."""
+"""A log, in files or in memory, as one stream of views in time order."""
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from nextread.config.settings import Settings
 from nextread.errors import UserError
+from nextread.events.clocks import Span, in_the_future, wall_clock_ms
 from nextread.events.decode import Decoded, Decoder
 from nextread.events.times import iso
 from nextread.events.views import CLICK, Views
 from nextread.offline.files import feed
 from nextread.offline.files.blocks import NotEvents, find_files, opened
 from nextread.offline.files.changes import Batch, split_changes, with_changes
-from nextread.offline.files.events import decode_file
+from nextread.offline.files.events import decode_file, read_given
+from nextread.offline.files.intake import Intake
+from nextread.offline.files.memory import Paths, Records, as_paths, is_table
 from nextread.offline.files.parts import Part
 from nextread.offline.files.progress import progress
 from nextread.offline.files.sort import Sorter
-from nextread.offline.files.span import Span
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -33,14 +36,36 @@ class Log:
     """
 
     def __init__(
-        self, paths: Iterable[Path | str], settings: Settings, *, site: str | None = None, sample: float = 1.0
+        self, events: Paths | Records, settings: Settings, *, site: str | None = None, sample: float = 1.0
     ) -> None:
-        self._settings, self._site, self._sample = settings, site, sample
+        self._settings = settings
+        self._site = site
+        self._sample = sample
         self._decoder = Decoder(settings)
-        self._files = find_files(paths)
+        # Only a list shows whether it holds paths or events.
+        self.given: Any = list(events) if isinstance(events, Iterator) and not is_table(events) else events
+        self.files = find_files(as_paths(self.given) or ())
         self._sorted: Sorter | None = None
+        self._span = Span()
+        self._horizon_ms = 0  # views from then on are rejected
         self._other_sites: set[str] = set()
         self._start_counts()
+
+    @property
+    def read(self) -> int:
+        return self._intake.read
+
+    @property
+    def ignored(self) -> Counter[str]:
+        return self._intake.ignored
+
+    @property
+    def rejected(self) -> Counter[str]:
+        return self._intake.rejected
+
+    @property
+    def examples(self) -> dict[str, str]:
+        return self._intake.examples
 
     def load(self) -> Sorter:
         """Read the files now, which completes the counts."""
@@ -48,39 +73,44 @@ class Log:
             sorter = Sorter()
             for _, decoded, first in self._decode():
                 views = self._select(decoded.views)
+                self._span.add(views.rows["ts"][views.rows["kind"] <= CLICK])
                 sorter.add(with_changes(views, decoded, first, self._site) if decoded.articles else views)
             if self._other_sites and not self.views and not self.ignored["not_sampled"]:
                 sites = ", ".join(sorted(self._other_sites)[:10])
                 raise UserError(f"The files hold no views of the site {self._site!r}. They have: {sites}")
+            self._horizon_ms = self._span.horizon_ms(wall_clock_ms())
+            for minute_ms, count in self._span.minutes_from(self._horizon_ms).items():
+                self._intake.reject("bad_time", in_the_future(minute_ms), count)
+                self.views -= count
             self._sorted = sorter
         return self._sorted
 
     def __iter__(self) -> Iterator[Batch]:
         """Batches in time order; equal times keep the order of the files."""
-        sorter = self.load()
-        with progress("Replaying", self.views) as advance:
-            for views in sorter:
-                yield from split_changes(views)
-                advance(len(views))
+        self.load()
+        return self._until(self._horizon_ms)
 
     def without_strays(self) -> Iterator[Batch]:
-        """For a log that live views will follow: leaves out the last few views if a long silence precedes them."""
-        span = Span()
-        for views in self.load():
-            span.add(views.rows["ts"][views.rows["kind"] <= CLICK])
-        end_ms, strays = span.end_ms(), 0
-        for batch in self:
-            if isinstance(batch, Views):
-                is_stray = (batch.rows["ts"] >= end_ms) & (batch.rows["kind"] <= CLICK)
-                batch, strays = batch.take(~is_stray), strays + int(is_stray.sum())
-            if len(batch):
-                yield batch
-        if strays:
+        """For a log that live views will follow: leaves out future views, and the last few after a long silence."""
+        self.load()
+        end_ms = self._span.past_end_ms(wall_clock_ms())
+        yield from self._until(end_ms)
+        if strays := sum(self._span.minutes_from(end_ms).values()):
             log.warning("The files end at %s. Left out %d views with stray times after that.", iso(end_ms), strays)
+
+    def _until(self, end_ms: int) -> Iterator[Batch]:
+        with progress("Replaying", self.views) as advance:
+            for views in self.load():
+                if views.rows["ts"][-1] >= end_ms:
+                    views = views.take((views.rows["ts"] < end_ms) | (views.rows["kind"] > CLICK))
+                if len(views):
+                    yield from split_changes(views)
+                advance(len(views))
 
     def records(self) -> Iterator[feed.Records]:
         """Every event, view or not, in time order, as a worker with the same format expects it on its topics."""
-        sorter, previous_ms = Sorter(), 0
+        sorter = Sorter()
+        previous_ms = 0
         for part, decoded, first in self._decode():
             if part.size() == len(part.misfits):
                 continue
@@ -96,18 +126,21 @@ class Log:
                 advance(len(wrapped))
 
     def _start_counts(self) -> None:
-        self.read = self.views = 0
-        self.ignored: Counter[str] = Counter()
-        self.rejected: Counter[str] = Counter()
+        self._intake = Intake()
+        self.views = 0
         self.first_part = Part()
-        self.examples: dict[str, str] = {}  # for each reason in `rejected`, its first record and what is wrong with it
 
     def _decode(self) -> Iterator[tuple[Part, Decoded, int]]:
         """Each part, what it holds, and the position of its first record."""
         self._start_counts()
+        if not self.files:
+            for part in read_given(self.given, self._decoder.format):
+                decoded = part.decode(self._decoder)
+                yield part, decoded, self._intake.admit(decoded, part.size(), "`events`", 0)
+            return
         skipped: list[NotEvents] = []
-        with progress("Reading", sum(path.stat().st_size for path in self._files)) as advance:
-            for path, is_named in self._files.items():
+        with progress("Reading", sum(path.stat().st_size for path in self.files)) as advance:
+            for path, is_named in self.files.items():
                 try:
                     yield from self._decode_file(path, advance)
                 except NotEvents as error:
@@ -120,21 +153,13 @@ class Log:
             log.warning("Skipped: %s", each)
 
     def _decode_file(self, path: Path, advance: Callable[[int], None]) -> Iterator[tuple[Part, Decoded, int]]:
-        before, done = self.read, 0
+        before = self.read
+        done = 0
         with opened(path) as raw:
             for part, decoded in decode_file(path, raw, self._decoder, self._settings):
-                for index, reason, detail in decoded.rejected:
-                    self.rejected[reason] += 1
-                    if reason not in self.examples:
-                        self.examples[reason] = f"{path}, record {self.read - before + index + 1:,}: {detail}"
                 if not self.read:
                     self.first_part = part
-                first = self.read + 1
-                decoded.views.rows["position"] = decoded.sources + first
-                self.read += part.size()
-                self.ignored += decoded.ignored
-                decoded.views.key_readers(0)
-                yield part, decoded, first
+                yield part, decoded, self._intake.admit(decoded, part.size(), str(path), before)
                 if not raw.closed and raw.seekable():
                     advance(raw.tell() - done)
                     done = raw.tell()

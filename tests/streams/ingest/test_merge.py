@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+from nextread.events.clocks import AHEAD_OF_PARTITION, AHEAD_OF_RECORD, HOLD_MS, KEPT, STAMP, WITNESSES
 from nextread.events.views import Views
-from nextread.streams.ingest.clocks import AHEAD_OF_PARTITION, AHEAD_OF_RECORD, HOLD_MS, KEPT, STAMP, WITNESSES
 from nextread.streams.ingest.merge import Merge
 
 NOW, PAST = 1_800_000_000_000, 1_500_000_000_000
