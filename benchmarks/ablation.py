@@ -13,7 +13,8 @@ from nextread.offline.files import Log, read_articles
 from nextread.offline.replay import Replay, Scoring
 from nextread.store.windows import Relation
 
-START_MS, SCORED_FROM_MS = 1_506_826_800_000, 1_507_172_400_000
+START_MS = 1_506_826_800_000
+SCORED_FROM_MS = 1_507_172_400_000
 RANKED_BY_WINDOW = ("most-read", "transitions", "intra-inter", "covisit")
 PLAIN = (
     *(f"{name}:window={window}" for name in RANKED_BY_WINDOW for window in ("1h", "3h", "12h", "2d")),
@@ -25,7 +26,7 @@ PARTS = {
     "without context": ("context",),
     "without earlier sessions": ("history",),
     "without all three: article ids alone": ("categories", "context", "history"),
-    "without tastes": ("tastes",),
+    "without embeddings": ("embeddings",),
     "without lifts": ("lifts",),
 }
 
@@ -47,8 +48,8 @@ def figures(batches, articles, models=("blend",), from_ms=0, without=()):
     engine = Engine(Settings(models=models))
     if "categories" not in without:
         engine.update_articles(articles)
-    if "tastes" in without:  # with no noise to start from, the vectors stay zero
-        engine._state.models[0].tastes.noise[:] = 0
+    if "embeddings" in without:  # with no noise to start from, the vectors stay zero
+        engine._state.models[0].embeddings.noise[:] = 0
     if "lifts" in without:
         for table in engine._state.counts.tables.values():
             table.relations &= ~(1 << Relation.CONTEXT | 1 << Relation.PATH)
@@ -65,7 +66,8 @@ def small_logs(files):
         batches = [views.take((views.rows["ts"] - start_ms) // length_ms == 0) for views in log]
         return [views for views in batches if len(views)]
 
-    sample, whole = list(Log(files, Settings(format="g1"), sample=0.01)), Log(files[:1], Settings(format="g1"))
+    sample = list(Log(files, Settings(format="g1"), sample=0.01))
+    whole = Log(files[:1], Settings(format="g1"))
     yield "G1's first hour", between(whole, START_MS, HOUR_MS)
     yield "1% of G1's readers, the third day", between(sample, START_MS + 2 * DAY_MS, DAY_MS)
     yield "1% of G1's readers, all eight days", sample
@@ -82,13 +84,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data/g1"))
     folder = parser.parse_args().data
-    files, settings = sorted(folder.glob("clicks-*")), Settings(format="g1")
+    files = sorted(folder.glob("clicks-*"))
+    settings = Settings(format="g1")
     articles = list(read_articles(folder / "categories.csv.gz"))
     print("| Log | Cases | `blend` HR@5 | HR@20 | Best plain HR@5 | HR@20 |\n|---|---|---|---|---|---|")
     for name, batches in small_logs(files):
         cases, ours, plain = against_plain(batches, articles)
         print(f"| {name} | {cases:,} |", *(f"{value:.3f} |" for value in (*ours, *plain)), flush=True)
-    batches, names = list(Log(files, settings)), ("hr@5", "hr@20", "mrr@20", "coverage")
+    batches = list(Log(files, settings))
+    names = ("hr@5", "hr@20", "mrr@20", "coverage")
     print("\n| Model | HR@5 | HR@20 | MRR@20 | Coverage |\n|---|---|---|---|---|")
     for title, without in PARTS.items():
         found = figures(batches, articles, from_ms=SCORED_FROM_MS, without=without)["blend"]

@@ -8,7 +8,7 @@ from nextread.engine.state import State
 from nextread.events.views import text_key
 from nextread.store.articles import are_public
 from nextread.store.counts import BY_ARTICLE, ROWS_A_SITE
-from nextread.store.top_k import leading_pairs
+from nextread.store.top_k import read_top_k
 from nextread.store.windows import Relation, Table
 
 
@@ -21,14 +21,15 @@ def ranked_lane(state: State, relation: Relation) -> tuple[Table, int] | None:
     return None
 
 
-def strongest(state: State, directory: ArticleIndex, relation: Relation, row: int, n: int) -> list[tuple[str, int]]:
+def strongest(state: State, index: ArticleIndex, relation: Relation, row: int, n: int) -> list[tuple[str, int]]:
     """Return the row's strongest articles that may be listed, with their counts."""
     if not (found := ranked_lane(state, relation)):
         return []
-    pairs = leading_pairs(found[0].cells, row, found[1])
-    rows = state.articles.rows[pairs[:, 0]]
+    table, lane = found
+    entries = read_top_k(table.cells, row, lane)
+    rows = state.articles.rows[entries["article"]]
     listed = are_public(rows, state.wall_ms or state.sites.rows["clock_ms"][rows["site"]])
-    return [(directory.names[number], count) for number, count in pairs[listed][:n].tolist()]
+    return [(index.names[number], count) for number, count in entries[listed][:n].tolist()]
 
 
 def digest(state: State) -> dict[str, int]:
@@ -36,7 +37,8 @@ def digest(state: State) -> dict[str, int]:
     keys = state.articles.rows["key"].view(np.uint64)
     summary = {}
     for lane, [(table, index), *_] in lanes_of(state).items():
-        total = checksum = 0
+        total = 0
+        checksum = 0
         for name, site in state.sites.numbers.items():
             for number, triples in slices_of(table, site, index):
                 rows, targets, amounts = triples.astype(np.uint64).T
@@ -47,7 +49,8 @@ def digest(state: State) -> dict[str, int]:
                 targets = keys[targets]
                 checksum += int((((2 * rows + 1) * (targets | 1) >> 8) * amounts).sum()) * text_key(f"{name} {number}")
                 total += int(amounts.sum())
-        summary[f"{lane}: total"], summary[f"{lane}: checksum"] = total, checksum % (1 << 53)
+        summary[f"{lane}: total"] = total
+        summary[f"{lane}: checksum"] = checksum % (1 << 53)
     return summary
 
 

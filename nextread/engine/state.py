@@ -43,7 +43,10 @@ class State(Struct):
 
     def __init__(self, settings: Settings) -> None:
         limits = settings.limits
-        self.arena, self.sites, self.top, self.learning = Arena(), Sites(settings), settings.top, True
+        self.arena = Arena()
+        self.sites = Sites(settings)
+        self.top = settings.top
+        self.learning = True
         chosen = [parse_model(name) for name in self.sites.model_names]
         # Forgotten articles keep their numbers until the next clear-out, so that answers in hand stay readable.
         self.articles = Articles(self.arena, capacity=2 * (limits.articles + MAX_BATCH), sites=limits.sites)
@@ -59,12 +62,21 @@ class State(Struct):
 @inner
 def set_rules(state: State, site: int, at_ms: int) -> None:
     """Begin a visit under the site's own rules."""
-    visit, rules = state.visit, state.sites.rows[site]
-    visit.site, visit.at_ms, visit.now_ms, visit.top = site, at_ms, rules.clock_ms, state.top
+    visit = state.visit
+    rules = state.sites.rows[site]
+    visit.site = site
+    visit.at_ms = at_ms
+    visit.now_ms = rules.clock_ms
+    visit.top = state.top
     visit.editorial_ms = state.wall_ms or at_ms
     visit.oldest_ms = visit.editorial_ms - rules.max_age_ms if rules.max_age_ms else -(1 << 62)
-    visit.per_category, visit.patience = rules.per_category, 4096
-    visit.placement = visit.excluded_size = visit.teaches = visit.session = visit.before = 0
+    visit.per_category = rules.per_category
+    visit.patience = 4096
+    visit.placement = 0
+    visit.excluded_size = 0
+    visit.teaches = 0
+    visit.session = 0
+    visit.before = 0
 
 
 @inner

@@ -21,7 +21,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
-_HUGE_PAGE, _WIPE_ON_FORK = 2 << 20, 18
+_HUGE_PAGE = 2 << 20
+_WIPE_ON_FORK = 18
 
 
 def kernel(function: Function) -> Function:
@@ -45,6 +46,11 @@ def inner(function: Function, *, forceinline: bool = False) -> Function:
 def inline(function: Function) -> Function:
     """Compile a small function that only kernels call into each of its callers."""
     return inner(function, forceinline=True)
+
+
+def inline_view(function: Function) -> Function:
+    """Like `inline`, for a function that returns a slice of an array. Without numba's runtime, no call can do that."""
+    return cast(Function, numba.njit(inline="always", **OPTIONS)(function))
 
 
 def reserve(shape: int | tuple[int, ...], dtype: DTypeLike, *, inherited: bool = True) -> NDArray[Any]:

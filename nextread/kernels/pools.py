@@ -43,12 +43,14 @@ def allocate(arena: Arena, size: int) -> int:
     if offset:
         arena.free[power] = arena.longs[offset >> 1]
         return offset
-    offset, end = arena.end, arena.end + max(1 << power, LINE)
+    offset = arena.end
+    end = arena.end + max(1 << power, LINE)
     if end > len(arena.ints):
         raise MemoryError("the engine's state has outgrown its address space; lower the limits")
     arena.end = end
     for spare in range(offset + (1 << power), end, 1 << power):  # small blocks come by the line
-        arena.longs[spare >> 1], arena.free[power] = arena.free[power], spare
+        arena.longs[spare >> 1] = arena.free[power]
+        arena.free[power] = spare
     return offset
 
 
@@ -185,7 +187,8 @@ def add_key(index: KeyIndex, key: int) -> int:
         index.buckets[index.split] = 0
         index.split += 1
         if index.split > index.mask:
-            index.mask, index.split = 2 * index.mask + 1, 0
+            index.mask = 2 * index.mask + 1
+            index.split = 0
         while moving:
             following = index.links[moving].next
             _chain(index, moving)

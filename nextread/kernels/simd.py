@@ -17,7 +17,8 @@ from nextread.kernels.jit import inline
 WIDTH = 16
 Vector = Any
 
-_FLOATS, _INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
+_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
+_INTS = ir.VectorType(ir.IntType(32), WIDTH)
 _BYTES = ir.VectorType(ir.IntType(8), WIDTH)
 _HALVES = ir.VectorType(ir.IntType(16), WIDTH)  # bfloat16: a float's upper half
 
@@ -90,7 +91,7 @@ sqrt = _operation(lambda builder, vector: _call(builder, "sqrt", vector))
 where_positive = _operation(
     lambda builder, test, vector: builder.select(builder.fcmp_ordered(">", test, _FLOATS(0.0)), vector, _FLOATS(0.0))
 )
-lanes_above = _operation(
+mask_above = _operation(
     lambda builder, left, right: _bits(builder, builder.fcmp_ordered(">", left, right)), types.int64
 )
 rough_log2 = _operation(_log2)
@@ -185,7 +186,8 @@ def _lanes_equal(_typing: Any, array: Any, offset: Any, value: Any) -> Any:
 
 def _prefetch(_typing: Any, array: Any, row: Any, beyond: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        parts, word = context.make_array(array)(context, builder, values[0]), ir.IntType(32)
+        parts = context.make_array(array)(context, builder, values[0])
+        word = ir.IntType(32)
         index, extra = (
             context.cast(builder, *pair, types.int64) for pair in zip(values[1:], (row, beyond), strict=True)
         )
@@ -200,8 +202,8 @@ def _prefetch(_typing: Any, array: Any, row: Any, beyond: Any) -> Any:
 
 
 _prefetch_line = extending.intrinsic(_prefetch)
-lanes_equal = extending.intrinsic(_lanes_equal)
-"""`lanes_equal(ints, offset, value)` has a bit for each of sixteen int32 that equals `value`."""
+mask_equal = extending.intrinsic(_lanes_equal)
+"""`mask_equal(ints, offset, value)` has a bit for each of sixteen int32 that equals `value`."""
 move_items = extending.intrinsic(_move_items)
 """`move_items(array, to, start, count)` copies a stretch within an array. The two may overlap."""
 copy_bytes = extending.intrinsic(_copy_bytes)

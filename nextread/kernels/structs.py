@@ -64,13 +64,15 @@ class Struct:
     _words: ClassVar[int]
 
     def __init_subclass__(cls) -> None:
-        fields, place = {}, 0
+        fields = {}
+        place = 0
         for name, hint in get_type_hints(cls, include_extras=True).items():
             if (kind := _numba_type(hint)) is not None:
                 fields[name] = place, kind
                 setattr(cls, name, _number(place, hint) if hint in (int, float) else _pointer(name, place, kind))
                 place += 1 + getattr(kind, "ndim", 0)
-        cls._numba_type_, cls._words = StructType(f"{cls.__module__}.{cls.__name__}", fields), place
+        cls._numba_type_ = StructType(f"{cls.__module__}.{cls.__name__}", fields)
+        cls._words = place
 
     def __new__(cls, *_arguments: Any, **_keywords: Any) -> Any:
         self = super().__new__(cls)
@@ -138,7 +140,8 @@ def _get_field(context: Any, builder: Any, struct: StructType, header: Any, name
 
     if isinstance(kind, StructType):
         return constant(place, header.type)
-    array, item = context.make_array(kind)(context, builder), context.get_data_type(kind.dtype)
+    array = context.make_array(kind)(context, builder)
+    item = context.get_data_type(kind.dtype)
     shape = [constant(place + 1 + axis, _WORD) for axis in range(kind.ndim)]
     strides = [_WORD(context.get_abi_sizeof(item))]
     for length in shape[:0:-1]:

@@ -8,26 +8,28 @@ from nextread.models.model import Hooks, Model, Options, look_up, read_both
 from nextread.store.cells import Cells
 from nextread.store.counts import Counts
 from nextread.store.lists import Sums, add_score, offer_sums
-from nextread.store.top_k import leaders_of
+from nextread.store.top_k import top_k
 from nextread.store.visit import HISTORY, Visit
 from nextread.store.windows import Lane, Relation
 
 
 class CovisitOptions(Options, frozen=True):
+    """`scope` says what "together" means: in one session, or by one reader."""
+
     window: Duration = Duration(3 * HOUR_MS)
     scope: Literal["session", "reader"] = "session"
 
 
 def _rank(model: "Covisit", visit: Visit) -> None:
-    ints, oldest = model.pairs.arena.ints, max(visit.start, visit.size - HISTORY)
-    for source in range(oldest, visit.size):
-        first, end = leaders_of(model.pairs, visit.trail[source], 0)
-        for at in range(first, end, 2):
-            add_score(model.sums, ints[at], ints[at + 1])
+    for source in visit.trail[max(visit.start, visit.size - HISTORY) : visit.size]:
+        for entry in top_k(model.pairs, source, 0):
+            add_score(model.sums, entry.article, entry.count)
     offer_sums(visit, model.popular, model.sums)
 
 
 class Covisit(Model):
+    """Scores an article by its co-visits with each article of the session, summed."""
+
     name = "covisit"
     options = CovisitOptions
     hooks = Hooks(_rank)

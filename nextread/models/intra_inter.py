@@ -20,12 +20,14 @@ from nextread.store.articles import id_precedes
 from nextread.store.cells import Cells, count_of
 from nextread.store.counts import Counts
 from nextread.store.lists import Sums, add_score, offer_sums
-from nextread.store.top_k import leaders_of
+from nextread.store.top_k import top_k
 from nextread.store.visit import HISTORY, Visit
 from nextread.store.windows import Lane, Relation
 
 
 class IntraInterOptions(Options, frozen=True):
+    """`window` is intra's, and inter's unless that has its own. `recent` says whose articles are summed over."""
+
     window: Duration = Duration(3 * HOUR_MS)
     inter_window: Duration | None = None
     alpha: Annotated[float, Meta(ge=0, le=1)] = 0.8
@@ -41,19 +43,23 @@ def _sources(model: "IntraInter", visit: Visit) -> tuple[int, int]:
 @inner
 def _weights(model: "IntraInter", site: int, source: int) -> tuple[float, float]:
     """What one count of each matrix adds to T in this row."""
-    first, end = leaders_of(model.inter, source, 0)
+    strongest = top_k(model.inter, source, 0)
     # A session can leave the window before its successor does, and a share must not pass 1.
-    sessions = max(count_of(model.sessions, site, source, 0), model.inter.arena.ints[first + 1] if end > first else 1)
+    sessions = max(count_of(model.sessions, site, source, 0), strongest[0].count if len(strongest) else 1)
     return model.alpha / max(model.intra.totals[source, 0], 1), (1.0 - model.alpha) / sessions
 
 
 @inner
 def _keep_strongest(model: "IntraInter", visit: Visit) -> None:
     """Move the k strongest of the gathered row into the sums, ties by id."""
-    row, best, strengths, size = model.row, model.best, model.strengths, 0
+    row = model.row
+    best = model.best
+    strengths = model.strengths
+    size = 0
     for at in range(row.size):
         article = row.touched[at]
-        strength, row.scores[article] = row.scores[article], 0.0
+        strength = row.scores[article]
+        row.scores[article] = 0.0
         place = size
         while (
             row.size > model.k
@@ -63,9 +69,11 @@ def _keep_strongest(model: "IntraInter", visit: Visit) -> None:
                 or (strength == strengths[place - 1] and id_precedes(visit.articles, article, best[place - 1]))
             )
         ):
-            best[place], strengths[place] = best[place - 1], strengths[place - 1]
+            best[place] = best[place - 1]
+            strengths[place] = strengths[place - 1]
             place -= 1
-        best[place], strengths[place] = article, strength
+        best[place] = article
+        strengths[place] = strength
         size = min(size + 1, model.k)
     row.size = 0
     for at in range(size):
@@ -74,14 +82,13 @@ def _keep_strongest(model: "IntraInter", visit: Visit) -> None:
 
 @inner
 def _gather(row: Sums, cells: Cells, weight: float, other: Cells, other_weight: float, source: int) -> None:
-    """Gather T for the leaders of one matrix."""
-    first, end = leaders_of(cells, source, 0)
-    for at in range(first, end if weight else first, 2):
-        target = cells.arena.ints[at]
-        if not row.scores[target]:
-            add_score(
-                row, target, weight * cells.arena.ints[at + 1] + other_weight * count_of(other, source, target, 0)
-            )
+    """Gather T for the top-k of one matrix."""
+    if not weight:
+        return
+    for entry in top_k(cells, source, 0):
+        if not row.scores[entry.article]:
+            strength = weight * entry.count + other_weight * count_of(other, source, entry.article, 0)
+            add_score(row, entry.article, strength)
 
 
 def _rank(model: "IntraInter", visit: Visit) -> None:
@@ -98,21 +105,23 @@ def _rank(model: "IntraInter", visit: Visit) -> None:
 @kernel
 def _strongest_term(model: "IntraInter", visit: Visit, article: int) -> tuple[int, bool]:
     """Return the source that adds most to the article's score, and whether it does so within sessions."""
-    most, term = 0.0, (0, True)
+    most = 0.0
+    term = (0, True)
     first, end = _sources(model, visit)
     for at in range(first, end):
         source = int(np.int64(visit.trail[at]))
         intra, inter = _weights(model, visit.site, source)
-        intra, inter = (
-            intra * count_of(model.intra, source, article, 0),
-            inter * count_of(model.inter, source, article, 0),
-        )
+        intra = intra * count_of(model.intra, source, article, 0)
+        inter = inter * count_of(model.inter, source, article, 0)
         if max(intra, inter) > most:
-            most, term = max(intra, inter), (source, intra >= inter)
+            most = max(intra, inter)
+            term = (source, intra >= inter)
     return term
 
 
 class IntraInter(Model):
+    """Scores an article by the sum of T from each of the reader's recent articles."""
+
     name = "intra-inter"
     options = IntraInterOptions
     hooks = Hooks(_rank)
@@ -133,9 +142,13 @@ class IntraInter(Model):
         self.intra = counts.table(Lane(Relation.INTRA, options.window)).cells
         self.inter = counts.table(Lane(Relation.INTER, self.inter_window_ms)).cells
         self.sessions = counts.table(Lane(Relation.SESSIONS, self.inter_window_ms)).cells
-        self.alpha, self.k, self.whole_history = options.alpha, options.k, options.recent == "reader"
-        self.row, self.sums = Sums(len(counts.articles.rows)), Sums(len(counts.articles.rows))
-        self.best, self.strengths = np.zeros(options.k + 1, np.int32), np.zeros(options.k + 1)
+        self.alpha = options.alpha
+        self.k = options.k
+        self.whole_history = options.recent == "reader"
+        self.row = Sums(len(counts.articles.rows))
+        self.sums = Sums(len(counts.articles.rows))
+        self.best = np.zeros(options.k + 1, np.int32)
+        self.strengths = np.zeros(options.k + 1)
 
     def reason(self, visit: Visit, article: int, title: Callable[[int], str]) -> str:
         source, within = _strongest_term(self, visit, article)

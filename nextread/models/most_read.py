@@ -9,6 +9,8 @@ from nextread.store.visit import Visit
 
 
 class MostReadOptions(Options, frozen=True):
+    """`window` is how long a view counts."""
+
     window: Duration = Duration(12 * HOUR_MS)
 
 
@@ -17,6 +19,8 @@ def _rank(model: "MostRead", visit: Visit) -> None:
 
 
 class MostRead(Model):
+    """Scores an article by its views in the window."""
+
     name = "most-read"
     options = MostReadOptions
     hooks = Hooks(_rank)

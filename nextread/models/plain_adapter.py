@@ -128,7 +128,7 @@ class PlainAdapter(Model):
         self._instances.pop(site, None)  # it saves no weights, so this is only ever a fresh start
 
 
-@cache
 def adapter_for(plain: type[PlainModel]) -> type[Model]:
+    """Return the class that the engine runs for a plain model."""
     name = f"{plain.__module__}:{plain.__qualname__}"
     return type(plain.__name__, (PlainAdapter,), {"name": name, "plain": plain, "options": plain.options})

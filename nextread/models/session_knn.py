@@ -26,6 +26,8 @@ _POSTINGS = np.dtype([("serials", "i8"), ("size", "i4")])  # the sessions that h
 
 
 class SessionKnnOptions(Options, frozen=True):
+    """The `k` neighbours are chosen among the latest `sessions` that share an article and began in `window`."""
+
     window: Duration = Duration(7 * DAY_MS)
     k: Annotated[int, Meta(ge=1, le=5000)] = 100
     sessions: Annotated[int, Meta(ge=1, le=100_000)] = 5000
@@ -38,7 +40,8 @@ def _age(model: "SessionKnn", serial: int) -> int:
 
 @inner
 def _post(model: "SessionKnn", article: int, serial: int) -> None:
-    postings, ints = model.postings[article], model.arena.ints
+    postings = model.postings[article]
+    ints = model.arena.ints
     size = postings.size
     if size >= 8 and size & (size - 1) == 0:  # the block is full: shed what can no longer be a neighbour
         dropped = max(size - model.sample, 0)
@@ -48,7 +51,8 @@ def _post(model: "SessionKnn", article: int, serial: int) -> None:
             size -= dropped
             for at in range(postings.serials, postings.serials + size):
                 ints[at] = ints[at + dropped]
-    postings.serials, postings.size = resize(model.arena, postings.serials, postings.size, size + 1), size + 1
+    postings.serials = resize(model.arena, postings.serials, postings.size, size + 1)
+    postings.size = size + 1
     at = postings.serials + size
     while at > postings.serials and _age(model, ints[at - 1]) < _age(model, serial):
         ints[at] = ints[at - 1]
@@ -65,7 +69,10 @@ def _add(model: "SessionKnn", serial: int, at_ms: int, article: int) -> None:
         return
     if session.serial != serial:
         release(model.arena, session.articles, session.size)
-        session.articles, session.start_ms, session.serial, session.size = 0, at_ms, serial, 0
+        session.articles = 0
+        session.start_ms = at_ms
+        session.serial = serial
+        session.size = 0
     session.articles = resize(model.arena, session.articles, session.size, session.size + 1)
     model.arena.ints[session.articles + session.size] = article
     session.size += 1
@@ -82,11 +89,15 @@ def _learn(model: "SessionKnn", visit: Visit) -> None:
 @inner
 def _sharing(model: "SessionKnn", visit: Visit) -> int:
     """Merge the latest sessions that share an article into `found`, newest first, and count what they share."""
-    ints, size = model.arena.ints, 0
+    ints = model.arena.ints
+    size = 0
     for source in range(max(visit.start, visit.size - HISTORY), visit.size):
         postings = model.postings[visit.trail[source]]
-        at, taken, merged = postings.serials + postings.size - 1, 0, 0
-        old, new = (source & 1) * model.sample, (~source & 1) * model.sample
+        at = postings.serials + postings.size - 1
+        taken = 0
+        merged = 0
+        old = (source & 1) * model.sample
+        new = (~source & 1) * model.sample
         while merged < model.sample:
             theirs = _age(model, ints[np.uint64(at)]) if at >= postings.serials else _RING
             ours = model.found[np.uint64(old + taken)] if taken < size else _RING
@@ -94,8 +105,10 @@ def _sharing(model: "SessionKnn", visit: Visit) -> int:
             if age >= _RING:
                 break
             shared = (theirs == age) + (ours == age) * model.shared[np.uint64(old + taken)]
-            model.found[np.uint64(new + merged)], model.shared[np.uint64(new + merged)] = age, shared
-            at, taken = at - (theirs == age), taken + (ours == age)
+            model.found[np.uint64(new + merged)] = age
+            model.shared[np.uint64(new + merged)] = shared
+            at = at - (theirs == age)
+            taken = taken + (ours == age)
             merged += age != _age(model, visit.session)
         size = merged
     return size
@@ -104,17 +117,23 @@ def _sharing(model: "SessionKnn", visit: Visit) -> int:
 @inner
 def _nearest(model: "SessionKnn", visit: Visit) -> int:
     """Leave the k most similar in `neighbours`, the later of equals first. Return how many there are."""
-    first, count, oldest_ms = (visit.size & 1) * model.sample, 0, visit.now_ms - model.window
-    similarities, neighbours, floor = model.similarities, model.neighbours, np.float32(0)
+    first = (visit.size & 1) * model.sample
+    count = 0
+    oldest_ms = visit.now_ms - model.window
+    similarities = model.similarities
+    neighbours = model.neighbours
+    floor = np.float32(0)
     for at in range(first, first + _sharing(model, visit)):
         slot = (model.newest - model.found[np.uint64(at)]) & (_RING - 1)
         similarity = np.float32(model.shared[np.uint64(at)] ** 2) / np.float32(model.sizes[np.uint64(slot)])
         if similarity > floor and model.ring[slot].start_ms > oldest_ms:
             place = count
             while place and similarity > similarities[place - 1]:
-                similarities[place], neighbours[place] = similarities[place - 1], neighbours[place - 1]
+                similarities[place] = similarities[place - 1]
+                neighbours[place] = neighbours[place - 1]
                 place -= 1
-            similarities[place], neighbours[place] = similarity, slot
+            similarities[place] = similarity
+            neighbours[place] = slot
             count = min(count + 1, model.k)
             floor = similarities[model.k - 1] if count == model.k else floor
     return count
@@ -147,10 +166,13 @@ def _forget(model: "SessionKnn", slots: Longs, doomed: Ints) -> None:
     for article in range(len(doomed)):
         if doomed[article]:
             release(model.arena, model.postings[article].serials, model.postings[article].size)
-            model.postings[article].serials = model.postings[article].size = 0
+            model.postings[article].serials = 0
+            model.postings[article].size = 0
 
 
 class SessionKnn(Model):
+    """Scores an article by the summed similarity of the neighbouring sessions that hold it."""
+
     name = "session-knn"
     options = SessionKnnOptions
     hooks = Hooks(_rank, learn=_learn)
@@ -171,11 +193,17 @@ class SessionKnn(Model):
 
     def __init__(self, counts: Counts, options: SessionKnnOptions) -> None:
         super().__init__(counts, options)
-        self.arena, self.window, self.k, self.sample = counts.arena, options.window, options.k, options.sessions
-        self.ring, self.sizes = reserve(_RING, _SESSION), reserve(_RING, np.uint8)
-        self.postings, self.sums = reserve(len(counts.articles.rows), _POSTINGS), Sums(len(counts.articles.rows))
+        self.arena = counts.arena
+        self.window = options.window
+        self.k = options.k
+        self.sample = options.sessions
+        self.ring = reserve(_RING, _SESSION)
+        self.sizes = reserve(_RING, np.uint8)
+        self.postings = reserve(len(counts.articles.rows), _POSTINGS)
+        self.sums = Sums(len(counts.articles.rows))
         self.found, self.shared = np.zeros((2, 2 * options.sessions + 1), np.int32)
-        self.neighbours, self.similarities = np.zeros(options.k + 1, np.int32), np.zeros(options.k + 1, np.float32)
+        self.neighbours = np.zeros(options.k + 1, np.int32)
+        self.similarities = np.zeros(options.k + 1, np.float32)
 
     def reason(self, visit: Visit, article: int, title: Callable[[int], str]) -> str:
         sessions = self.ring[self.neighbours[: self.count]]

@@ -7,28 +7,32 @@ from nextread.models.model import Hooks, Model, Options, look_up, went_on
 from nextread.store.cells import Cells
 from nextread.store.counts import Counts
 from nextread.store.lists import offer, out_of_reach, prefetch_article
-from nextread.store.top_k import leaders_of
+from nextread.store.top_k import top_k
 from nextread.store.visit import Visit
 from nextread.store.windows import Lane, Relation
 
 
 class TransitionsOptions(Options, frozen=True):
+    """`window` is how long a transition counts."""
+
     window: Duration = Duration(HOUR_MS)
 
 
 def _rank(model: "Transitions", visit: Visit) -> None:
-    ints, total = model.intra.arena.ints, model.intra.totals[visit.article, 0]
-    first, end = leaders_of(model.intra, visit.article, 0)
-    for at in range(first, min(end, first + 4 * visit.top), 2):
-        prefetch_article(visit, model.popular, ints[at])
-    for at in range(first, end, 2):
-        score = ints[at + 1] / total
-        if out_of_reach(visit, score):
+    successors = top_k(model.intra, visit.article, 0)
+    total = model.intra.totals[visit.article, 0]
+    for entry in successors[: 2 * visit.top]:
+        prefetch_article(visit, model.popular, entry.article)
+    for entry in successors:
+        share = entry.count / total
+        if out_of_reach(visit, share):
             break
-        offer(visit, model.popular, ints[at], score)
+        offer(visit, model.popular, entry.article, share)
 
 
 class Transitions(Model):
+    """Scores an article by its share of the transitions from the page being read."""
+
     name = "transitions"
     options = TransitionsOptions
     hooks = Hooks(_rank)

@@ -37,6 +37,8 @@ ARTICLE = np.dtype(  # two lines of the processor's cache; the first is what dec
 
 
 class Articles(Struct):
+    """A row for each article, and each site's recently viewed and newly published articles."""
+
     rows: Annotated[Records, Layout(ARTICLE)]
     prefixes: Longs  # [article] the first bytes of the id as a number, which settles most ties at a glance
     text: Bytes  # the arena as bytes
@@ -48,7 +50,8 @@ class Articles(Struct):
     def __init__(self, arena: Arena, *, capacity: int, sites: int) -> None:
         self.rows = reserve(capacity + 1, ARTICLE)
         self.prefixes = reserve(capacity + 1, np.int64)
-        self.text, self.words = arena.ints.view(np.uint8), arena.longs
+        self.text = arena.ints.view(np.uint8)
+        self.words = arena.longs
         self.recent = reserve((sites + 1, RECENT), np.int32)
         self.schedule = np.zeros(0, np.int32)
         self.schedule_starts = np.zeros(sites + 2, np.int64)
@@ -66,7 +69,8 @@ is_public = inline(are_public)
 @inner
 def _text_precedes(articles: Articles, first: int, second: int) -> bool:
     one, other = articles.rows[first], articles.rows[second]
-    size, word = min(one.name_size, other.name_size), 0
+    size = min(one.name_size, other.name_size)
+    word = 0
     while word < size // 8 and articles.words[one.name // 2 + word] == articles.words[other.name // 2 + word]:
         word += 1  # URLs share a long start
     for at in range(8 * word, size):

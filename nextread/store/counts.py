@@ -7,7 +7,7 @@ import numpy as np
 from nextread.durations import DAY_MS
 from nextread.kernels.jit import inline, inner, mix
 from nextread.kernels.pools import Arena
-from nextread.kernels.structs import Ints, Layout, Longs, Records, Struct, struct_at
+from nextread.kernels.structs import Ints, Layout, Longs, Record, Records, Struct, struct_at
 from nextread.store.articles import Articles
 from nextread.store.cells import OWNER, TARGET, Cells, prefetch_bucket, prefetch_cell, prefetch_row
 from nextread.store.visit import CONTEXT_FIELDS, COUNTED_VIEWS, HISTORY, REFERRER, REGION, Visit
@@ -22,11 +22,12 @@ _MOST_PAIRS_A_VIEW = 4 * (COUNTED_VIEWS + HISTORY)
 _PAIR = np.dtype([("relation", "i4"), ("row", "i4"), ("target", "i4")])
 BY_SITE = {Relation.VIEWS, Relation.FOLLOWS, Relation.SESSIONS}
 BY_ARTICLE = {Relation.INTRA, Relation.NEARBY, Relation.COVISIT, Relation.COREAD, Relation.INTER}
-_BUCKETS, _CELLS, _NOTHING = range(3)
 _TABLE = Table._numba_type_
 
 
 class Counts(Struct):
+    """All tables of counts. Models that ask for the same lanes share a table."""
+
     arena: Arena
     articles: Articles
     addresses: Longs  # of the tables
@@ -36,34 +37,53 @@ class Counts(Struct):
     size: int
 
     def __init__(self, arena: Arena, articles: Articles, *, sites: int, cells: int) -> None:
-        self.arena, self.articles, self.addresses = arena, articles, np.zeros(0, np.int64)
-        self.sites, self._cells, self.pairs = sites, cells, np.zeros(_MOST_PAIRS_A_VIEW, _PAIR)
+        self.arena = arena
+        self.articles = articles
+        self.addresses = np.zeros(0, np.int64)
+        self.sites = sites
+        self._cells = cells
+        self.pairs = np.zeros(_MOST_PAIRS_A_VIEW, _PAIR)
         self.tables: dict[tuple[tuple[Lane, ...], int, int], Table] = {}
 
     def table(self, *lanes: Lane, ranked: int = 1, depth: int = 0) -> Table:
         """Return the table with these lanes, whose rows must be of one kind.
 
-        The first `ranked` lanes can give a row's `depth` leaders: by default 127, or 255 for a site's.
+        The first `ranked` lanes have a top-k, with `depth` as k: by default 127, or 255 for a site's.
         """
-        relation, sites = lanes[0].relation, self.sites + 1
-        key = lanes, ranked, depth or (255 if relation in BY_SITE else 127)
+        relation = lanes[0].relation
+        by_site = relation in BY_SITE
+        depth = depth or (255 if by_site else 127)
+        key = lanes, ranked, depth
         if key not in self.tables:
-            rows = {Relation.CONTEXT: sites * ROWS_A_SITE, Relation.PATH: PATH_ROWS}.get(relation, sites)
-            rows = len(self.articles.rows) if relation in BY_ARTICLE else rows
-            shape = {"rows": rows, "cells": self._cells, "lanes": len(lanes), "ranked": ranked, "depth": key[2]}
-            self.tables[key] = Table(
-                Cells(self.arena, self.articles, **shape, direct=relation in BY_SITE), lanes, sites=self.sites
+            cells = Cells(
+                self.arena,
+                self.articles,
+                rows=self._rows_of(relation),
+                cells=self._cells,
+                lanes=len(lanes),
+                ranked=ranked,
+                depth=depth,
+                direct=by_site,
             )
+            self.tables[key] = Table(cells, lanes, sites=self.sites)
             self.addresses = np.array([table.address for table in self.tables.values()])
             self.relations |= self.tables[key].relations
             if any(lane.enough for lane in lanes):
                 self.daily = self.table(Lane(Relation.VIEWS, DAY_MS), ranked=0).address
         return self.tables[key]
 
+    def _rows_of(self, relation: Relation) -> int:
+        if relation in BY_ARTICLE:
+            return len(self.articles.rows)
+        if relation == Relation.PATH:
+            return PATH_ROWS
+        return (self.sites + 1) * (ROWS_A_SITE if relation == Relation.CONTEXT else 1)
+
     def forget_articles(self, doomed: Ints) -> None:
         """Take back every count that involves an article marked in `doomed`."""
         for table in self.tables.values():
-            relation, cells = table.layout[0].relation, table.cells.counts[: table.cells.slots.highest + 1]
+            relation = table.layout[0].relation
+            cells = table.cells.counts[: table.cells.slots.highest + 1]
             marks = doomed[cells[:, TARGET]]
             if relation in BY_ARTICLE:
                 marks |= doomed[cells[:, OWNER]]
@@ -73,7 +93,8 @@ class Counts(Struct):
     def forget_site(self, site: int) -> None:
         for table in self.tables.values():
             drop_cells(table, site, np.ones(table.cells.slots.highest + 1, np.int32))
-            table.heads[site], table.due_ms[site] = 0, 0
+            table.heads[site] = 0
+            table.due_ms[site] = 0
 
 
 @inline
@@ -106,7 +127,8 @@ def path_rows(visit: Visit, place: int, context: Ints) -> tuple[int, int]:
     They are hashed over all sites.
     """
     rows = visit.articles.rows
-    key, before = rows[visit.trail[place]].key, rows[visit.trail[place - 1]].key if place > visit.start else 0
+    key = rows[visit.trail[place]].key
+    before = rows[visit.trail[place - 1]].key if place > visit.start else 0
     return _path_row(key + 1, context[REFERRER]), _path_row(key, before)
 
 
@@ -125,7 +147,9 @@ def advance_counts(counts: Counts, site: int, now_ms: int) -> None:
 @inline
 def _note(counts: Counts, relation: int, row: int, target: int) -> None:
     pair = counts.pairs[counts.size]
-    pair.relation, pair.row, pair.target = relation, row, target
+    pair.relation = relation
+    pair.row = row
+    pair.target = target
     counts.size += counts.relations >> relation & (row > 0)
 
 
@@ -143,7 +167,9 @@ def _note_trail(counts: Counts, relation: int, visit: Visit, first: int, end: in
 @inline
 def _note_pairs(counts: Counts, visit: Visit) -> None:
     """A view that belongs to no session counts towards popularity alone."""
-    site, article, last = visit.site, visit.article, visit.size - 1
+    site = visit.site
+    article = visit.article
+    last = visit.size - 1
     _note(counts, Relation.VIEWS.value, site, article)
     if not visit.session:
         return
@@ -164,26 +190,38 @@ def _note_pairs(counts: Counts, visit: Visit) -> None:
             _note(counts, Relation.PATH.value, row, article)
 
 
+@inline
+def _is_counted(table: Table, pair: Record) -> bool:
+    return bool(table.relations >> pair.relation & 1)
+
+
+@inline
+def _prefetch_pairs(counts: Counts) -> None:
+    """Fetch every pair's bucket, and then every pair's cell, so that the waits for memory overlap."""
+    for address in counts.addresses:
+        table = struct_at(address, _TABLE)
+        if not len(table.cells.direct):
+            for pair in counts.pairs[: counts.size]:
+                if _is_counted(table, pair):
+                    prefetch_row(table.cells, pair.row)
+                    prefetch_bucket(table.cells, pair.row, pair.target)
+    for address in counts.addresses:
+        table = struct_at(address, _TABLE)
+        if not len(table.cells.direct):
+            for pair in counts.pairs[: counts.size]:
+                if _is_counted(table, pair):
+                    prefetch_cell(table.cells, pair.row, pair.target)
+
+
 @inner
 def count_visit(counts: Counts, visit: Visit) -> None:
-    """Add a view to every table. The first two passes only fetch memory, so that the waits for it overlap."""
+    """Add a view to every table."""
     counts.size = 0
     _note_pairs(counts, visit)
-    for fetching in (_BUCKETS, _CELLS, _NOTHING):
-        for address in counts.addresses:
-            table = struct_at(address, _TABLE)
-            cells = table.cells
-            if fetching == _NOTHING:
-                make_room(table, _MOST_PAIRS_A_VIEW)
-            elif len(cells.direct):
-                continue
-            for pair in counts.pairs[: counts.size]:
-                if not table.relations >> pair.relation & 1:
-                    continue
-                if fetching == _BUCKETS:
-                    prefetch_row(cells, pair.row)
-                    prefetch_bucket(cells, pair.row, pair.target)
-                elif fetching == _CELLS:
-                    prefetch_cell(cells, pair.row, pair.target)
-                else:
-                    add(table, pair.relation, visit.site, pair.row, pair.target, visit.at_ms)
+    _prefetch_pairs(counts)
+    for address in counts.addresses:
+        table = struct_at(address, _TABLE)
+        make_room(table, _MOST_PAIRS_A_VIEW)
+        for pair in counts.pairs[: counts.size]:
+            if _is_counted(table, pair):
+                add(table, pair.relation, visit.site, pair.row, pair.target, visit.at_ms)

@@ -3,17 +3,18 @@
 import numpy as np
 
 from nextread.kernels.jit import inline, inner, reserve
-from nextread.kernels.simd import WIDTH, count_bits, lanes_above, load, prefetch, splat, store
+from nextread.kernels.simd import WIDTH, count_bits, load, mask_above, prefetch, splat, store
 from nextread.kernels.structs import Doubles, Floats, Ints, Struct
 from nextread.store.articles import RECENT, id_precedes, is_public
-from nextread.store.cells import Cells, count_of
-from nextread.store.top_k import leaders_of
+from nextread.store.cells import Cells, count_of, places_of, prefetch_direct
+from nextread.store.top_k import top_k
 from nextread.store.visit import Visit
 
 
 @inner
 def begin_list(visit: Visit) -> None:
-    visit.length = visit.ticket = 0
+    visit.length = 0
+    visit.ticket = 0
     visit.stamp += 1
     rows = visit.articles.rows
     rows[0].stamp = visit.stamp
@@ -24,10 +25,11 @@ def begin_list(visit: Visit) -> None:
 
 
 @inline
-def claim(visit: Visit, article: int) -> bool:
-    """Whether an article may be listed, and has not been claimed for this list before."""
+def take_if_allowed(visit: Visit, article: int) -> bool:
+    """Whether the rules allow an article in this list. Only the first call for an article can say yes."""
     row = visit.articles.rows[np.uint64(article)]
-    stamp, row.stamp = row.stamp, visit.stamp
+    stamp = row.stamp
+    row.stamp = visit.stamp
     return bool(
         (stamp != visit.stamp)
         & is_public(row, visit.editorial_ms)
@@ -38,7 +40,8 @@ def claim(visit: Visit, article: int) -> bool:
 
 @inline
 def _beats(visit: Visit, article: int, score: float, views: int, place: int) -> bool:
-    other_score, other_views = visit.scores[np.uint64(place)], visit.views[np.uint64(place)]
+    other_score = visit.scores[np.uint64(place)]
+    other_views = visit.views[np.uint64(place)]
     if (score == other_score) & (views == other_views):
         return id_precedes(visit.articles, article, visit.items[place])
     return bool((score > other_score) | ((score == other_score) & (views > other_views)))
@@ -51,7 +54,7 @@ def out_of_reach(visit: Visit, score: float) -> bool:
 
 @inner
 def place_article(visit: Visit, article: int, score: float, views: int) -> None:
-    """Put a claimed article where it belongs: by score, then by views in the window, then by id."""
+    """Put an allowed article where it belongs: by score, then by views in the window, then by id."""
     leaving = min(visit.length, visit.top - 1)
     category = visit.articles.rows[article].category if visit.per_category else 0
     if category:
@@ -65,17 +68,25 @@ def place_article(visit: Visit, article: int, score: float, views: int) -> None:
         visit.length += 1
     elif not _beats(visit, article, score, views, leaving):
         return
-    items, scores, tie_breaks, place = visit.items, visit.scores, visit.views, leaving
+    items = visit.items
+    scores = visit.scores
+    tie_breaks = visit.views
+    place = leaving
     while place and _beats(visit, article, score, views, place - 1):
-        to, above = np.uint64(place), np.uint64(place - 1)
-        items[to], scores[to], tie_breaks[to] = items[above], scores[above], tie_breaks[above]
+        to = np.uint64(place)
+        above = np.uint64(place - 1)
+        items[to] = items[above]
+        scores[to] = scores[above]
+        tie_breaks[to] = tie_breaks[above]
         place -= 1
-    items[place], scores[place], tie_breaks[place] = article, score, views
+    items[place] = article
+    scores[place] = score
+    tie_breaks[place] = views
 
 
 @inner
 def place_scored(visit: Visit, articles: Ints, scores: Floats, order: Ints) -> None:
-    """Place claimed articles, best first so that none has to move. `scores` has a vector's room beyond them."""
+    """Place allowed articles, best first so that none has to move. `scores` has a vector's room beyond them."""
     count = len(articles)
     store(scores, count, splat(0))
     for at in range(count):
@@ -83,7 +94,7 @@ def place_scored(visit: Visit, articles: Ints, scores: Floats, order: Ints) -> N
     for at in range(count):
         rank = 0
         for others in range(0, count, WIDTH):
-            rank += count_bits(lanes_above(load(scores, others), scores[at]))
+            rank += count_bits(mask_above(load(scores, others), scores[at]))
         while order[rank] >= 0:  # a tie
             rank += 1
         order[rank] = at
@@ -98,32 +109,34 @@ def offer(visit: Visit, popular: Cells, article: int, score: float) -> None:
     """Offer an article with a positive score. The first lane of `popular` breaks ties."""
     if not out_of_reach(visit, score):
         views = count_of(popular, visit.site, article, 0)
-        if (visit.length < visit.top or _beats(visit, article, score, views, visit.top - 1)) and claim(visit, article):
+        if (visit.length < visit.top or _beats(visit, article, score, views, visit.top - 1)) and take_if_allowed(
+            visit, article
+        ):
             place_article(visit, article, score, views)
 
 
 @inline
 def prefetch_article(visit: Visit, popular: Cells, article: int) -> None:
     """Begin to fetch what `offer` reads first."""
-    prefetch(popular.direct, article, 1)
+    prefetch_direct(popular, article)
     prefetch(visit.articles.rows, article, 1)
 
 
 @inner
 def offer_most_read(visit: Visit, popular: Cells, weight: float) -> None:
     """Fill the list with the most read of the first lane, scored by `weight` times their views."""
-    ints, header = popular.arena.ints, popular.rows[visit.site]
-    first, end = leaders_of(popular, visit.site, 0)
-    for at in range(first, end, 2):
+    most_read = top_k(popular, visit.site, 0)
+    for entry in most_read:
         if visit.length == visit.top:
             return
-        if claim(visit, ints[at]):
-            place_article(visit, ints[at], weight * ints[at + 1], ints[at + 1])
-    if visit.length < visit.top and end - first == 2 * popular.depth and header.size <= visit.patience:
-        for at in range(header.entries, header.entries + 2 * header.places, 2):
-            views = popular.counts[ints[at + 1], 0]
-            if views and claim(visit, ints[at]):
-                place_article(visit, ints[at], weight * views, views)
+        if take_if_allowed(visit, entry.article):
+            place_article(visit, entry.article, weight * entry.count, entry.count)
+    may_have_more = len(most_read) == popular.depth
+    if visit.length < visit.top and may_have_more and popular.rows[visit.site].size <= visit.patience:
+        for place in places_of(popular, visit.site):
+            views = popular.counts[place.cell, 0]
+            if views and take_if_allowed(visit, place.article):
+                place_article(visit, place.article, weight * views, views)
 
 
 @inner
@@ -134,7 +147,7 @@ def fill_list(visit: Visit, popular: Cells) -> None:
         article = visit.articles.recent[visit.site, place]
         if visit.length == visit.top or not article:
             return
-        if claim(visit, article):
+        if take_if_allowed(visit, article):
             place_article(visit, article, 0.0, -place)
 
 
@@ -146,7 +159,8 @@ class Sums(Struct):
     size: int
 
     def __init__(self, articles: int) -> None:
-        self.scores, self.touched = reserve(articles, np.float64), reserve(articles + 1, np.int32)
+        self.scores = reserve(articles, np.float64)
+        self.touched = reserve(articles + 1, np.int32)
 
 
 @inline

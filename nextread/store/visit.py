@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nextread.kernels.jit import inline
 from nextread.kernels.structs import Doubles, Ints, Longs, Struct
 from nextread.store.articles import Articles
 
@@ -35,8 +36,8 @@ class Visit(Struct):
     context_before: Ints  # the context of that view
     session: int  # the session's serial number; 0 for a view that belongs to none
     last_visit_ms: int  # when the previous session ended; 0 for never
-    teaches: int  # whether a model may keep notes to learn from; never on a request
-    ticket: int  # such notes' number: set by `rank`, handed to `reward`
+    teaches: int  # whether a model may keep a pending example to learn from; never on a request
+    ticket: int  # that example's number: set by `rank`, handed to `reward`
 
     # The rules of the list.
     top: int
@@ -59,4 +60,15 @@ class Visit(Struct):
         self.context, self.context_before = np.zeros((2, CONTEXT_FIELDS), np.int32)
         self.trail = np.zeros(HISTORY + SESSION_ARTICLES + 1, np.int32)
         self.excluded = np.zeros(excluded, np.int32)
-        self.items, self.scores, self.views = np.zeros(top, np.int32), np.zeros(top), np.zeros(top, np.int64)
+        self.items = np.zeros(top, np.int32)
+        self.scores = np.zeros(top)
+        self.views = np.zeros(top, np.int64)
+
+
+def end_of_earlier(visit: Visit) -> int:
+    """Where the trail ends without the page being read. A request need not name a page."""
+    return visit.size - (visit.article > 0)
+
+
+earlier_end = inline(end_of_earlier)
+"""The same, for kernels."""

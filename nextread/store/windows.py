@@ -38,6 +38,8 @@ class Relation(IntEnum):
 
 
 class Lane(NamedTuple):
+    """One relation counted over one window. It is a column of a table's counts."""
+
     relation: Relation
     window_ms: int
     enough: int = 0
@@ -67,7 +69,8 @@ class Table(Struct):
     evicted: int
 
     def __init__(self, cells: Cells, lanes: tuple[Lane, ...], *, sites: int) -> None:
-        self.cells, self.layout = cells, lanes
+        self.cells = cells
+        self.layout = lanes
         self.lanes = np.array(
             [(lane.relation, 2 * lane.window_ms // (2 * SLICES - 1), lane.enough) for lane in lanes], _LANE
         )
@@ -79,7 +82,8 @@ class Table(Struct):
 
     def oldest_ms(self, sites: Longs) -> Longs:
         """Return, for each site, when the oldest slice that holds anything began."""
-        heads, sizes = self.heads[sites], self.slices["size"][sites]
+        heads = self.heads[sites]
+        sizes = self.slices["size"][sites]
         ages = (heads["place"][..., None] - np.arange(SLICES)) % SLICES * (sizes > 0)
         oldest_ms: Longs = (heads["start_ms"] - ages.max(axis=2) * self.lanes["slice_ms"]).min(axis=1)
         return oldest_ms
@@ -88,10 +92,13 @@ class Table(Struct):
 @inner
 def _compact(table: Table, log: Record) -> None:
     """Merge the entries of each cell, so that a slice grows with its distinct pairs and not with the traffic."""
-    ints, merged_at, size = table.cells.arena.ints, table.merged_at, 0
+    ints = table.cells.arena.ints
+    merged_at = table.merged_at
+    size = 0
     entries = log.entries
     for at in range(entries, entries + 2 * log.size, 2):
-        cell, amount = ints[at], ints[at + 1]
+        cell = ints[at]
+        amount = ints[at + 1]
         if merged_at[cell]:
             ints[entries + 2 * merged_at[cell] - 1] += amount
         else:
@@ -119,21 +126,25 @@ def _refit(table: Table, log: Record, spare: int) -> None:
 @inner
 def _expire(table: Table, lane: int, log: Record) -> None:
     ints = table.cells.arena.ints
-    cells, end = table.cells, log.entries + 2 * log.size
+    cells = table.cells
+    end = log.entries + 2 * log.size
     for at in range(log.entries, end, 2):
         prefetch(cells.counts, ints[min(at + 32, end - 2)], 1)
         prefetch_row(cells, cells.counts[ints[min(at + 16, end - 2)], OWNER])
         if lane < cells.ranked:
-            prefetch(ints, cells.leaders[cells.counts[ints[min(at + 8, end - 2)], OWNER], lane], 1)
+            prefetch(ints, cells.top_k_blocks[cells.counts[ints[min(at + 8, end - 2)], OWNER], lane], 1)
         lower_count(cells, ints[at], lane, ints[at + 1])
     release(table.cells.arena, log.entries, 2 * log.capacity)
     table.logged -= log.size
-    log.entries = log.size = log.capacity = 0
+    log.entries = 0
+    log.size = 0
+    log.capacity = 0
 
 
 @inner
 def _keep_enough(table: Table, site: int, lane: int) -> None:
-    ints, held = table.cells.arena.ints, 0
+    ints = table.cells.arena.ints
+    held = 0
     for age in range(SLICES):
         log = table.slices[site, lane, (table.heads[site, lane].place - age) % SLICES]
         if held >= table.lanes[lane].enough or table.busy[site]:
@@ -156,14 +167,17 @@ def advance(table: Table, site: int, now_ms: int) -> None:
     """Move the site's windows on to `now_ms`, which never falls."""
     due_ms = 1 << 62
     for lane in range(len(table.lanes)):
-        head, slice_ms = table.heads[site, lane], table.lanes[lane].slice_ms
+        head = table.heads[site, lane]
+        slice_ms = table.lanes[lane].slice_ms
         if now_ms >= head.start_ms + slice_ms:
             number = now_ms // slice_ms
             if table.slices[site, lane, head.place].size >= _COMPACT_FROM:
                 _refit(table, table.slices[site, lane, head.place], 1)
             for opened in range(head.number + 1, min(number, head.number + SLICES) + 1):
                 _expire(table, lane, table.slices[site, lane, opened % SLICES])
-            head.number, head.start_ms, head.place = number, number * slice_ms, number % SLICES
+            head.number = number
+            head.start_ms = number * slice_ms
+            head.place = number % SLICES
             if table.lanes[lane].enough:
                 _keep_enough(table, site, lane)
         due_ms = min(due_ms, head.start_ms + slice_ms)
@@ -173,13 +187,15 @@ def advance(table: Table, site: int, now_ms: int) -> None:
 @inner
 def _shed(table: Table) -> None:
     """Expire the slice that lies furthest behind its site's clock."""
-    oldest_ms, choice = -1, (0, 0, 0)
+    oldest_ms = -1
+    choice = (0, 0, 0)
     for site in range(len(table.due_ms)):
         for lane in range(len(table.lanes) if table.due_ms[site] else 0):
             for age in range(SLICES):
                 place = (table.heads[site, lane].place - age) % SLICES
                 if table.slices[site, lane, place].size and age * table.lanes[lane].slice_ms > oldest_ms:
-                    oldest_ms, choice = age * table.lanes[lane].slice_ms, (site, lane, place)
+                    oldest_ms = age * table.lanes[lane].slice_ms
+                    choice = (site, lane, place)
     table.evicted += table.slices[choice].size
     _expire(table, choice[1], table.slices[choice])
 

@@ -73,7 +73,7 @@ def test_it_suits_a_slow_catalogue_over_months():
     assert blend > max(others) - 0.01 > 0.3
 
 
-def test_a_readers_taste_brings_an_article_through_the_sieve():
+def test_a_readers_embedding_brings_an_article_through_the_pre_ranker():
     """Each reader goes on to their device's own article, one of 90 that the counts cannot tell apart."""
     random, records = np.random.default_rng(0), []
     for reader, group in enumerate(random.integers(90, size=12_000)):
@@ -95,7 +95,7 @@ def test_the_net_scores_a_whole_list_however_long_or_restricted(n, excluded):
 
 
 @pytest.mark.parametrize("article", ["", "elsewhere"])
-def test_the_readers_latest_article_nominates_with_or_without_a_current_one(article):
+def test_the_readers_latest_article_retrieves_with_or_without_a_current_one(article):
     engine = engine_for("blend")
     engine.process(batch(visits(0, **{f"r{at}": "xy" for at in range(30)}) + visits(100, ann="x")))
     engine.process(batch([view(101, "", f"a{at % 200}") for at in range(8_000)] + [view(101, "", "elsewhere")]))

@@ -91,7 +91,7 @@ def test_a_restored_engine_answers_and_scores_as_the_first(model):
     for chunk in engine.save_weights():
         restored.load_weights(chunk)
     assert restored.digest() == engine.digest()
-    engine.learning = restored.learning = False  # notes for learning from the last lists are not saved
+    engine.learning = restored.learning = False  # pending examples are not saved
     one, other = (each.process(batch(TRAFFIC[1500:])) for each in (engine, restored))
     assert np.array_equal(one.ranks, other.ranks)
     assert lists_of(one) == lists_of(other)

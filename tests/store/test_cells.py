@@ -8,7 +8,7 @@ from nextread.kernels.pools import Arena
 from nextread.models.model import look_up
 from nextread.store.articles import Articles
 from nextread.store.cells import Cells, find_cell, make_cell
-from nextread.store.top_k import leading_pairs, lower_count, raise_count
+from nextread.store.top_k import lower_count, raise_count, read_top_k
 
 ROW, TARGETS = 1, 300
 
@@ -23,7 +23,7 @@ def change(cells, target, amount):
 
 @pytest.mark.parametrize("direct", [False, True])
 @pytest.mark.parametrize("depth", [1, 3, 31])
-def test_counts_and_leaders_stay_exact_while_a_row_fills_and_empties(depth, direct):
+def test_counts_and_the_top_k_stay_exact_while_a_row_fills_and_empties(depth, direct):
     arena, random, counts = Arena(), np.random.default_rng(depth), Counter()
     articles = Articles(arena, capacity=TARGETS, sites=1)
     articles.prefixes[:] = np.arange(TARGETS + 1)  # so that ties go by number
@@ -37,6 +37,6 @@ def test_counts_and_leaders_stay_exact_while_a_row_fills_and_empties(depth, dire
         change(cells, target, amount)
         counts += {target: amount}
         strongest = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:depth]
-        assert list(map(tuple, leading_pairs(cells, ROW, 0).tolist())) == strongest, step
+        assert read_top_k(cells, ROW, 0).tolist() == strongest, step
         if step % 100 == 0:
             assert all(look_up(cells, ROW, each, 0) == counts[each] for each in range(1, TARGETS + 1)), step

@@ -1,37 +1,42 @@
-"""The sixty or so articles that the net ranks for one list: the sieve's best, and some that are newly published."""
+"""The sixty or so articles that the net ranks for one list: the pre-ranker's best, and some new ones."""
 
 import numpy as np
 
 from nextread.kernels.jit import inline, inner, reserve
-from nextread.kernels.simd import WIDTH, count_bits, lanes_above, load, lowest_bit, splat, store
+from nextread.kernels.simd import WIDTH, count_bits, load, lowest_bit, mask_above, splat, store
 from nextread.kernels.structs import Floats, Ints, Struct
-from nextread.models.blend.retrieval import MOST_NOMINEES, Nominees
+from nextread.models.blend.retrieval import MOST_RETRIEVED, Retrieved
 from nextread.models.blend.tables import DAYS, LONG, Tables
 from nextread.store.articles import FRESH_MS, published_until
 from nextread.store.cells import Cells
-from nextread.store.lists import claim
-from nextread.store.top_k import leaders_of
+from nextread.store.lists import take_if_allowed
+from nextread.store.top_k import top_k
 from nextread.store.visit import Visit
 
-_NEWEST, _IN_TURN = 8, 8  # of the articles published in the last 48 hours
-_SIFTED, _MOST_SIFTED = 64, 112
-MOST_CANDIDATES = _MOST_SIFTED + _NEWEST + _IN_TURN
-_BOUND, _OUT = 128.0, -1e30  # no score is as large as the first; the second marks a nominee that is dealt with
+_NEWEST = 8  # of the articles published in the last 48 hours
+_IN_TURN = 8  # of the rest of those, in rotation
+_PRE_RANKED = 64
+_MOST_PRE_RANKED = 112
+MOST_CANDIDATES = _MOST_PRE_RANKED + _NEWEST + _IN_TURN
+_BOUND = 128.0  # no score is as large
+_OUT = -1e30  # the score of a retrieved article that is dealt with
 
 
 class Candidates(Struct):
+    """The articles that the net ranks for the list in hand."""
+
     articles: Ints
-    matches: Floats  # with the reader's taste
+    matches: Floats  # with the reader's embedding
     count: int
-    sifted: int  # the first so many were nominees
-    places: Ints  # of each of those among the nominees
-    scores: Floats  # [nominee] the sieve's
-    errors: Floats  # of the sieve, while it learns
+    pre_ranked: int  # the first so many came through the pre-ranker
+    places: Ints  # of each of those among the retrieved articles
+    scores: Floats  # [retrieved article] the pre-ranker's
+    errors: Floats  # of the pre-ranker, while it learns
 
     def __init__(self) -> None:
         self.articles, self.places = np.zeros((2, MOST_CANDIDATES), np.int32)
         self.matches, self.errors = np.zeros((2, MOST_CANDIDATES), np.float32)
-        self.scores = reserve(MOST_NOMINEES + WIDTH, np.float32)
+        self.scores = reserve(MOST_RETRIEVED + WIDTH, np.float32)
 
 
 @inline
@@ -39,9 +44,10 @@ def _bracket(scores: Floats, size: int, wanted: int) -> tuple[float, float]:
     """Return two close thresholds: at most `wanted` scores lie above the first, and more, or all, above the second."""
     high, low = _BOUND, -_BOUND
     for _ in range(13):
-        middle, above = (low + high) / 2, 0
+        middle = (low + high) / 2
+        above = 0
         for at in range(0, size, WIDTH):
-            above += count_bits(lanes_above(load(scores, at), middle))
+            above += count_bits(mask_above(load(scores, at), middle))
         high, low = (high, middle) if above > wanted else (middle, low)
     return high, low
 
@@ -49,33 +55,39 @@ def _bracket(scores: Floats, size: int, wanted: int) -> tuple[float, float]:
 @inline
 def _admit(candidates: Candidates, visit: Visit, count: int, article: int) -> int:
     candidates.articles[np.uint64(count)] = article
-    return count + claim(visit, article)
+    return count + take_if_allowed(visit, article)
 
 
 @inner
-def _admit_best(candidates: Candidates, nominees: Nominees, visit: Visit, enough: int) -> int:
-    scores, count, low = candidates.scores, 0, _BOUND
-    store(scores, nominees.count, splat(_OUT))
+def _admit_best(candidates: Candidates, retrieved: Retrieved, visit: Visit, enough: int) -> int:
+    scores = candidates.scores
+    count = 0
+    low = _BOUND
+    store(scores, retrieved.count, splat(_OUT))
     for at in range(visit.start, visit.size):  # the rules would refuse these, which would take another round
-        if nominees.places[visit.trail[at]]:
-            scores[nominees.places[visit.trail[at]] - 1] = _OUT
+        if retrieved.places[visit.trail[at]]:
+            scores[retrieved.places[visit.trail[at]] - 1] = _OUT
     while count < enough and low > -_BOUND:
-        high, low = _bracket(scores, nominees.count, enough - count)
+        high, low = _bracket(scores, retrieved.count, enough - count)
         for threshold in (high, low):  # what lies between the two is as good as tied
-            for at in range(0, nominees.count, WIDTH):
-                above = lanes_above(load(scores, at), threshold)
+            for at in range(0, retrieved.count, WIDTH):
+                above = mask_above(load(scores, at), threshold)
                 while above and count < enough:
-                    place, above = np.uint64(at + lowest_bit(above)), above & above - 1
-                    candidates.places[np.uint64(count)], scores[place] = place, _OUT
-                    count = _admit(candidates, visit, count, nominees.articles[place])
+                    place = np.uint64(at + lowest_bit(above))
+                    above = above & above - 1
+                    candidates.places[np.uint64(count)] = place
+                    scores[place] = _OUT
+                    count = _admit(candidates, visit, count, retrieved.articles[place])
     return count
 
 
 @inner
-def _admit_leaders(candidates: Candidates, visit: Visit, count: int, cells: Cells, lane: int, enough: int) -> int:
-    first, end = leaders_of(cells, visit.site, lane) if count < enough else (0, 0)
-    while first < end and count < enough:
-        count, first = _admit(candidates, visit, count, cells.arena.ints[first]), first + 2
+def _admit_most_read(candidates: Candidates, visit: Visit, count: int, cells: Cells, lane: int, enough: int) -> int:
+    if count < enough:
+        for entry in top_k(cells, visit.site, lane):
+            count = _admit(candidates, visit, count, entry.article)
+            if count == enough:
+                break
     return count
 
 
@@ -93,10 +105,11 @@ def _admit_fresh(candidates: Candidates, visit: Visit, count: int) -> int:
 
 
 @inner
-def choose_candidates(candidates: Candidates, nominees: Nominees, tables: Tables, visit: Visit) -> None:
-    """`candidates.scores` holds the sieve's. A long list, or one with a cap for each category, takes more."""
-    enough = _MOST_SIFTED if visit.per_category else min(max(_SIFTED, 2 * visit.top), _MOST_SIFTED)
-    count = candidates.sifted = _admit_best(candidates, nominees, visit, enough)
+def choose_candidates(candidates: Candidates, retrieved: Retrieved, tables: Tables, visit: Visit) -> None:
+    """`candidates.scores` holds the pre-ranker's. A long list, or one with a cap for each category, takes more."""
+    enough = _MOST_PRE_RANKED if visit.per_category else min(max(_PRE_RANKED, 2 * visit.top), _MOST_PRE_RANKED)
+    count = _admit_best(candidates, retrieved, visit, enough)
+    candidates.pre_ranked = count
     for cells, lane in ((tables.trending, 0), (tables.popular, DAYS), (tables.popular, LONG)):
-        count = _admit_leaders(candidates, visit, count, cells, lane, enough)
+        count = _admit_most_read(candidates, visit, count, cells, lane, enough)
     candidates.count = _admit_fresh(candidates, visit, count)

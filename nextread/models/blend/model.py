@@ -1,6 +1,6 @@
 """How the parts of `blend` make a list and learn from its outcome.
 
-counts ─► nominees ─► sieve ─► candidates ─► features ─► net ─► list
+counts ─► retrieval ─► pre-ranker ─► candidates ─► features ─► net ─► list
 """
 
 from collections.abc import Callable
@@ -12,145 +12,161 @@ from nextread.kernels.jit import inline, reserve
 from nextread.kernels.structs import Ints, Layout, Longs, Record, Records
 from nextread.models.blend import reasons, saving
 from nextread.models.blend.candidates import MOST_CANDIDATES, Candidates, choose_candidates
-from nextread.models.blend.embeddings import Tastes, adjust, list_sources, match, taste_of
+from nextread.models.blend.embeddings import Embeddings, adjust, embed_reader, list_sources, match
+from nextread.models.blend.feature_values import Evidence, clear_trail, mark_trail
 from nextread.models.blend.features import Features, choose_rows, write_features
-from nextread.models.blend.net import (
-    AVERAGE,
-    GRADIENT,
-    LATEST,
-    SIEVE_START,
-    SIZE,
-    TAGS,
-    Net,
-    first_weights,
-    forward,
-    softmax,
-    train,
-)
-from nextread.models.blend.pending import Notes, begin_note, find_note, keep_features, recall_features
-from nextread.models.blend.pre_ranker import imitate, sift
-from nextread.models.blend.retrieval import Nominees, nominate
+from nextread.models.blend.net import Net, forward, softmax, train
+from nextread.models.blend.pending import PendingExamples, begin_example, find_example, keep_features, recall_features
+from nextread.models.blend.pre_ranker import distil, pre_rank
+from nextread.models.blend.retrieval import Retrieved, retrieve
 from nextread.models.blend.tables import Tables
+from nextread.models.blend.weights import AVERAGE, CONTEXT_SLOTS, GRADIENT, LATEST, LAYOUT, first_weights
 from nextread.models.model import Hooks, Model, Options
 from nextread.store.counts import Counts
 from nextread.store.lists import place_scored
 from nextread.store.visit import CONTEXT_FIELDS, Visit
 
-_EAGER_CASES = 20_000  # a site's net learns from all of its first cases,
-_LISTS_A_SHEET, _LISTS_AN_IMITATION = 3, 9  # and later from a share of them
+# A site's net and pre-ranker learn from all of its first cases, and later from one list in so many.
+_EAGER_CASES = 20_000
+_LISTS_A_NET_EXAMPLE = 3
+_LISTS_A_DISTILLATION = 9
+_PRE_RANKER_START = LAYOUT.starts().pre_ranker
+_SIZE = LAYOUT.starts().end
 
 
 @inline
-def _shortlist(model: "Blend", note: Record, visit: Visit) -> None:
-    nominees, candidates, tastes = model.nominees, model.candidates, model.tastes
-    note.source_count = list_sources(tastes, visit, note.sources, note.weights)
-    taste = taste_of(tastes, note.sources[: note.source_count], note.weights)
-    nominate(nominees, model.tables, visit)
-    sieve = model.weights[visit.site, AVERAGE, SIEVE_START:]
-    sift(nominees, model.popular, tastes, taste, sieve, visit, candidates.scores)
-    choose_candidates(candidates, nominees, model.tables, visit)
-    match(tastes.averages, taste, candidates.articles[: candidates.count], candidates.matches)
+def _shortlist(model: "Blend", example: Record, visit: Visit) -> None:
+    retrieved = model.retrieved
+    candidates = model.candidates
+    embeddings = model.embeddings
+    example.source_count = list_sources(embeddings, visit, example.sources, example.weights)
+    reader = embed_reader(embeddings, example.sources[: example.source_count], example.weights)
+    retrieve(retrieved, model.tables, visit)
+    pre_ranker = model.weights[visit.site, AVERAGE, _PRE_RANKER_START:]
+    pre_rank(retrieved, model.evidence, embeddings, reader, pre_ranker, visit, candidates.scores)
+    choose_candidates(candidates, retrieved, model.tables, visit)
+    match(embeddings.averages, reader, candidates.articles[: candidates.count], candidates.matches)
 
 
 @inline
-def _take_notes(model: "Blend", note: Record, visit: Visit) -> None:
-    """Keep what `_reward` will need. The sieve needs no outcome, and learns at once."""
-    candidates, logits, sets = model.candidates, model.net.scores, model.weights[visit.site]
-    note.count = candidates.count
+def _keep_example(model: "Blend", example: Record, visit: Visit) -> None:
+    """Keep what `_reward` will need. The pre-ranker needs no outcome, and learns at once."""
+    candidates = model.candidates
+    logits = model.net.scores
+    sets = model.weights[visit.site]
+    example.count = candidates.count
     for at in range(candidates.count):
-        note.candidates[at], note.logits[at] = candidates.articles[at], logits[at] - candidates.matches[at]
-    model.noted[visit.site] += 1
-    turn = model.noted[visit.site] if model.cases[visit.site] >= _EAGER_CASES else 0
-    if turn % _LISTS_A_SHEET == 0:
-        keep_features(model.notes, model.note, model.features)
-    if turn % _LISTS_AN_IMITATION == 0:
-        sieve, gradient = sets[LATEST, SIEVE_START:], sets[GRADIENT, SIEVE_START:]
-        imitate(model.nominees, model.popular, candidates, logits, sieve, gradient)
+        example.candidates[at] = candidates.articles[at]
+        example.logits[at] = logits[at] - candidates.matches[at]
+    model.examples[visit.site] += 1
+    turn = model.examples[visit.site] if model.cases[visit.site] >= _EAGER_CASES else 0
+    if turn % _LISTS_A_NET_EXAMPLE == 0:
+        keep_features(model.pending, model.example, model.features)
+    if turn % _LISTS_A_DISTILLATION == 0:
+        pre_ranker = sets[LATEST, _PRE_RANKER_START:]
+        gradient = sets[GRADIENT, _PRE_RANKER_START:]
+        distil(model.retrieved, model.popular, visit.site, candidates, logits, pre_ranker, gradient)
 
 
 def _rank(model: "Blend", visit: Visit) -> None:
-    candidates, features, sets = model.candidates, model.features, model.weights[visit.site]
+    candidates = model.candidates
+    features = model.features
+    sets = model.weights[visit.site]
     if not model.cases[visit.site]:
-        for at in range(SIZE):
-            sets[AVERAGE, at] = sets[LATEST, at] = model.weights[0, AVERAGE, at]
-    model.note = begin_note(model.notes, visit)
-    note = model.notes.ring[model.note]
+        for at in range(_SIZE):
+            sets[AVERAGE, at] = model.weights[0, AVERAGE, at]
+            sets[LATEST, at] = model.weights[0, AVERAGE, at]
+    model.example = begin_example(model.pending, visit)
+    example = model.pending.ring[model.example]
     choose_rows(features, model.tables, visit)
-    _shortlist(model, note, visit)
-    write_features(features, candidates, model.tables, visit)
+    mark_trail(model.evidence, visit)
+    _shortlist(model, example, visit)
+    write_features(features, candidates, model.evidence, visit)
+    clear_trail(model.evidence, visit)
     for field in range(CONTEXT_FIELDS):
-        note.tags[field] = (CONTEXT_FIELDS * visit.context[field] + field) % TAGS
-    forward(model.net, sets[AVERAGE], features.rows, features.setting, note.tags, candidates.count)
+        example.context[field] = (CONTEXT_FIELDS * visit.context[field] + field) % CONTEXT_SLOTS
+    forward(model.net, sets[AVERAGE], features.rows, features.visit_row, example.context, candidates.count)
     if visit.ticket:
-        _take_notes(model, note, visit)
+        _keep_example(model, example, visit)
     softmax(model.net.scores, candidates.count)
     place_scored(visit, candidates.articles[: candidates.count], model.net.scores, model.order)
 
 
 def _reward(model: "Blend", visit: Visit) -> None:
-    place = find_note(model.notes, visit.ticket)
-    note, features, errors, chosen = model.notes.ring[place], model.features, model.net.scores, -1
-    for at in range(note.count if place >= 0 else 0):
-        chosen = at if note.candidates[at] == visit.article else chosen
+    place = find_example(model.pending, visit.ticket)
+    example = model.pending.ring[place]
+    features = model.features
+    errors = model.net.scores
+    chosen = -1
+    for at in range(example.count if place >= 0 else 0):
+        chosen = at if example.candidates[at] == visit.article else chosen
     if chosen < 0:
         return
     # The match is taken afresh: steps from the stale one would overshoot.
-    sources, candidates = note.sources[: note.source_count], note.candidates[: note.count]
-    taste = taste_of(model.tastes, sources, note.weights)
-    match(model.tastes.targets, taste, candidates, errors)
-    for at in range(note.count):
-        errors[at] += note.logits[at]
-    softmax(errors, note.count)
+    sources = example.sources[: example.source_count]
+    candidates = example.candidates[: example.count]
+    reader = embed_reader(model.embeddings, sources, example.weights)
+    match(model.embeddings.targets, reader, candidates, errors)
+    for at in range(example.count):
+        errors[at] += example.logits[at]
+    softmax(errors, example.count)
     errors[chosen] -= 1
-    adjust(model.tastes, sources, note.weights, candidates, errors, taste)
-    if recall_features(model.notes, place, features):
+    adjust(model.embeddings, sources, example.weights, candidates, errors, reader)
+    if recall_features(model.pending, place, features):
         model.cases[visit.site] += 1
-        sets, cases = model.weights[visit.site], model.cases[visit.site]
-        train(model.net, sets, features.rows, features.setting, note.tags, note.count, chosen, cases)
+        sets = model.weights[visit.site]
+        cases = model.cases[visit.site]
+        train(model.net, sets, features.rows, features.visit_row, example.context, example.count, chosen, cases)
 
 
 class Blend(Model):
+    """Scores an article by its probability of being read next. Each site has its own weights."""
+
     name = "blend"
-    options = Options
     hooks = Hooks(_rank, reward=_reward)
     tables: Tables
-    nominees: Nominees
+    evidence: Evidence
+    retrieved: Retrieved
     candidates: Candidates
     features: Features
     net: Net
-    tastes: Tastes
-    notes: Notes
-    note: int  # of the last list made
+    embeddings: Embeddings
+    pending: PendingExamples
+    example: int  # the place of the last list's
     order: Ints
-    weights: Annotated[Records, Layout(np.float32, 3)]  # [site, set, SIZE]; site 0 holds the first weights
+    weights: Annotated[Records, Layout(np.float32, 3)]  # [site, set, _SIZE]; site 0 holds the first weights
     cases: Longs  # [site] that its net has learned from
-    noted: Longs  # [site] lists
+    examples: Longs  # [site] lists that were kept as examples
 
     def __init__(self, counts: Counts, options: Options) -> None:
-        self.tables, self.candidates, self.net = Tables(counts), Candidates(), Net()
-        self.features, self.popular = Features(len(counts.articles.rows)), self.tables.popular
-        self.tastes, self.notes = Tastes(counts.articles, counts.sites), Notes(counts.sites)
-        self.nominees, self.order = Nominees(len(counts.articles.rows)), np.zeros(MOST_CANDIDATES, np.int32)
-        self.weights = reserve((counts.sites + 1, 4, SIZE), np.float32)
+        self.tables = Tables(counts)
+        self.candidates = Candidates()
+        self.net = Net()
+        self.features = Features()
+        self.popular = self.tables.popular
+        self.evidence = Evidence(self.tables, len(counts.articles.rows))
+        self.embeddings = Embeddings(counts.articles, counts.sites)
+        self.pending = PendingExamples(counts.sites)
+        self.retrieved = Retrieved(len(counts.articles.rows))
+        self.order = np.zeros(MOST_CANDIDATES, np.int32)
+        self.weights = reserve((counts.sites + 1, 4, _SIZE), np.float32)
         self.weights[0, AVERAGE] = first_weights()
-        self.cases, self.noted = np.zeros((2, counts.sites + 1), np.int64)
+        self.cases, self.examples = np.zeros((2, counts.sites + 1), np.int64)
 
     def reason(self, visit: Visit, article: int, title: Callable[[int], str]) -> str:
         place = self.candidates.articles[: self.candidates.count].tolist().index(article)
-        tags = self.notes.ring[self.note]["tags"]
-        group = reasons.strongest_group(self.net, self.weights[visit.site, AVERAGE], self.features, tags, place)
+        context = self.pending.ring[self.example]["context"]
+        group = reasons.strongest_group(self.net, self.weights[visit.site, AVERAGE], self.features, context, place)
         return reasons.put_in_words(group, self.tables, visit, article, title)
 
     def forget(self, doomed: Ints) -> None:
-        saving.clear_tastes(self.tastes, np.flatnonzero(doomed))
-        self.notes.ring["ticket"][self.notes.ring["ticket"] > 0] = 0
+        saving.clear_embeddings(self.embeddings, np.flatnonzero(doomed))
+        self.pending.ring["ticket"][self.pending.ring["ticket"] > 0] = 0
 
     def save_weights(self, site: int) -> bytes | None:
-        return (
-            saving.pack(self.weights[site], int(self.cases[site]), self.tastes, self.popular, site)
-            if self.cases[site]
-            else None
-        )
+        if not self.cases[site]:
+            return None
+        return saving.pack(self.weights[site], int(self.cases[site]), self.embeddings, self.popular, site)
 
     def load_weights(self, site: int, weights: bytes | None) -> None:
-        self.cases[site] = saving.unpack(weights, self.weights[site], self.tastes, self.popular, site)
+        self.cases[site] = saving.unpack(weights, self.weights[site], self.embeddings, self.popular, site)

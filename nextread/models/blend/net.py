@@ -22,32 +22,16 @@ from nextread.kernels.simd import (
 )
 from nextread.kernels.structs import Floats, Floats2, Ints, Struct
 from nextread.models.blend.candidates import MOST_CANDIDATES
-from nextread.models.blend.features import PRIOR, ROW, SETTING, TASTE
-from nextread.models.blend.pre_ranker import SIEVE, first_sieve
+from nextread.models.blend.feature_table import CANDIDATE_FEATURES, MATCH, ROW, VISIT_ROW
+from nextread.models.blend.weights import AVERAGE, GRADIENT, HIDDEN, LATEST, LAYOUT, SQUARES
 
-HIDDEN = 2 * WIDTH
-TAGS = 127  # hashed values of the context, each with its own shift of the hidden layer
-# Where each part starts in a set of weights. The first three are [input, HIDDEN].
-_FEATURES, _SETTING, _TAGS, _OUT = (HIDDEN * inputs for inputs in (0, ROW, ROW + SETTING, ROW + SETTING + TAGS))
-_LINEAR = _OUT + HIDDEN
-SIEVE_START = _LINEAR + ROW  # it learns by the same steps
-SIZE = SIEVE_START + SIEVE
-AVERAGE, LATEST, SQUARES, GRADIENT = range(4)  # the sets that a site has
+_COLUMNS = len(CANDIDATE_FEATURES)
+_FEATURES, _VISIT, _CONTEXT, _OUT, _LINEAR, _, _SIZE = LAYOUT.starts()
 _CASES_A_STEP = 8
 
 
-def first_weights() -> Floats:
-    """Before any learning, the net ranks by the plain mixture of the counts."""
-    weights = np.zeros(SIZE, np.float32)
-    weights[:_TAGS] = np.random.default_rng(0).normal(0, 0.1, _TAGS)
-    weights[_OUT:_LINEAR] = np.resize([0.1, -0.1], HIDDEN)
-    weights[_LINEAR + PRIOR] = 4 * np.log(2)  # undoes the features' scale, so the logit is the prior's logarithm
-    weights[SIEVE_START:] = first_sieve()
-    return weights
-
-
 class Net(Struct):
-    """Room for one pass."""
+    """Scratch for one pass through the net. The weights are a site's, and are passed in."""
 
     hidden: Floats  # [candidate, HIDDEN]
     scores: Floats
@@ -59,7 +43,8 @@ class Net(Struct):
 
 @inline
 def _four(array: Floats, at: int, stride: int) -> tuple[float, float, float, float]:
-    first, step = np.uint64(at), np.uint64(stride)
+    first = np.uint64(at)
+    step = np.uint64(stride)
     return array[first], array[first + step], array[first + step + step], array[first + step + step + step]
 
 
@@ -68,8 +53,8 @@ def _products(
     left: Floats, at: int, step: int, stride: int, right: Floats, terms: int, low: Vector, high: Vector
 ) -> Vector:
     """Four rows of a matrix product at once, which keeps eight sums in registers. `right` is [terms, HIDDEN]."""
-    a0 = b0 = c0 = d0 = low
-    a1 = b1 = c1 = d1 = high
+    a0, b0, c0, d0 = low, low, low, low
+    a1, b1, c1, d1 = high, high, high, high
     for term in range(terms):
         a, b, c, d = _four(left, at + term * step, stride)
         low, high = load(right, term * HIDDEN), load(right, term * HIDDEN + WIDTH)
@@ -86,20 +71,23 @@ def _finish(net: Net, weights: Floats, rows: Floats, at: int, low: Vector, high:
     score = fma(low, load(weights, _OUT), high * load(weights, _OUT + WIDTH))
     for column in range(0, ROW, WIDTH):
         score = fma(load(rows, at * ROW + column), load(weights, _LINEAR + column), score)
-    net.scores[at] = total(score) + rows[at * ROW + TASTE]
+    net.scores[at] = total(score) + rows[at * ROW + MATCH]
 
 
 @inner
-def forward(net: Net, weights: Floats, rows: Floats, setting: Floats, tags: Ints, count: int) -> None:
+def forward(net: Net, weights: Floats, rows: Floats, visit_row: Floats, context: Ints, count: int) -> None:
     """Leave each candidate's logit in `net.scores`. It takes four at a time, so `rows` must have three to spare."""
-    low = high = splat(0)
-    for column in range(SETTING):
-        low = fma(setting[column], load(weights, _SETTING + column * HIDDEN), low)
-        high = fma(setting[column], load(weights, _SETTING + column * HIDDEN + WIDTH), high)
-    for tag in tags:
-        low, high = low + load(weights, _TAGS + tag * HIDDEN), high + load(weights, _TAGS + tag * HIDDEN + WIDTH)
+    low, high = splat(0), splat(0)
+    for column in range(VISIT_ROW):
+        low = fma(visit_row[column], load(weights, _VISIT + column * HIDDEN), low)
+        high = fma(visit_row[column], load(weights, _VISIT + column * HIDDEN + WIDTH), high)
+    for slot in context:
+        low, high = (
+            low + load(weights, _CONTEXT + slot * HIDDEN),
+            high + load(weights, _CONTEXT + slot * HIDDEN + WIDTH),
+        )
     for at in range(0, count, 4):
-        a0, a1, b0, b1, c0, c1, d0, d1 = _products(rows, at * ROW, 1, ROW, weights, TASTE + 1, low, high)
+        a0, a1, b0, b1, c0, c1, d0, d1 = _products(rows, at * ROW, 1, ROW, weights, _COLUMNS, low, high)
         _finish(net, weights, rows, at, a0, a1)
         _finish(net, weights, rows, at + 1, b0, b1)
         _finish(net, weights, rows, at + 2, c0, c1)
@@ -109,7 +97,8 @@ def forward(net: Net, weights: Floats, rows: Floats, setting: Floats, tags: Ints
 @inner
 def softmax(scores: Floats, count: int) -> None:
     """Turn logits into probabilities. `scores` has a vector's room beyond `count`."""
-    highest, mass = np.float32(-1e30), splat(0)
+    highest = np.float32(-1e30)
+    mass = splat(0)
     for at in range(count):
         highest = max(highest, scores[at])
     store(scores, count, splat(-1e30))
@@ -123,10 +112,11 @@ def softmax(scores: Floats, count: int) -> None:
 
 @inner
 def _backward(
-    net: Net, weights: Floats, rows: Floats, setting: Floats, tags: Ints, count: int, gradient: Floats
+    net: Net, weights: Floats, rows: Floats, visit_row: Floats, context: Ints, count: int, gradient: Floats
 ) -> None:
     """Add the gradient of the cross-entropy, from the errors in `net.scores`."""
-    low = high = zero = splat(0)
+    zero = splat(0)
+    low, high = zero, zero
     for at in range(count):
         error = net.scores[at]
         for column in range(0, ROW, WIDTH):
@@ -139,18 +129,22 @@ def _backward(
     for column in range(0, ROW, 4):
         for part, slopes in enumerate(_products(rows, column, ROW, 1, net.hidden, count, zero, zero)):
             add_to(gradient, _FEATURES + column * HIDDEN + part * WIDTH, 1.0, slopes)
-    for column in range(SETTING + len(tags)):
-        at = _SETTING + column * HIDDEN if column < SETTING else _TAGS + tags[column - SETTING] * HIDDEN
-        add_to(gradient, at, setting[column] if column < SETTING else 1.0, low)
-        add_to(gradient, at + WIDTH, setting[column] if column < SETTING else 1.0, high)
+    for column in range(VISIT_ROW):
+        add_to(gradient, _VISIT + column * HIDDEN, visit_row[column], low)
+        add_to(gradient, _VISIT + column * HIDDEN + WIDTH, visit_row[column], high)
+    for slot in context:
+        add_to(gradient, _CONTEXT + slot * HIDDEN, 1.0, low)
+        add_to(gradient, _CONTEXT + slot * HIDDEN + WIDTH, 1.0, high)
 
 
 @inner
 def _descend(sets: Floats2, steps: int) -> None:
-    rate, memory = max(0.01 / np.sqrt(1 + steps / 500), 0.001), max(1 / steps, 0.002)
+    rate = max(0.01 / np.sqrt(1 + steps / 500), 0.001)
+    memory = max(1 / steps, 0.002)
     haste = max(10 / (steps + 10), 0.002)
-    for at in range(0, SIZE, WIDTH):
-        slope, average = load(sets[GRADIENT], at), load(sets[AVERAGE], at)
+    for at in range(0, _SIZE, WIDTH):
+        slope = load(sets[GRADIENT], at)
+        average = load(sets[AVERAGE], at)
         square = fma(slope * slope + 1e-6, memory, load(sets[SQUARES], at) * (1 - memory))
         weight = load(sets[LATEST], at) - slope * rate / sqrt(square + 1e-3)
         store(sets[SQUARES], at, square)
@@ -161,12 +155,12 @@ def _descend(sets: Floats2, steps: int) -> None:
 
 @inner
 def train(
-    net: Net, sets: Floats2, rows: Floats, setting: Floats, tags: Ints, count: int, chosen: int, cases: int
+    net: Net, sets: Floats2, rows: Floats, visit_row: Floats, context: Ints, count: int, chosen: int, cases: int
 ) -> None:
     """Learn from a list whose reader went on to the candidate `chosen`. It is the site's case number `cases`."""
-    forward(net, sets[LATEST], rows, setting, tags, count)
+    forward(net, sets[LATEST], rows, visit_row, context, count)
     softmax(net.scores, count)
     net.scores[chosen] -= 1
-    _backward(net, sets[LATEST], rows, setting, tags, count, sets[GRADIENT])
+    _backward(net, sets[LATEST], rows, visit_row, context, count, sets[GRADIENT])
     if cases % _CASES_A_STEP == 0:
         _descend(sets, cases // _CASES_A_STEP)

@@ -8,50 +8,52 @@ from nextread.durations import HOUR_MS, MINUTE_MS
 from nextread.kernels.jit import kernel
 from nextread.kernels.simd import WIDTH
 from nextread.kernels.structs import Floats, Ints
-from nextread.models.blend import features as columns
-from nextread.models.blend.features import ROW, Features
+from nextread.models.blend.feature_table import (
+    CANDIDATE_FEATURES,
+    FROM_CURRENT,
+    FROM_EARLIER,
+    LOG_SCALE,
+    PRIOR,
+    ROW,
+)
+from nextread.models.blend.features import LEAST_PRIOR, MOST_EARLIER, Features
 from nextread.models.blend.net import Net, forward
 from nextread.models.blend.tables import DAYS, LONG, PAIRS, POPULAR, Tables
 from nextread.models.model import lately, look_up, read_both, readers, went_on
 from nextread.store.cells import Cells
-from nextread.store.top_k import leading_pairs
-from nextread.store.visit import Visit
+from nextread.store.top_k import read_top_k
+from nextread.store.visit import Visit, end_of_earlier
 from nextread.store.windows import Lane, Relation
 
-_CURRENT, _EARLIER, _POPULAR = "current", "earlier", "popular"
-_GROUPS = {
-    _CURRENT: [*range(columns.CURRENT, columns.EARLIER), columns.REFERRER_LIFT, columns.PATH_LIFT],
-    _EARLIER: [*range(columns.EARLIER, columns.FACTS)],
-    "popular in this region": [columns.REGION_LIFT],
-    "in the same category": [columns.SAME_CATEGORY],
-    "in a category that this reader reads": [columns.CATEGORY_IN_HISTORY, columns.CATEGORY_IN_SESSION],
-    "new since this reader's last visit": [columns.NEW_SINCE_VISIT],
-    "read on an earlier visit": [columns.READ_BEFORE],
-    "chosen by readers like this one": [columns.TASTE],
-}
+_POPULAR = "popular"
+_GROUPS = list(dict.fromkeys(feature.reason for feature in CANDIDATE_FEATURES if feature.reason))
 # The whole row, the row without each group, and the three that `forward` may read beyond them.
-_MASKS = np.array([[column in group for column in range(ROW)] for group in ([], *_GROUPS.values(), [], [], [])])
+_MASKS = np.zeros((1 + len(_GROUPS) + 3, ROW), np.bool_)
+_MASKS[1 : 1 + len(_GROUPS), : len(CANDIDATE_FEATURES)] = [
+    [feature.reason == group for feature in CANDIDATE_FEATURES] for group in _GROUPS
+]
+_IN_THE_PRIOR = [1 + _GROUPS.index(FROM_CURRENT), 1 + _GROUPS.index(FROM_EARLIER)]
 _DECISIVE = 0.4  # a group must make the article half as likely again; otherwise its popularity put it there
 _MOST_READ = 20
 
 
-def strongest_group(net: Net, weights: Floats, features: Features, tags: Ints, place: int) -> str:
+def strongest_group(net: Net, weights: Floats, features: Features, context: Ints, place: int) -> str:
     row = features.rows[place * ROW : place * ROW + ROW]
     without = np.where(_MASKS & (row > 0), np.float32(0), row)  # only evidence for it can be a reason
     parts = features.priors.reshape(-1, 3, WIDTH)[place].sum(axis=1)
-    whole = parts.sum() + columns.LEAST_PRIOR
-    without[1:3, columns.PRIOR] += np.log2(1 - parts[1:] / whole) / 4  # the first two groups are in the mixture too
-    _forward(net, weights, without.reshape(-1), features.setting, tags, 1 + len(_GROUPS))
+    whole = parts.sum() + LEAST_PRIOR
+    without[_IN_THE_PRIOR, PRIOR] += np.log2(1 - parts[1:] / whole) * LOG_SCALE
+    _forward(net, weights, without.reshape(-1), features.visit_row, context, 1 + len(_GROUPS))
     falls = net.scores[0] - net.scores[1 : 1 + len(_GROUPS)]
-    return list(_GROUPS)[falls.argmax()] if falls.max() > _DECISIVE else _POPULAR
+    return _GROUPS[falls.argmax()] if falls.max() > _DECISIVE else _POPULAR
 
 
 def put_in_words(group: str, tables: Tables, visit: Visit, article: int, title: Callable[[int], str]) -> str:
-    if group in (_CURRENT, _EARLIER):
-        trail = visit.trail[: visit.size - (visit.article > 0)][-columns.MOST_EARLIER :].tolist()
+    if group in (FROM_CURRENT, FROM_EARLIER):
+        trail = visit.trail[: end_of_earlier(visit)][-MOST_EARLIER:].tolist()
         source = (
             visit.article
-            if group == _CURRENT
+            if group == FROM_CURRENT
             else max(trail, key=lambda each: max(look_up(tables.pairs, each, article, lane) for lane in (LONG, DAYS)))
         )
         for relation, words in ((Relation.INTRA, went_on), (Relation.NEARBY, read_both)):
@@ -64,7 +66,7 @@ def put_in_words(group: str, tables: Tables, visit: Visit, article: int, title: 
         age_ms = visit.editorial_ms - published_ms
         age = f"{age_ms // HOUR_MS} hours" if age_ms >= 2 * HOUR_MS else f"{age_ms // MINUTE_MS} minutes"
         return f"new: published {age} ago" if published_ms else "read on an earlier visit"
-    most_read = article in leading_pairs(tables.trending, visit.site, 0)[:_MOST_READ, 0]
+    most_read = article in read_top_k(tables.trending, visit.site, 0)["article"][:_MOST_READ]
     return "most read now" if most_read else f"{readers(found[0])} read this {lately(found[1])}"
 
 
@@ -79,5 +81,5 @@ def _telling_count(
 
 
 @kernel
-def _forward(net: Net, weights: Floats, rows: Floats, setting: Floats, tags: Ints, count: int) -> None:
-    forward(net, weights, rows, setting, tags, count)
+def _forward(net: Net, weights: Floats, rows: Floats, visit_row: Floats, context: Ints, count: int) -> None:
+    forward(net, weights, rows, visit_row, context, count)

@@ -1,64 +1,73 @@
-"""A site's weights as one record: the net, and the tastes of its most recently viewed articles."""
+"""A site's weights as one record: the net, and the embeddings of its most recently viewed articles."""
 
 import io
 
+import msgspec
 import numpy as np
 
 from nextread.kernels.structs import Floats2, Longs
-from nextread.models.blend.embeddings import CONTEXT_VALUES, Tastes
-from nextread.models.blend.net import GRADIENT
-from nextread.store.cells import TARGET, Cells
+from nextread.models.blend.embeddings import CONTEXT_VALUES, Embeddings
+from nextread.models.blend.weights import GRADIENT, LAYOUT, UNNAMED, WeightLayout, carry_over
+from nextread.store.cells import Cells, places_of
 
-_ARTICLES, _VALUES = 1000, 256  # the most that are saved; with the net they stay under 400 kB
+# The most embeddings that are saved. With the net they stay under 400 kB.
+_ARTICLES = 1000
+_VALUES = 256
 
 
 def _articles_of(popular: Cells, site: int) -> Longs:
     """Return the site's articles that have been viewed in the longest window."""
-    start, places, _ = popular.rows[site].item()
-    cells = popular.arena.ints[start + 1 : start + 2 * places : 2]
-    return np.asarray(popular.counts[cells[cells > 0], TARGET], np.int64)
+    articles = places_of.py_func(popular, site)["article"]  # type: ignore[attr-defined]
+    return np.asarray(articles[articles > 0], np.int64)
 
 
-def _values_of(tastes: Tastes, site: int) -> Longs:
-    return len(tastes.articles.rows) + site * CONTEXT_VALUES + np.arange(CONTEXT_VALUES)
+def _values_of(embeddings: Embeddings, site: int) -> Longs:
+    return len(embeddings.articles.rows) + site * CONTEXT_VALUES + np.arange(CONTEXT_VALUES)
 
 
-def clear_tastes(tastes: Tastes, rows: Longs) -> None:
-    rows = rows[tastes.evidence[rows].any(axis=1)]  # writing zeros elsewhere would only take up memory
-    tastes.sources[rows] = tastes.targets[rows] = tastes.averages[rows] = tastes.evidence[rows] = 0
+def clear_embeddings(embeddings: Embeddings, rows: Longs) -> None:
+    rows = rows[embeddings.evidence[rows].any(axis=1)]  # writing zeros elsewhere would only take up memory
+    for table in (embeddings.sources, embeddings.targets, embeddings.averages, embeddings.evidence):
+        table[rows] = 0
 
 
-def pack(sets: Floats2, cases: int, tastes: Tastes, popular: Cells, site: int) -> bytes:
-    articles, values = _articles_of(popular, site), _values_of(tastes, site)
-    articles = articles[np.argsort(-tastes.articles.rows["last_ms"][articles])[:_ARTICLES]]
-    codes = np.argsort(-tastes.evidence[values, 0])[: min(np.count_nonzero(tastes.evidence[values, 0]), _VALUES)]
+def pack(sets: Floats2, cases: int, embeddings: Embeddings, popular: Cells, site: int) -> bytes:
+    articles = _articles_of(popular, site)
+    values = _values_of(embeddings, site)
+    articles = articles[np.argsort(-embeddings.articles.rows["last_ms"][articles])[:_ARTICLES]]
+    codes = np.argsort(-embeddings.evidence[values, 0])[
+        : min(np.count_nonzero(embeddings.evidence[values, 0]), _VALUES)
+    ]
     rows = np.concatenate((articles, values[codes]))
     np.savez(
         file := io.BytesIO(),
         sets=sets[:GRADIENT],
+        layout=np.frombuffer(msgspec.json.encode(LAYOUT), np.uint8),
         cases=cases,
-        keys=tastes.articles.rows["key"][articles],
+        keys=embeddings.articles.rows["key"][articles],
         codes=codes,
-        sources=tastes.sources[rows],
-        evidence=tastes.evidence[rows],
-        averages=tastes.averages[articles],
+        sources=embeddings.sources[rows],
+        evidence=embeddings.evidence[rows],
+        averages=embeddings.averages[articles],
     )
     return file.getvalue()
 
 
-def unpack(packed: bytes | None, sets: Floats2, tastes: Tastes, popular: Cells, site: int) -> int:
+def unpack(packed: bytes | None, sets: Floats2, embeddings: Embeddings, popular: Cells, site: int) -> int:
     """Take in saved weights, or start afresh, and return the cases that they were learned from."""
     sets[:] = 0
-    clear_tastes(tastes, _values_of(tastes, site))
+    clear_embeddings(embeddings, _values_of(embeddings, site))
     if packed is None:
         return 0
-    saved, articles = dict(np.load(io.BytesIO(packed))), _articles_of(popular, site)
-    if saved["sets"].shape != sets[:GRADIENT].shape:  # of a net with other inputs
-        return 0
-    sets[:GRADIENT] = saved["sets"]
-    _, ours, theirs = np.intersect1d(tastes.articles.rows["key"][articles], saved["keys"], return_indices=True)
-    tastes.targets[articles[ours]] = tastes.averages[articles[ours]] = saved["averages"][theirs]
-    rows = np.concatenate((articles[ours], _values_of(tastes, site)[saved["codes"]]))
+    saved = dict(np.load(io.BytesIO(packed)))
+    articles = _articles_of(popular, site)
+    layout = msgspec.json.decode(saved["layout"].tobytes(), type=WeightLayout) if "layout" in saved else UNNAMED
+    sets[:GRADIENT] = carry_over(saved["sets"], layout, LAYOUT)
+    _, ours, theirs = np.intersect1d(embeddings.articles.rows["key"][articles], saved["keys"], return_indices=True)
+    embeddings.targets[articles[ours]] = saved["averages"][theirs]
+    embeddings.averages[articles[ours]] = saved["averages"][theirs]
+    rows = np.concatenate((articles[ours], _values_of(embeddings, site)[saved["codes"]]))
     theirs = np.concatenate((theirs, len(saved["keys"]) + np.arange(len(saved["codes"]))))
-    tastes.sources[rows], tastes.evidence[rows] = saved["sources"][theirs], saved["evidence"][theirs]
+    embeddings.sources[rows] = saved["sources"][theirs]
+    embeddings.evidence[rows] = saved["evidence"][theirs]
     return int(saved["cases"])

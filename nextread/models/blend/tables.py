@@ -29,11 +29,13 @@ FOLLOWS_LANE = POPULAR.index(Lane(Relation.FOLLOWS, 6 * HOUR_MS))  # what a regi
 
 
 class Tables(Struct):
+    """The tables of counts that retrieval and the features read."""
+
     trending: Cells  # in a table of its own, whose row is small enough to sort often
-    popular: Cells
-    pairs: Cells
-    context: Cells
-    paths: Cells
+    popular: Cells  # site -> article, in the lanes `POPULAR`
+    pairs: Cells  # article -> article, in the lanes `PAIRS`
+    context: Cells  # region or category -> next article
+    paths: Cells  # article with its referrer or predecessor -> next article
 
     def __init__(self, counts: Counts) -> None:
         self.trending = counts.table(Lane(Relation.VIEWS, HOUR_MS), depth=127).cells
