@@ -1,11 +1,15 @@
 """A deployment that an earlier nextread left behind must still be read.
 
-`python -m tests.streams.changelog.test_formats` writes the fixture of today's format. Once a format has been
-released, its fixture is never made again: raise `records.FORMAT`, read the old format too, and add a fixture.
+There are two kinds of fixture, and neither is ever made again. `releases/` has whole deployments, with their own
+workers' answers; release_fixture.py says how to add one. `formats/` has the topics of a worker that was killed with
+views waiting: at a release with a new format, `python -m tests.streams.changelog.test_formats` adds that format's.
+Formats between releases get no fixture.
 """
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import cramjam
 import msgspec
@@ -14,9 +18,11 @@ import pytest
 from nextread.durations import MINUTE_MS
 from nextread.offline.simulation import Newsroom
 from nextread.streams.records import FORMAT
+from tests.streams.changelog import release_fixture
 from tests.streams.test_recovery import OFTEN, trimmed_past
 from tests.support.broker import Broker
 from tests.support.reference import Reference
+from tests.support.waiting import wait_until
 from tests.support.workers import Deployment
 
 FOLDER = Path(__file__).with_name("formats")
@@ -30,7 +36,7 @@ class Fixture(msgspec.Struct):
     withdrawn: list[str]  # one in the snapshot and one after it
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", sorted(int(path.name.partition(".")[0]) for path in FOLDER.iterdir()))
 def test_a_worker_carries_on_from_the_topics_of_every_format(deployment, version):
     packed = cramjam.zstd.decompress((FOLDER / f"{version}.msgpack.zst").read_bytes())
     fixture = msgspec.msgpack.decode(packed, type=Fixture)
@@ -47,6 +53,62 @@ def test_a_worker_carries_on_from_the_topics_of_every_format(deployment, version
     listed = worker.items(site="daily", n=20)
     assert len(listed) == 20
     assert not set(listed) & set(fixture.withdrawn)
+
+
+@pytest.fixture(scope="module", params=sorted(release_fixture.FOLDER.iterdir()), ids=lambda path: path.name)
+def released(request, tmp_path_factory):
+    """Today's worker on a release's broker: the release's answers as `then`, and today's under the same names."""
+    then = release_fixture.read(request.param)
+    folder = tmp_path_factory.mktemp("released")
+    with (
+        release_fixture.restored_broker(then.files, folder) as broker,
+        Deployment(broker, "", folder, config=then.config, models=then.models) as deployment,
+    ):
+        worker = deployment.start()
+        at_start = [release_fixture.ask(worker, question) for question in then.at_start]
+        lists = release_fixture.carry_on(deployment, then.articles, then.events)
+        with suppress(TimeoutError):  # a test shows the difference
+            wait_until(lambda: release_fixture.cases_by_site(deployment) == then.cases, timeout=30)
+        at_end = [release_fixture.ask(worker, question) for question in then.at_end]
+        worker.stop()
+        cases = release_fixture.cases_by_site(deployment)
+    return SimpleNamespace(then=then, at_start=at_start, lists=lists, cases=cases, at_end=at_end, log=worker.log)
+
+
+def answers(released, subject, moment):
+    """Each question on the subject, with the release's answer in it, and today's answer."""
+    pairs = zip(getattr(released.then, moment), getattr(released, moment), strict=True)
+    found = [(question, answer) for question, answer in pairs if question.subject == subject]
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("moment", ["at_start", "at_end"])
+@pytest.mark.parametrize(
+    "subject", ["counts", "pairs", "histories", "catalogue", "aliases", "titles", "takedowns", "experiments"]
+)
+def test_a_released_deployment_answers_as_it_did(released, subject, moment):
+    for question, answer in answers(released, subject, moment):
+        assert answer == question.answer, question.query
+
+
+def test_blend_keeps_a_releases_weights(released):
+    """Not to the last digit, since the choice of candidates may change."""
+    for question, scores in answers(released, "weights", "at_start"):
+        moved = sum(abs(scores.get(article, 0) - score) for article, score in question.answer.items())
+        assert moved < 0.05 * sum(question.answer.values()), question.query
+
+
+def test_sessions_erasures_refusals_and_variants_carry_on_and_no_view_is_listed_again(released):
+    assert released.lists == released.then.lists
+
+
+def test_open_sessions_are_scored_and_no_case_counts_twice(released):
+    assert released.cases == released.then.cases
+
+
+def test_a_released_deployment_rings_no_alarm(released):
+    assert "Alarm" not in released.log
 
 
 def make(deployment):
