@@ -4,6 +4,7 @@ import random
 import signal
 import time
 from contextlib import contextmanager, suppress
+from itertools import cycle
 
 import psutil
 
@@ -134,23 +135,28 @@ class ClusterChaos(Chaos):
 
     def __init__(self, deployment, seed, marks):
         super().__init__(deployment, seed, marks)
-        # The brokers' own stamp tells when a list could first be read.
+        # The brokers' own stamp tells when a list was written.
         self._broker.create(deployment.prefix + "recommendations", 3, {"message.timestamp.type": "LogAppendTime"})
+        # In turn: the first broker in the workers' config, which a client may always ask, and the changelog's leader.
+        self._to_freeze = cycle([lambda: 1, self._leader])
+        self._to_fence = cycle([lambda: 1, self._leader])
 
     def kill_leader(self):
-        self._outage(self._broker.killed, "changelog")
+        self._outage(self._broker.killed, self._leader())
 
     def freeze_broker(self):
-        self._outage(self._broker.frozen, self._random.choice(["changelog", "views"]))
+        self._outage(self._broker.frozen, next(self._to_freeze)())
 
     def fence_broker(self):
-        self._outage(self._broker.fenced, self._random.choice(["changelog", "views"]))
+        self._outage(self._broker.fenced, next(self._to_fence)())
 
-    def _outage(self, fault, role):
-        """Put the leader of a topic out for so long that a worker which waits for its return misses the bound."""
+    def _leader(self):
+        return self._broker.leader(self._deployment.prefix + "changelog")
+
+    def _outage(self, fault, node):
+        """Put a broker out for so long that a worker which waits for its return misses the bound."""
         self._catch_up()
         time.sleep(1)
-        node = self._broker.leader(self._deployment.prefix + role)
         started_s = time.time()
         with fault(node):
             failover_s = self._broker.wait_for_failover(node)
