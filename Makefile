@@ -2,25 +2,36 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := requirements.lock
 NEED := tests/support/programs.sh
+# More processes than cores, since many tests wait on Kafka. JOBS=0 runs them in one.
+JOBS ?= 4
 # Without cached bytecode, each of the hundreds of processes that the tests start takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help install demo test lint format chaos bench fresh-install settings lock
+.PHONY: help install demo quick test test-comparators lint format chaos bench fresh-install settings lock
 
 help: ## List these targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "  make %-14s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "  make %-17s %s\n", $$1, $$2}'
 
 install: .venv/.core ## Install nextread, as .venv/bin/nextread
 
 demo: .venv/.core ## Run a simulated newsroom; needs no broker
 	$(BIN)/nextread demo
 
-test: ## Lint, then run all tests, those on a real Kafka too; ARGS go to pytest
-	@$(NEED) kafka chromium prometheus
-	@$(MAKE) --no-print-directory lint
-	$(BIN)/pytest $(ARGS)
+quick: lint ## Lint, then run the tests that need no server and are not slow; ARGS go to pytest
+	@$(NEED) prometheus
+	$(BIN)/pytest -n $(JOBS) -m 'not server and not slow and not comparators' $(ARGS)
 
-lint: .venv/.all ## Check style, types and the direction of imports
+test: ## Lint, then run all tests but the comparators', those on a real Kafka too; ARGS go to pytest
+	@$(NEED) java chromium prometheus
+	@$(MAKE) --no-print-directory lint
+	$(BIN)/pytest -n $(JOBS) -m 'not comparators' $(ARGS)
+
+test-comparators: .venv/.all ## Install torch, then check the types and run the tests that need it
+	@$(NEED) kafka
+	$(BIN)/mypy
+	$(BIN)/pytest -m comparators $(ARGS)
+
+lint: .venv/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports --no-logo
@@ -30,8 +41,8 @@ format: .venv/.dev ## Format the code
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-chaos: .venv/.dev ## Crash workers and the broker under traffic, and check that the counts stay exact
-	@$(NEED) kafka
+chaos: .venv/.dev ## Crash workers and brokers under traffic, and check that counts stay exact and stalls short
+	@$(NEED) java
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 bench: .venv/.dev ## Compare with Kafka Streams, Quix Streams and Faust; ARGS=--help lists the choices
