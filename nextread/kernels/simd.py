@@ -173,7 +173,7 @@ def _move_items(_typing: Any, array: Any, to: Any, start: Any, count: Any) -> An
     return types.none(array, types.int64, types.int64, types.int64), generate
 
 
-def _lanes_equal(_typing: Any, array: Any, offset: Any, value: Any) -> Any:
+def _mask_equal(_typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         loaded = builder.load(_pointer(context, builder, signature.args, values), align=4)
         equal = builder.icmp_signed(
@@ -202,7 +202,7 @@ def _prefetch(_typing: Any, array: Any, row: Any, beyond: Any) -> Any:
 
 
 _prefetch_line = extending.intrinsic(_prefetch)
-mask_equal = extending.intrinsic(_lanes_equal)
+mask_equal = extending.intrinsic(_mask_equal)
 """`mask_equal(ints, offset, value)` has a bit for each of sixteen int32 that equals `value`."""
 move_items = extending.intrinsic(_move_items)
 """`move_items(array, to, start, count)` copies a stretch within an array. The two may overlap."""

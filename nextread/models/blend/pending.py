@@ -41,9 +41,7 @@ class PendingExamples(Struct):
     """Two rings of fixed size: the examples, and copies of the features of those that the net will learn from."""
 
     ring: Annotated[Records, Layout(_EXAMPLE)]  # [ticket % _EXAMPLES], then one for a list that teaches nothing
-    copies: Annotated[
-        Records, Layout(np.uint16, 2)
-    ]  # [serial % _COPIES] the visit's and the candidates' rows, as bfloat16
+    copies: Annotated[Records, Layout(np.uint16, 2)]  # [serial % _COPIES] the net's inputs, as bfloat16
     paces: Annotated[Records, Layout(_PACE)]  # [site] lists skipped for each one kept
     last_ticket: int
     last_copy: int
