@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextread.engine.outcomes import LATE, NO_CASE, OUTCOME, TOO_MANY_SITES
+from nextread.engine.outcomes import NO_CASE, OUTCOME, Verdict, are_listed
 from nextread.engine.records import write_records
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.engine.state import State
@@ -35,7 +35,7 @@ class BatchResult:
 
     def written(self, model: int | None = None) -> tuple[Longs, Joined]:
         """Return the rows that get a list, and each one's `recommendations` record, by its own model or `model`."""
-        rows = (self.outcomes["verdict"] <= LATE).nonzero()[0]
+        rows = are_listed(self.outcomes["verdict"]).nonzero()[0]
         models = self.outcomes["model"][rows].astype(np.int64) if model is None else np.full(len(rows), model)
         return rows, write_records(self._state, self._key, self.views, self.outcomes, self.results, rows, models)
 
@@ -65,6 +65,7 @@ def _strip(views: Records, outcomes: Records, new_views: Records, new_outcomes: 
         view.reader = view.position = outcome.article = outcome.site = outcome.age_ms = 0
         if not outcome.described:
             view.category = view.url = view.title = 0
-        kept[row] = not outcome.resent and outcome.verdict != TOO_MANY_SITES
+        skipped = outcome.verdict == Verdict.TOO_MANY_SITES or outcome.verdict == Verdict.UNKNOWN_KIND
+        kept[row] = not (outcome.resent or skipped)
         dropped += not kept[row]
     return dropped

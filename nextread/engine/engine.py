@@ -44,18 +44,18 @@ class Engine:
         self._state.learning = learning
 
     def process(self, views: Views) -> BatchResult:
-        """For each row in order: judge it, score the last list, learn, and make the next list."""
-        return self._observed(self._run(self._prepare(views), step.ANSWER))
+        """For each row in order: classify it, score the last list, learn, and make the next list."""
+        return self._observed(self._run(self._prepare(views), step.Mode.RECOMMEND))
 
     def learn(self, views: Views) -> BatchResult:
         """Count views and follow their sessions, but make no lists."""
-        return self._observed(self._run(self._prepare(views), step.COUNT))
+        return self._observed(self._run(self._prepare(views), step.Mode.COUNT))
 
     def apply(self, lesson: ReplicatedBatch) -> None:
         """Count what another worker processed, and keep its lists as their readers' last."""
         answers = self._prepare(lesson.views, resolved=True)
         self._copy_lists(lesson, answers)
-        self._run(answers, step.COPY)
+        self._run(answers, step.Mode.REPLICATE)
         self.experiments.observe(lesson)
 
     def update_articles(self, records: Iterable[ArticleRecord]) -> None:
@@ -85,11 +85,12 @@ class Engine:
         self._directory.number_views(views, answers.outcomes, resolved=resolved)
         return answers
 
-    def _run(self, answers: BatchResult, mode: int) -> BatchResult:
+    def _run(self, answers: BatchResult, mode: step.Mode) -> BatchResult:
         views, outcomes, row = answers.views, answers.outcomes, 0
         articles, sites = outcomes["article"], outcomes["site"]
         self._directory.update_schedule()
-        while (row := step.run(self._state, views.rows, outcomes, answers.results, row, mode)) < len(views):
+        mode_value = mode.value  # numba is slow to find the type of an enum
+        while (row := step.run(self._state, views.rows, outcomes, answers.results, row, mode_value)) < len(views):
             self._directory.describe(views.rows[row], views.texts, articles.item(row), sites.item(row))
         return answers
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import numpy as np
 
+from nextread.events.kinds import IS_VIEW
 from nextread.events.texts import span
-from nextread.events.views import CLICK
 from nextread.kernels.jit import inline, kernel, mix, reserve
 from nextread.kernels.structs import Bytes, Ints, Layout, Longs, Records, Struct
 
@@ -48,7 +48,7 @@ def find_pairs(memo: IdCache, views: Records, data: Bytes, ends: Longs, seen: In
     """List the batch's distinct pairs, numbered if they are remembered, note `which` is each row's, and count them."""
     count = 0
     for row in range(len(views)):
-        site, article = views[row].site, views[row].article if views[row].kind <= CLICK else 0
+        site, article = views[row].site, views[row].article if IS_VIEW[views[row].kind] else 0
         if not seen[article] or pairs[seen[article] - 1].site_code != site:
             pair, count = pairs[count], count + 1
             pair.site_code, pair.article_code, seen[article] = site, article, count

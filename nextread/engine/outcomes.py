@@ -1,9 +1,34 @@
 """What the engine found of each row of a batch."""
 
-import numpy as np
+from enum import IntEnum, unique
 
-# Verdicts. The first two get a list; the next two are ignored; then one that is rejected, and a reader's wish.
-VIEW, LATE, RELOAD, DUPLICATE, TOO_MANY_SITES, NOTICE = range(6)
+import numpy as np
+from numpy.typing import NDArray
+
+
+@unique
+class Verdict(IntEnum):
+    """What a row turned out to be. The numbers are stored, so they never change."""
+
+    VIEW = 0
+    LATE = 1  # a view older than its reader's latest: it gets a list, but joins no session
+    RELOAD = 2  # ignored
+    DUPLICATE = 3  # ignored
+    TOO_MANY_SITES = 4  # rejected
+    NOTICE = 5  # an erasure, a refusal or a consent
+    UNKNOWN_KIND = 6  # a kind of event that this version does not know; it changes nothing
+
+
+IS_LISTED = np.isin(np.arange(128), (Verdict.VIEW, Verdict.LATE))
+"""By verdict: whether the row counts as a view and gets a list."""
+
+
+def are_listed(verdicts: NDArray[np.integer]) -> NDArray[np.bool_]:
+    """Which of these rows count as views and get a list."""
+    return IS_LISTED.take(verdicts)
+
+
+VIEW, LATE, RELOAD, DUPLICATE, TOO_MANY_SITES, NOTICE = list(Verdict)[:6]
 NO_CASE = -1
 
 OUTCOME = np.dtype(
@@ -15,7 +40,7 @@ OUTCOME = np.dtype(
         ("depth", "<i4"),  # views of the session before this one
         ("experiment", "<u4"),  # the key of its site's experiment; 0 for none
         ("site", "<i2"),  # this engine's number for it
-        ("verdict", "i1"),
+        ("verdict", "i1"),  # a `Verdict`
         ("variant", "i1"),  # its place in the site's experiment; -1 for none
         ("model", "i1"),  # whose list goes out; -1 for a control
         ("credited", "?"),  # a click on a list, counted once

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nextread.engine.sites import key_on_site, variant_label
 from nextread.engine.state import State
 from nextread.engine.step import Results
 from nextread.events.texts import Joined, copy_span, span
@@ -151,14 +152,14 @@ def _write(state: State, batch: _Batch, key: int, joined: Joined) -> None:
     for index in range(len(rows)):
         row, model = rows[index], models[index]
         view, outcome = views[row], outcomes[row]
-        variant = state.sites.rows[outcome.site].variant_label + outcome.variant if outcome.variant >= 0 else 0
+        variant = variant_label(state.sites, outcome.site, outcome.variant)
         at = _put_label(out, _put(out, at, b'{"id":'), labels, variant) - 1
         at = _put_hex(out, _put(out, at, b"-"), mix(mix(view.position, key), key))
         at = _put_text(out, _put(out, at, b'","site":'), texts, view.site)
         at = _put(out, at, b',"reader":')
         at = _put_text(out, at, texts, view.reader) if view.reader else _put(out, at, b"null")
         if outcome.session_ms:
-            session = mix(mix(view.reader_key, state.sites.rows[outcome.site].key), outcome.session_ms)
+            session = mix(key_on_site(state.sites, outcome.site, view.reader_key), outcome.session_ms)
             at = _put(out, _put_hex(out, _put(out, at, b',"session":"'), session), b'"')
         else:
             at = _put(out, at, b',"session":null')

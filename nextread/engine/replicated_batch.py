@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.engine.outcomes import OUTCOME
+from nextread.events.stored_rows import Columns, columns_of, read_rows
 from nextread.events.views import Views
 from nextread.kernels.jit import kernel
 from nextread.kernels.structs import Ints, Records
@@ -70,28 +71,70 @@ class ReplicatedBatch:
 
     def pack(self) -> bytes:
         codes, names = self._renumbered()
-        columns = (self.outcomes, self.ranks, self.shown, self.lengths, codes.astype(_code_type(len(names))))
-        packed = (self.views.pack(), [column.tobytes() for column in columns], codes.shape[2], names, self.model_names)
-        return msgspec.msgpack.encode(packed)
+        stored = _Stored(
+            views=memoryview(self.views.pack()),
+            outcomes=bytearray(self.outcomes.tobytes()),
+            outcome_columns=_OUTCOME_COLUMNS,
+            ranks=bytearray(self.ranks.tobytes()),
+            shown=bytearray(self.shown.tobytes()),
+            lengths=bytearray(self.lengths.tobytes()),
+            items=bytearray(codes.astype(_code_type(len(names))).tobytes()),
+            top=codes.shape[2],
+            names=names,
+            model_names=self.model_names,
+        )
+        return msgspec.msgpack.encode(stored)
 
     @classmethod
     def unpack(cls, packed: bytes | memoryview) -> Self:
-        packed_views, (outcomes, ranks, shown, lengths, codes), top, names, model_names = _PACKED.decode(packed)
-        views = Views.unpack(packed_views)
-        shape = (len(views), len(model_names))
+        stored = _DECODER.decode(packed)
+        if isinstance(stored, tuple):
+            stored = _from_format_1(*stored)
+        views = Views.unpack(stored.views)
+        rows = len(views)
+        models = len(stored.model_names)
+        items = np.frombuffer(stored.items, _code_type(len(stored.names))).astype(np.int32)
         return cls(
             views,
-            np.frombuffer(outcomes, OUTCOME),
-            np.frombuffer(ranks, np.int8).reshape(shape),
-            np.frombuffer(shown, np.uint8).reshape(shape),
-            np.frombuffer(lengths, np.uint8).reshape(shape),
-            np.frombuffer(codes, _code_type(len(names))).astype(np.int32).reshape(*shape[::-1], top),
-            names,
-            model_names,
+            read_rows(stored.outcomes, stored.outcome_columns, OUTCOME),
+            np.frombuffer(stored.ranks, np.int8).reshape(rows, models),
+            np.frombuffer(stored.shown, np.uint8).reshape(rows, models),
+            np.frombuffer(stored.lengths, np.uint8).reshape(rows, models),
+            items.reshape(models, rows, stored.top),
+            stored.names,
+            stored.model_names,
         )
 
 
-_PACKED = msgspec.msgpack.Decoder(tuple[memoryview, list[bytearray], int, list[str], list[str]])
+class _Stored(msgspec.Struct):
+    """Stored by the names of its fields. A new one needs a default, for the batches that lack it."""
+
+    views: memoryview
+    outcomes: bytearray
+    outcome_columns: Columns
+    ranks: bytearray
+    shown: bytearray
+    lengths: bytearray
+    items: bytearray
+    top: int
+    names: list[str]
+    model_names: list[str]
+
+
+_DECODER = msgspec.msgpack.Decoder(_Stored | tuple[memoryview, list[bytearray], int, list[str], list[str]])
+_OUTCOME_COLUMNS = columns_of(OUTCOME)
+# What format 1 stored, without saying so. It never changes.
+_FORMAT_1_COLUMNS = (
+    "session_ms:<i8 listed_ms:<i8 age_ms:<i8 article:<i4 depth:<i4 experiment:<u4 site:<i2 verdict:|i1 variant:|i1 "
+    "model:|i1 credited:|b1 returning:|b1 known:|b1 resent:|b1 described:|b1"
+)
+
+
+def _from_format_1(
+    views: memoryview, arrays: list[bytearray], top: int, names: list[str], models: list[str]
+) -> _Stored:
+    outcomes, ranks, shown, lengths, items = arrays
+    return _Stored(views, outcomes, _FORMAT_1_COLUMNS, ranks, shown, lengths, items, top, names, models)
 
 
 def _code_type(names: int) -> str:

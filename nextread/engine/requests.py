@@ -8,13 +8,14 @@ import numpy as np
 
 from nextread.config.settings import MAX_TOP, Settings
 from nextread.engine.article_index import ArticleIndex
-from nextread.engine.catalogue import Catalogue
-from nextread.engine.readers.sessions import GAP_MS, IDLE_MS, add_to_visit, idle_ms, show_trail
-from nextread.engine.sites import CONTROL, variant_of
+from nextread.engine.catalogue import FOREVER, Catalogue
+from nextread.engine.readers.consent import identify
+from nextread.engine.readers.sessions import IDLE_MS, add_to_visit, continues_session, idle_ms, load_trail
+from nextread.engine.sites import CONTROL, key_on_site, variant_label
 from nextread.engine.state import MAX_EXCLUDED, State, make_list, set_rules
 from nextread.errors import UserError
 from nextread.events.views import context_code, reader_key
-from nextread.kernels.jit import kernel, mix
+from nextread.kernels.jit import kernel
 from nextread.kernels.pools import find_key
 from nextread.kernels.structs import Ints
 from nextread.store.articles import are_public
@@ -67,9 +68,8 @@ class RequestHandler:
         state, visit, sites = self._state, self._state.visit, self._state.sites
         site = sites.numbers.get(request.site, 0)
         if not site:
-            return Listing(
-                request.model or (self._settings.of_site(request.site).models or sites.model_names)[0], "default", []
-            )
+            models = self._settings.of_site(request.site).models or sites.model_names
+            return Listing(request.model or models[0], "default", [])
         find = self._directory.find
         seen = np.array([find(site, article) for article in request.seen[-SESSION_ARTICLES:]], np.int32)
         key = np.uint64(reader_key(request.reader, self._key))
@@ -122,21 +122,25 @@ class RequestHandler:
 @kernel
 def _begin(state: State, site: int, key: Any, history: bool, seen: Ints, article: int) -> tuple[int, int]:
     """Set up the visit. Return the place of the reader's variant among the labels, and their model."""
-    visit, readers, rules = state.visit, state.readers, state.sites.rows[site]
-    set_rules(state, site, rules.clock_ms)
-    slot = find_key(readers.index, mix(key, rules.key)) if key and history else 0
-    slot = slot if idle_ms(readers, slot) <= IDLE_MS else 0
-    show_trail(readers, slot, visit)
-    if slot and idle_ms(readers, slot) > GAP_MS:
-        visit.previous, visit.start, visit.last_visit_ms = visit.start, visit.size, readers.rows[slot].last_ms
+    visit = state.visit
+    readers = state.readers
+    set_rules(state, site, state.sites.rows[site].clock_ms)
+    slot = find_key(readers.index, key_on_site(state.sites, site, key)) if key else 0
+    if idle_ms(readers, slot) > IDLE_MS:
+        slot = 0
+    # A request comes after every notice. It carries no consent, but a reader is stored only if their views did.
+    known_as, variant, model = identify(state.consent, site, key, FOREVER, slot > 0)
+    if not (known_as and history):
+        slot = 0
+    now_ms = readers.rows[slot].last_ms + idle_ms(readers, slot)
+    load_trail(readers, slot, visit, not continues_session(readers, slot, now_ms))
     for earlier in seen:
         if earlier:
             add_to_visit(visit, earlier)
     if article:
         add_to_visit(visit, article)
     visit.article, visit.patience = visit.trail[visit.size - 1] if visit.size > visit.start else 0, _PATIENCE
-    variant, model = variant_of(state.sites, site, key)
-    return rules.variant_label + variant if variant >= 0 else 0, model
+    return variant_label(state.sites, site, variant), model
 
 
 @kernel

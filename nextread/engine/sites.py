@@ -110,6 +110,18 @@ class Sites(Struct):
 
 
 @inline
+def key_on_site(sites: Sites, site: int, key: int) -> int:
+    """The key under which one site keeps a reader or an event id. Site 0 stands for every site."""
+    return mix(key, sites.rows[site].key)
+
+
+@inline
+def variant_label(sites: Sites, site: int, variant: int) -> int:
+    """The place of a variant's name among `Sites.labels`. Variant -1 is `default`."""
+    return int(sites.rows[site].variant_label + variant) if variant >= 0 else 0
+
+
+@inline
 def variant_of(sites: Sites, site: int, reader_key: int) -> tuple[int, int]:
     """Return the reader's variant and its model. An anonymous reader is in no experiment: variant -1."""
     row = sites.rows[site]

@@ -1,21 +1,26 @@
-"""The way of one view through the engine: judge it, score the last list, learn, make the next list."""
+"""The way of one view through the engine: classify it, score the last list, learn, make the next list.
 
+That order makes the scores prequential: a view tests the models before it teaches them.
+"""
+
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nextread.durations import MINUTE_MS
-from nextread.engine.classify import judge
-from nextread.engine.outcomes import DUPLICATE, LATE, NOTICE, TOO_MANY_SITES, VIEW
-from nextread.engine.prefetch import FURTHEST, fetch_ahead
+from nextread.engine.classify import classify
+from nextread.engine.outcomes import IS_LISTED, Verdict
+from nextread.engine.prefetch import FURTHEST, prefetch_rows
 from nextread.engine.readers import sessions
-from nextread.engine.readers.consent import may_remember, take_notice
-from nextread.engine.readers.dedup import is_new, sweep_repeats
+from nextread.engine.readers.consent import identify, take_notice
+from nextread.engine.readers.dedup import is_new, sweep_dedup
 from nextread.engine.readers.sessions import GAP_MS, IDLE_MS, ITEMS, LENGTH, TICKET
-from nextread.engine.sites import MAX_PARTITIONS, variant_of
+from nextread.engine.sites import MAX_PARTITIONS, key_on_site
 from nextread.engine.state import State, make_list, set_rules
-from nextread.events.views import CLICK, CONSENTED
+from nextread.events.kinds import IS_NOTICE, IS_VIEW
+from nextread.events.views import CONSENTED
 from nextread.kernels.jit import inline, inner, kernel, mix
 from nextread.kernels.pools import release, resize
 from nextread.kernels.structs import Ints3, Record, Records, call_hook
@@ -23,9 +28,15 @@ from nextread.store.articles import note_viewed
 from nextread.store.counts import advance_counts, count_visit
 from nextread.store.visit import CONTEXT_FIELDS, COUNTED_VIEWS
 
-# Modes: make lists; only count; count and keep the lists that another worker made.
-ANSWER, COUNT, COPY = range(3)
 _SWEEP_STEPS = 8  # for each view
+
+
+class Mode(IntEnum):
+    """What a run does besides counting. Kernels take its value."""
+
+    RECOMMEND = 0  # make lists
+    COUNT = 1  # nothing
+    REPLICATE = 2  # keep the lists that another worker made
 
 
 class Results(NamedTuple):
@@ -48,7 +59,7 @@ def _score(state: State, slot: int, is_return: bool, mode: int, results: Results
                 rank = place + 1
                 break
         results.ranks[row, model], results.shown[row, model] = rank, lists[model, LENGTH]
-        if lists[model, TICKET] and mode == ANSWER and state.learning:
+        if lists[model, TICKET] and mode == Mode.RECOMMEND and state.learning:
             visit.ticket = lists[model, TICKET]
             call_hook(state.hooks[model].reward, state.hooks[model].model, visit)
 
@@ -86,13 +97,13 @@ def _learn(state: State, reader_key: int) -> None:
 
 
 @inline
-def _answer(state: State, slot: int, mode: int, results: Results, row: int) -> None:
+def _recommend(state: State, slot: int, mode: int, results: Results, row: int) -> None:
     """Make each model's list, and keep it as the last of the reader in `slot`, if any."""
     visit, kept = state.visit, sessions.open_lists(state.readers, slot) if slot else 0
     visit.teaches = slot > 0 and state.learning > 0
     for model in range(len(state.hooks)):
         items, visit.ticket = results.items[model, row], 0
-        if mode == ANSWER and state.sites.rows[visit.site].models >> model & 1:
+        if mode == Mode.RECOMMEND and state.sites.rows[visit.site].models >> model & 1:
             make_list(state, model)
             results.lengths[row, model] = visit.length
             for place in range(visit.length):
@@ -113,47 +124,71 @@ def _move_clocks(state: State, site: int, partition: int, at_ms: int) -> None:
         advance_counts(state.counts, site, at_ms)
 
 
+@inline
+def _extend_session(state: State, slot: int, outcome: Record, new_session: bool) -> None:
+    """Store the visit as the latest view of the reader's session."""
+    visit = state.visit
+    reader = state.readers.rows[slot]
+    if new_session:
+        sessions.begin_session(state.readers, slot, visit.at_ms)
+    sessions.store_trail(state.readers, slot, visit)
+    outcome.session_ms = reader.session_ms
+    outcome.depth = reader.depth
+    outcome.returning = reader.last_visit_ms > 0
+    for field in range(CONTEXT_FIELDS):
+        visit.context_before[field] = reader.context[field]
+        reader.context[field] = visit.context[field]
+    visit.session = reader.session
+    reader.depth = min(reader.depth + 1, 0x7FFFFFFF)
+    reader.last_ms = visit.at_ms
+    reader.listed_ms = visit.at_ms
+    reader.partition = state.repeats.partition
+
+
 @inner
 def _step(state: State, view: Record, outcome: Record, mode: int, results: Results, row: int) -> None:
-    readers, visit, site, article, at_ms = state.readers, state.visit, outcome.site, outcome.article, view.ts
-    key, partition = state.repeats.reader, state.repeats.partition
+    readers = state.readers
+    visit = state.visit
+    site = outcome.site
+    article = outcome.article
+    at_ms = view.ts
+    key = state.repeats.reader
+    partition = state.repeats.partition
+
     _move_clocks(state, site, partition, at_ms)
     slot = sessions.find_reader(readers, key) if key else 0
-    verdict, place = judge(state, view, outcome, slot)
-    outcome.verdict, outcome.known = verdict, slot > 0
+    verdict, place = classify(state, view, outcome, slot)
+    outcome.verdict = verdict
+    outcome.known = slot > 0
     reader = readers.rows[slot]
-    if verdict > LATE:
-        if slot and at_ms - reader.last_ms <= GAP_MS:  # a repeat keeps the session open, and does no more
+    continues = sessions.continues_session(readers, slot, at_ms)
+    if not IS_LISTED[outcome.verdict]:
+        if continues:  # a repeat keeps the session open, and does no more
             reader.last_ms = max(reader.last_ms, at_ms)
         return
 
     set_rules(state, site, at_ms)
-    visit.article, counts = article, True
+    visit.article = article
     for field in range(CONTEXT_FIELDS):
         visit.context[field] = view.context[field]
-    if key and verdict == VIEW:
+    joins_session = key != 0 and verdict == Verdict.VIEW
+    if joins_session and continues:
+        visit.before = state.arena.ints[reader.trail + reader.size - 1]
+        outcome.listed_ms = reader.listed_ms
+        _score(state, slot, place >= 0, mode, results, row)
+    sessions.load_trail(readers, slot, visit, not continues)
+    sessions.add_to_visit(visit, article)
+
+    counts = True
+    if joins_session:
         slot = slot or sessions.add_reader(readers, key, site)
-        reader = readers.rows[slot]
-        if not outcome.known or at_ms - reader.last_ms > GAP_MS:
-            sessions.begin_session(readers, slot, at_ms)
-        else:
-            visit.before, outcome.listed_ms = state.arena.ints[reader.trail + reader.size - 1], reader.listed_ms
-            _score(state, slot, place >= 0, mode, results, row)
-        outcome.session_ms, outcome.depth = reader.session_ms, reader.depth
-        outcome.returning, counts = reader.last_visit_ms > 0, place < 0 and reader.depth < COUNTED_VIEWS
-        for field in range(CONTEXT_FIELDS):
-            visit.context_before[field], reader.context[field] = reader.context[field], visit.context[field]
-        sessions.extend_session(readers, slot, article, place)
-        reader.last_ms, reader.listed_ms, reader.partition, visit.session = at_ms, at_ms, partition, reader.session
-        sessions.show_trail(readers, slot, visit)
-    else:
-        sessions.show_trail(readers, slot, visit)
-        sessions.add_to_visit(visit, article)
-        if slot:  # late views must not let one reader push an article up either
-            counts = place < 0 and reader.late < COUNTED_VIEWS
-            reader.late += counts
+        _extend_session(state, slot, outcome, not continues)
+        counts = place < 0 and outcome.depth < COUNTED_VIEWS
+    elif slot:  # late views must not let one reader push an article up either
+        counts = place < 0 and reader.late < COUNTED_VIEWS
+        reader.late += counts
         slot = 0
-    if key and counts and (verdict == LATE or state.sites.clocks_ms[site, partition] - at_ms > IDLE_MS):
+    if key and counts and (verdict == Verdict.LATE or state.sites.clocks_ms[site, partition] - at_ms > IDLE_MS):
         counts = is_new(state.repeats, mix(article, key), at_ms)  # no session remembers such a view
 
     about = state.articles.rows[article]
@@ -162,44 +197,67 @@ def _step(state: State, view: Record, outcome: Record, mode: int, results: Resul
     if counts and state.learning:
         _learn(state, key)
     outcome.age_ms = max(at_ms - (about.published_ms or about.first_ms or at_ms), 0)
-    _answer(state, slot, mode, results, row)
+    _recommend(state, slot, mode, results, row)
+
+
+@inline
+def _has_news(state: State, view: Record, outcome: Record) -> bool:
+    """Whether the view gives a field of its article that no view has given. It says so only once."""
+    about = state.articles.rows[outcome.article]
+    fields = 1 | (view.category > 0) << 1 | (view.url > 0) << 2 | (view.title > 0) << 3
+    if outcome.described or not fields & ~about.described:
+        return False
+    about.described |= fields
+    outcome.described = True
+    return True
+
+
+@inline
+def _take_view(state: State, view: Record, outcome: Record, mode: int, results: Results, row: int) -> None:
+    site = outcome.site
+    rules = state.sites.rows[site]
+    rules.heard_ms = state.wall_ms
+    key, variant, model = identify(state.consent, site, view.reader_key, view.ts, view.flags & CONSENTED > 0)
+    if not key:
+        view.reader = 0
+        view.reader_key = 0
+    outcome.variant = variant
+    outcome.model = model
+    outcome.experiment = rules.experiment
+
+    dedup = state.repeats
+    dedup.site = site
+    dedup.partition = view.partition % MAX_PARTITIONS
+    dedup.reader = key
+    # Ids are shared between partitions, so only the view's owner can say which came first.
+    if view.event and not is_new(dedup, key_on_site(state.sites, site, view.event), view.ts) and mode != Mode.REPLICATE:
+        outcome.verdict = Verdict.DUPLICATE
+        outcome.resent = True
+    else:
+        _step(state, view, outcome, mode, results, row)
 
 
 @kernel
 def run(state: State, views: Records, outcomes: Records, results: Results, start: int, mode: int) -> int:
     """Work through the rows from `start`. Stop at one with news for the catalogue, and return its index."""
-    repeats = state.repeats
     for row in range(start, len(views)):
         if row + FURTHEST < len(views):
-            fetch_ahead(state, views, outcomes, row)
-        view, outcome = views[row], outcomes[row]
-        site, rules, reader_key = outcome.site, state.sites.rows[outcome.site], int(np.int64(view.reader_key))
+            prefetch_rows(state, views, outcomes, row)
+        view = views[row]
+        outcome = outcomes[row]
         outcome.variant = -1
-        if view.site and not site:
-            outcome.verdict = TOO_MANY_SITES
-            continue
-        if view.kind > CLICK:
-            outcome.verdict = NOTICE
-            if reader_key:
-                take_notice(state.consent, view.kind, site, reader_key, view.ts)
-            continue
-        fields = 1 | (view.category > 0) << 1 | (view.url > 0) << 2 | (view.title > 0) << 3
-        if fields & ~state.articles.rows[outcome.article].described and not outcome.described:
-            state.articles.rows[outcome.article].described |= fields
-            outcome.described = True
-            return row
-        if reader_key and not may_remember(state.consent, site, reader_key, view.ts, view.flags & CONSENTED > 0):
-            view.reader = view.reader_key = reader_key = 0
-        rules.heard_ms = state.wall_ms
-        outcome.variant, outcome.model = variant_of(state.sites, site, reader_key)
-        outcome.experiment = rules.experiment
-        repeats.site, repeats.partition = site, view.partition % MAX_PARTITIONS
-        repeats.reader = mix(reader_key, rules.key) if reader_key else 0
-        # Ids are shared between partitions, so only the view's owner can say which came first.
-        if view.event and not is_new(repeats, mix(view.event, rules.key), view.ts) and mode != COPY:
-            outcome.verdict, outcome.resent = DUPLICATE, True
+        if view.site and not outcome.site:
+            outcome.verdict = Verdict.TOO_MANY_SITES
+        elif IS_VIEW[view.kind]:
+            if _has_news(state, view, outcome):
+                return row
+            _take_view(state, view, outcome, mode, results, row)
+        elif IS_NOTICE[view.kind]:
+            outcome.verdict = Verdict.NOTICE
+            if view.reader_key:
+                take_notice(state.consent, view.kind, outcome.site, view.reader_key, view.ts)
         else:
-            _step(state, view, outcome, mode, results, row)
+            outcome.verdict = Verdict.UNKNOWN_KIND
     sessions.sweep_readers(state.readers, _SWEEP_STEPS * len(views))
-    sweep_repeats(repeats, _SWEEP_STEPS // 2 * len(views))
+    sweep_dedup(state.repeats, _SWEEP_STEPS // 2 * len(views))
     return len(views)

@@ -17,13 +17,14 @@ from nextread.events.context import Memo, agent_device, agent_os, context_value,
 from nextread.events.draft import Draft
 from nextread.events.fates import Fates
 from nextread.events.format import Format
+from nextread.events.kinds import Kind
 from nextread.events.pages import PageRules, follow_clicks
 from nextread.events.parse import Parser
 from nextread.events.readers import identify_readers
 from nextread.events.records import Rejection, is_framed, shown
 from nextread.events.table import Table
 from nextread.events.times import ABSENT, ADVICE, EARLIEST_MS, PLAUSIBLE_MS
-from nextread.events.views import CLICK, Views, context_code
+from nextread.events.views import Views, context_code
 from nextread.store.visit import CONTEXT
 
 # What this many bytes become as Python objects stays in the processor's cache, which halves the cost of a large batch.
@@ -132,7 +133,7 @@ class Decoder:
             follow_clicks(draft)
         if marked_clicks is not False:
             clicks |= marked_clicks[fates.sources] if isinstance(marked_clicks, np.ndarray) else marked_clicks
-        draft.rows["kind"][clicks] = CLICK
+        draft.rows["kind"][clicks] = Kind.CLICK
         draft.check_ids()
         identify_readers(draft)
         self._pages.identify_articles(draft)

@@ -4,7 +4,8 @@ import numpy as np
 
 from nextread.events.columns import either
 from nextread.events.draft import Draft
-from nextread.events.views import ALLOW, CONSENTED, REFUSE
+from nextread.events.kinds import Kind
+from nextread.events.views import CONSENTED
 
 
 def identify_readers(draft: Draft) -> None:
@@ -24,5 +25,5 @@ def identify_readers(draft: Draft) -> None:
         draft.rows["flags"][allowed] = CONSENTED
     if np.count_nonzero(notices):
         draft.fates.ignore(notices & ~((refused | allowed) & readers.where(bool)), "not_view")
-        draft.rows["kind"][notices] = np.where(refused, REFUSE, ALLOW)[notices]
+        draft.rows["kind"][notices] = np.where(refused, Kind.REFUSE, Kind.ALLOW)[notices]
     draft.fields["reader"] = readers

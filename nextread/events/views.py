@@ -11,15 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from nextread.events.kinds import Kind
+from nextread.events.stored_rows import Columns, columns_of, read_rows
 from nextread.events.texts import Texts
 from nextread.kernels.jit import kernel
-from nextread.kernels.structs import Ints, Ints2
+from nextread.kernels.structs import Ints, Records
 from nextread.store.visit import CONTEXT
 
-# Kinds of row. The last three are no views: they change what is kept of the reader, on every site if `site` is empty.
-IMPRESSION, CLICK, FORGET, REFUSE, ALLOW = range(5)
-# Flags: the view carries the reader's consent; its article is known only by its URL.
-CONSENTED, BY_URL = 1, 2
+IMPRESSION, CLICK, FORGET, REFUSE, ALLOW = Kind.IMPRESSION, Kind.CLICK, Kind.FORGET, Kind.REFUSE, Kind.ALLOW
+# Bits of `flags`.
+CONSENTED = 1  # the view carries the reader's consent
+BY_URL = 2  # its article is known only by its URL
 
 TEXT_FIELDS = ("site", "reader", "article", "category", "url", "title")
 
@@ -32,11 +34,19 @@ VIEW = np.dtype(
         ("event", "<u8"),  # `text_key` of the event id; 0 is none
         ("list", "<u8"),  # `text_key` of the id of the list that was clicked; 0 is none
         ("context", "u1", len(CONTEXT)),  # `context_code` of each
-        ("kind", "u1"),
+        ("kind", "u1"),  # a `Kind`
         ("flags", "u1"),
         ("partition", "<u2"),  # of the `views` topic; 0 in a replay
     ]
 )
+_COLUMNS = columns_of(VIEW)
+# What format 1 stored, without saying so. It never changes.
+_FORMAT_1_COLUMNS = (
+    "site:<i4 reader:<i4 article:<i4 category:<i4 url:<i4 title:<i4 ts:<i8 position:<u8 reader_key:<u8 event:<u8 "
+    "list:<u8 context:|u1:4 kind:|u1 flags:|u1 partition:<u2"
+)
+# A row's text fields as one array, for kernels to loop over.
+_TEXT_CODES = np.dtype({"names": ["codes"], "formats": [("<i4", len(TEXT_FIELDS))], "itemsize": VIEW.itemsize})
 
 
 def text_key(text: str) -> int:
@@ -98,50 +108,54 @@ class Views:
             return batches[0]
         rows = np.frombuffer(bytearray().join(batch.rows.data.cast("B") for batch in batches if len(batch)), VIEW)
         shifts = np.cumsum([0, *(len(batch.texts) - 1 for batch in batches[:-1])])
-        _shift_codes(_words(rows), np.repeat(shifts.astype(np.int32), [len(batch) for batch in batches]))
+        _shift_codes(rows.view(_TEXT_CODES), np.repeat(shifts.astype(np.int32), [len(batch) for batch in batches]))
         return cls(rows, Texts.join([batch.texts for batch in batches]))
 
     def compact(self) -> "Views":
         """A copy with only the texts that its rows use."""
         rows = np.frombuffer(bytearray(self.rows.tobytes()), VIEW)
         new_codes, used = np.zeros((2, len(self.texts)), np.int32)
-        count = _renumber_codes(_words(rows), new_codes, used)
+        count = _renumber_codes(rows.view(_TEXT_CODES), new_codes, used)
         return Views(rows, self.texts.take(used[:count]))
 
     def pack(self) -> bytes:
         compact = self.compact()
-        return msgspec.msgpack.encode((compact.rows.view(np.uint8).data, msgspec.Raw(compact.texts.pack())))
+        return msgspec.msgpack.encode((compact.rows.view(np.uint8).data, msgspec.Raw(compact.texts.pack()), _COLUMNS))
 
     @classmethod
     def unpack(cls, packed: bytes | memoryview) -> Self:
-        rows, texts = _PACKED.decode(packed)
-        return cls(np.frombuffer(rows, VIEW), Texts.unpack(memoryview(texts)))
+        stored = _DECODER.decode(packed)
+        return cls(read_rows(stored.rows, stored.columns, VIEW), Texts.unpack(memoryview(stored.texts)))
 
 
-_PACKED = msgspec.msgpack.Decoder(tuple[bytearray, msgspec.Raw])
+class _Stored(msgspec.Struct, array_like=True):
+    rows: bytearray
+    texts: msgspec.Raw
+    columns: Columns = _FORMAT_1_COLUMNS
 
 
-def _words(rows: NDArray[np.void]) -> Ints2:
-    """The rows as integers, of which the first are the text fields."""
-    return rows.view(np.int32).reshape(len(rows), VIEW.itemsize // 4)
+_DECODER = msgspec.msgpack.Decoder(_Stored)
 
 
 @kernel
-def _shift_codes(words: Ints2, shifts: Ints) -> None:
-    for row in range(len(words)):
+def _shift_codes(rows: Records, shifts: Ints) -> None:
+    for row in range(len(rows)):
+        codes = rows[row].codes
         for field in range(len(TEXT_FIELDS)):
-            words[row, field] += shifts[row] * (words[row, field] > 0)
+            codes[field] += shifts[row] * (codes[field] > 0)
 
 
 @kernel
-def _renumber_codes(words: Ints2, new_codes: Ints, used: Ints) -> int:
+def _renumber_codes(rows: Records, new_codes: Ints, used: Ints) -> int:
     """Number the texts in the order of their first use, list them in `used`, and count them."""
     count = 1
-    for row in range(len(words)):
+    for row in range(len(rows)):
+        codes = rows[row].codes
         for field in range(len(TEXT_FIELDS)):
-            code = words[row, field]
+            code = codes[field]
             if code and not new_codes[code]:
-                new_codes[code], used[count] = count, code
+                new_codes[code] = count
+                used[count] = code
                 count += 1
-            words[row, field] = new_codes[code]
+            codes[field] = new_codes[code]
     return count

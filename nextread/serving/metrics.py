@@ -10,9 +10,9 @@ from prometheus_client.registry import Collector
 
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
+from nextread.engine.metrics.accuracy import CUTOFFS
 from nextread.engine.metrics.activity import Activity, Histogram
-from nextread.engine.metrics.traffic import CUTOFFS
-from nextread.engine.outcomes import LATE, VIEW
+from nextread.engine.outcomes import Verdict
 from nextread.events.fates import IGNORED_REASONS, REJECTED_REASONS
 from nextread.serving.lists import first_model
 
@@ -87,9 +87,11 @@ class Metrics(Collector):
     def _sites(self) -> Iterator[Metric]:
         own, settings = self._activity.own, self._settings
         sites = [(number, site) for number, site in enumerate(own.sites) if number or own.is_full]
-        views = (((site,), own.verdicts[number, VIEW] + own.verdicts[number, LATE]) for number, site in sites)
+        views = (
+            ((site,), own.verdicts[number, Verdict.VIEW] + own.verdicts[number, Verdict.LATE]) for number, site in sites
+        )
         yield _counter("views", "Views counted, late ones included.", ("site",), views)
-        late = (((site,), own.verdicts[number, LATE]) for number, site in sites)
+        late = (((site,), own.verdicts[number, Verdict.LATE]) for number, site in sites)
         yield _counter("late_views", "Views older than their reader's latest.", ("site",), late)
 
         scores = [

@@ -4,7 +4,7 @@ import pytest
 from nextread.config.limits import Limits
 from nextread.config.sites import Site
 from nextread.durations import DAY_MS
-from nextread.engine.outcomes import TOO_MANY_SITES, VIEW
+from nextread.engine.outcomes import Verdict
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
@@ -19,7 +19,7 @@ def test_sites_past_the_limit_are_refused_until_one_falls_silent():
     now_ms = [START_MS]
     engine = engine_for("most-read", limits=Limits(sites=2), wall_clock=lambda: now_ms[0])
     answers = engine.process(batch([view(0, "ann", site, site=site) for site in "abca"[:3]]))
-    assert answers.outcomes["verdict"].tolist() == [VIEW, VIEW, TOO_MANY_SITES]
+    assert answers.outcomes["verdict"].tolist() == [Verdict.VIEW, Verdict.VIEW, Verdict.TOO_MANY_SITES]
     for day, site in ((4, "b"), (8, "b"), (8, "c")):
         now_ms[0] = START_MS + day * DAY_MS
         engine.process(batch([view(day * DAY, "bob", site, site=site)]))

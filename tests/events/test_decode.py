@@ -9,8 +9,9 @@ from nextread.config.settings import Settings
 from nextread.events.context import context_value
 from nextread.events.decode import Decoder
 from nextread.events.fates import IGNORED_REASONS, REJECTED_REASONS
+from nextread.events.kinds import Kind
 from nextread.events.presets import PRESETS
-from nextread.events.views import BY_URL, CLICK, CONSENTED, IMPRESSION, TEXT_FIELDS, context_code, text_key
+from nextread.events.views import BY_URL, CONSENTED, TEXT_FIELDS, context_code, text_key
 
 NOON = 1_714_564_800_000
 GOOD = {"reader": "ann", "article": "storm", "ts": NOON}
@@ -29,7 +30,7 @@ def test_every_field_arrives(decode):
     decoded = decode(GOOD | more | {"url": "https://daily.example/s?utm_medium=x", "referrer": "https://www.t.co/a"})
     context = [context_code(value) for value in ("mobile", "", "7", "t.co")]
     texts = ("daily", "ann", "storm", "weather", "https://daily.example/s", "Storm hits")
-    assert rows_of(decoded) == [(*texts, NOON, text_key("9"), 0, context, IMPRESSION, 0)]
+    assert rows_of(decoded) == [(*texts, NOON, text_key("9"), 0, context, Kind.IMPRESSION, 0)]
 
 
 def test_ids_are_text_and_the_site_has_a_default(decode):
@@ -122,7 +123,7 @@ def test_clicks_come_by_topic_or_name_a_list_and_a_landing_is_an_impression(deco
     landing = PAGE | {"url": "https://daily.example/storm?nr_list=b-1"}
     events = (b"", GOOD, GOOD, GOOD | {"list": "a-1"}, landing)
     rows = decode(*events, clicks=np.array([False, False, True, False, False])).views.rows
-    assert rows["kind"].tolist() == [IMPRESSION, CLICK, CLICK, IMPRESSION]
+    assert rows["kind"].tolist() == [Kind.IMPRESSION, Kind.CLICK, Kind.CLICK, Kind.IMPRESSION]
     assert rows["list"].tolist() == [0, 0, text_key("a-1"), text_key("b-1")]
 
 
@@ -166,7 +167,7 @@ def test_a_large_batch_keeps_the_places_of_its_records(decode):
     decoded = decode(*events, clicks=np.arange(9000) % 2 == 0)
     assert [fault.index for fault in decoded.rejected] == list(range(0, 9000, 1000))
     assert decoded.views.column("article") == list(map(str, decoded.sources))
-    assert ((decoded.views.rows["kind"] == CLICK) == (decoded.sources % 2 == 0)).all()
+    assert ((decoded.views.rows["kind"] == Kind.CLICK) == (decoded.sources % 2 == 0)).all()
     assert not len(decode().views)
 
 

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from nextread.errors import UserError
+from nextread.events.kinds import Kind
 from nextread.events.presets import SNOWPLOW
-from nextread.events.views import ALLOW, CLICK, CONSENTED, IMPRESSION, REFUSE, context_code, text_key
+from nextread.events.views import CONSENTED, context_code, text_key
 
 NOON = 1_714_564_800_000
 STORM, DERBY = "https://www.daily.example/storm", "https://www.daily.example/derby"
@@ -53,11 +54,11 @@ def test_snowplow_flags_bots_in_either_form(decode):
 @pytest.mark.parametrize(
     ("choice", "scopes", "kinds"),
     [
-        ("deny_all", [], [REFUSE]),
-        ("withdrawn", ["analytics"], [REFUSE]),
-        ("allow_selected", ["necessary"], [REFUSE]),
-        ("allow_selected", ["necessary", "Statistics"], [ALLOW]),
-        ("allow_all", [], [ALLOW]),
+        ("deny_all", [], [Kind.REFUSE]),
+        ("withdrawn", ["analytics"], [Kind.REFUSE]),
+        ("allow_selected", ["necessary"], [Kind.REFUSE]),
+        ("allow_selected", ["necessary", "Statistics"], [Kind.ALLOW]),
+        ("allow_all", [], [Kind.ALLOW]),
         ("pending", [], []),
     ],
 )
@@ -74,7 +75,7 @@ def test_a_configured_click_is_of_its_target_and_not_of_the_page_left(decode):
     views = decode(*events, format="snowplow", config=config).views
     assert views.column("article") == ["daily.example/derby", "daily.example/storm"]
     assert views.column("title") == ["", "S"]
-    assert views.rows[["kind", "list"]].tolist() == [(CLICK, text_key("a-1")), (IMPRESSION, 0)]
+    assert views.rows[["kind", "list"]].tolist() == [(Kind.CLICK, text_key("a-1")), (Kind.IMPRESSION, 0)]
 
 
 def test_a_site_that_lists_a_host_gets_its_views(decode):
@@ -138,7 +139,7 @@ def test_plista_item_updates_feed_the_catalogue(decode):
 def test_a_plista_click_is_of_the_item_clicked(decode):
     click = {"type": "click", "context": {"simple": {"27": 9, "57": 3, "25": 101}}, "recs": {"ints": {"3": [102]}}}
     views = decode(f"event_notification\t{json.dumps(click)},2024-05-01 14:00:00,000".encode(), format="plista").views
-    assert (views.column("article"), views.rows[["kind", "ts"]].tolist()) == (["102"], [(CLICK, NOON)])
+    assert (views.column("article"), views.rows[["kind", "ts"]].tolist()) == (["102"], [(Kind.CLICK, NOON)])
 
 
 def test_a_format_of_your_own_in_json(decode):

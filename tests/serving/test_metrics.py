@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nextread.events.views import CLICK, Views
+from nextread.events.kinds import Kind
+from nextread.events.views import Views
 
 ROOT = Path(__file__).parents[2]
 
@@ -12,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 def test_each_event_is_counted_under_what_became_of_it(served):
     server = served()
     server.read({"ann": ["storm", "flood"], "bob": ["storm", "storm", "flood", "derby"]})
-    late, click = {"ts": server.now_ms - 5_000}, {"ts": server.now_ms, "kind": CLICK, "list": "default-1"}
+    late, click = {"ts": server.now_ms - 5_000}, {"ts": server.now_ms, "kind": Kind.CLICK, "list": "default-1"}
     server.process(
         Views.of([{"reader": "ann", "article": "old", **late}, {"reader": "cy", "article": "storm", **click}])
     )

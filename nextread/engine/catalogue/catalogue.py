@@ -52,10 +52,14 @@ class Catalogue:
         self._size = 0
         self._evict_above = settings.limits.articles
         self.evicted = 0
-        self.withdrawals = 0  # ids and URLs
 
     def __len__(self) -> int:
         return self._size
+
+    @property
+    def withdrawals(self) -> int:
+        """How many ids and URLs are withdrawn."""
+        return sum(len(shelf.withdrawn) for shelf in self._shelves.values())
 
     def sites(self) -> set[str]:
         """The sites that have records."""
@@ -68,10 +72,9 @@ class Catalogue:
     def update(self, record: ArticleRecord, now_ms: int = 0) -> list[str]:
         """Merge a record field by field. Return the ids on its site whose standing may have changed."""
         shelf = self._shelf(record.site)
-        entries, withdrawals = len(shelf.entries), len(shelf.withdrawn)
+        entries = len(shelf.entries)
         touched = shelf.update(record)
         self._size += len(shelf.entries) - entries
-        self.withdrawals += len(shelf.withdrawn) - withdrawals
         if self._size > self._evict_above:
             self._evict(now_ms)
         return touched
@@ -125,7 +128,6 @@ class Catalogue:
     def load(self, packed: bytes) -> None:
         page = msgspec.msgpack.decode(packed, type=_Page)
         shelf = self._shelf(page.site)
-        withdrawals = len(shelf.withdrawn)
         for article, entry in page.entries:
             shared = bare_entry(entry.category)
             shelf.entries[article] = shared if entry == shared else entry
@@ -138,7 +140,6 @@ class Catalogue:
             shelf.describe(article, sighting)
         shelf.hosts.catalogued.update(page.hosts)
         shelf.hosts.home = page.home or shelf.hosts.home
-        self.withdrawals += len(shelf.withdrawn) - withdrawals
 
     def _pages(self) -> Iterator[_Page]:
         for site, shelf in self._shelves.items():
@@ -163,7 +164,6 @@ class Catalogue:
         """Free a twentieth of the room, from the largest sites first, so that one site's flood spares the others."""
         limit = self._settings.limits.articles
         for site, shelf in sorted(self._shelves.items(), key=lambda item: -len(item[1].entries)):
-            withdrawals = len(shelf.withdrawn)
             for article in shelf.unread(self._size - (limit - limit // 20)):
                 entry = shelf.entries[article]
                 # Without its record, nothing would hold an article to its dates.
@@ -171,7 +171,6 @@ class Catalogue:
                 shelf.evict(article, barred=bool(dated) or entry.expires is not None or _excludes(shelf.rules, entry))
                 self._size -= 1
                 self.evicted += 1
-            self.withdrawals += len(shelf.withdrawn) - withdrawals
             self._discard_if_empty(site)
         self._evict_above = max(limit, self._size + limit // 20)
         excess = sum(len(shelf.lapsed) for shelf in self._shelves.values()) - _LAPSED_A_RECORD * limit

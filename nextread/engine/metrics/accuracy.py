@@ -1,11 +1,72 @@
-"""Accuracy from the ranks of cases. Everything is an integer count, so tallies add up exactly."""
+"""Accuracy from the ranks of cases: the one definition of hits, precision, MRR and NDCG.
+
+A case is a view that is scored against its session's last list. Its rank is the place of its article in that list,
+from 1, or 0 for a miss. A view that is no case has the rank `NO_CASE`.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nextread.config.settings import MAX_TOP
+from nextread.engine.outcomes import NO_CASE
 
-_PLACES = np.arange(1, 21)
+CUTOFFS = (5, 20)
+_UNIT = 1 << 24  # fractions are summed in 1 / _UNIT, so that stored sums do not depend on how cases were split
+_RANKS = np.arange(MAX_TOP + 1)
+
+
+class Sums(NamedTuple):
+    """What the figures of some cases follow from. The changelog stores these as integers, in this order."""
+
+    cases: float
+    hits_5: float
+    hits_20: float
+    reciprocal_ranks: float  # 1 / rank up to rank 20, times `_UNIT`
+    gains: float  # 1 / log2(rank + 1) up to rank 20, times `_UNIT`
+    shown_5: float  # articles in the lists' first five places
+
+    def figures(self) -> dict[str, float]:
+        return {
+            "cases": int(self.cases),
+            "precision@5": _share(self.hits_5, self.shown_5),
+            "hr@5": _share(self.hits_5, self.cases),
+            "hr@20": _share(self.hits_20, self.cases),
+            "mrr@20": _share(self.reciprocal_ranks / _UNIT, self.cases),
+            "ndcg@20": _share(self.gains / _UNIT, self.cases),
+        }
+
+
+def _share(part: float, whole: float) -> float:
+    return part / max(whole, 1)
+
+
+def _are_hits(ranks: NDArray[np.integer], n: int) -> NDArray[np.bool_]:
+    return (ranks > 0) & (ranks <= n)
+
+
+def cases_and_hits(ranks: NDArray[np.integer]) -> list[NDArray[np.bool_]]:
+    """Which rows are cases, then which are hits at each of `CUTOFFS`."""
+    return [ranks != NO_CASE, *(_are_hits(ranks, cutoff) for cutoff in CUTOFFS)]
+
+
+# [sum, rank] what a case adds to each of `Sums` but the last, which goes by the length of its list.
+_TERMS = np.stack(
+    [
+        *cases_and_hits(_RANKS),
+        _are_hits(_RANKS, 20) * _UNIT / _RANKS.clip(1),
+        _are_hits(_RANKS, 20) * _UNIT / np.log2(_RANKS.clip(1) + 1),
+    ]
+)
+_WHOLE_TERMS = _TERMS.round()
+
+
+def sums_by_group(groups: NDArray[np.intp], ranks: NDArray[np.int8], shown: NDArray[np.uint8]) -> list[list[int]]:
+    """The integer `Sums` of each group of cases. Groups are numbered from 0, and every row is a case."""
+    terms = (*_WHOLE_TERMS[:, ranks], np.minimum(shown, 5))
+    sums: list[list[int]] = np.array([np.bincount(groups, term) for term in terms], np.int64).T.tolist()
+    return sums
 
 
 class Tally:
@@ -17,7 +78,7 @@ class Tally:
 
     def add(self, ranks: NDArray[np.int8], shown: NDArray[np.uint8]) -> None:
         """Take in one model's column of `BatchResult.ranks` and of `BatchResult.shown`."""
-        cases = ranks >= 0
+        cases = ranks != NO_CASE
         self.ranks += np.bincount(ranks[cases], minlength=MAX_TOP + 1)
         self.lengths += np.bincount(shown[cases], minlength=MAX_TOP + 1)
 
@@ -31,22 +92,17 @@ class Tally:
         return int(self.ranks.sum())
 
     def hits(self, n: int) -> int:
-        return int(self.ranks[1 : n + 1].sum())
+        return int(self.ranks @ _are_hits(_RANKS, n))
 
     def hit_rate(self, n: int) -> float:
-        return self.hits(n) / max(self.cases, 1)
+        return _share(self.hits(n), self.cases)
 
     def precision(self, n: int) -> float:
         """Hits among the first `n`, over the articles recommended there."""
-        return self.hits(n) / max(int(self.lengths @ np.minimum(np.arange(MAX_TOP + 1), n)), 1)
+        return _share(self.hits(n), self._shown(n))
 
     def figures(self) -> dict[str, float]:
-        shares = self.ranks[_PLACES] / max(self.cases, 1)
-        return {
-            "cases": self.cases,
-            "precision@5": self.precision(5),
-            "hr@5": self.hit_rate(5),
-            "hr@20": self.hit_rate(20),
-            "mrr@20": float((shares / _PLACES).sum()),
-            "ndcg@20": float((shares / np.log2(_PLACES + 1)).sum()),
-        }
+        return Sums._make([*(_TERMS @ self.ranks).tolist(), self._shown(5)]).figures()
+
+    def _shown(self, n: int) -> int:
+        return int(self.lengths @ np.minimum(np.arange(len(self.lengths)), n))

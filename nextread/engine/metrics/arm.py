@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-VIEWS, CLICKS, SESSIONS = range(3)
+SUMS = ("views", "clicks", "sessions")  # the rows of `Arm.sums`, which are stored under these names
+VIEWS, CLICKS, SESSIONS = map(SUMS.index, ("views", "clicks", "sessions"))
 BUCKETS = 1024
 REGISTERS = 2**18
 READERS_ERROR = 1.04 / math.sqrt(REGISTERS)  # HyperLogLog's relative standard error
@@ -26,7 +27,7 @@ class Ratio(NamedTuple):
 
 @dataclass(slots=True)
 class Arm:
-    sums: NDArray[np.int64] = field(default_factory=lambda: np.zeros((3, BUCKETS), np.int64))
+    sums: NDArray[np.int64] = field(default_factory=lambda: np.zeros((len(SUMS), BUCKETS), np.int64))
     registers: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(REGISTERS, np.uint8))
     from_ms: int = 2**62
     to_ms: int = 0

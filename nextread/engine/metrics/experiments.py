@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from nextread.config.settings import Settings
 from nextread.config.sites import Experiment
 from nextread.durations import DAY_MS
-from nextread.engine.metrics.arm import BUCKETS, CLICKS, READERS_ERROR, SESSIONS, VIEWS, Arm, Ratio
-from nextread.engine.outcomes import LATE, VIEW
+from nextread.engine.metrics.arm import BUCKETS, CLICKS, READERS_ERROR, SESSIONS, SUMS, VIEWS, Arm, Ratio
+from nextread.engine.outcomes import Verdict, are_listed
 from nextread.engine.sites import experiment_key
 from nextread.events.views import Views
 
@@ -23,10 +23,11 @@ FALSE_SPLIT_ALARMS = 0.001
 # The normal approximation needs this many readers in each of two variants, and this many who click in both together.
 FEWEST_READERS, FEWEST_CLICKERS = 50, 20
 _KEPT_AFTER_END_MS = 30 * DAY_MS
+_FORMAT_1_SUMS = ("views", "clicks", "sessions")
 _WAITING_BATCHES, _WAITING_ROWS = 256, 20_000
 
 
-class Judged(Protocol):
+class Processed(Protocol):
     """Views with what the engine made of them: its `BatchResult`, or another worker's `ReplicatedBatch`."""
 
     @property
@@ -70,7 +71,7 @@ class ExperimentReport(msgspec.Struct, frozen=True):
 class _SavedArm(msgspec.Struct, array_like=True):
     key: tuple[int, int]
     site: str
-    sums: bytearray
+    sums: dict[str, bytearray] | bytearray  # by name; format 1 has them end to end
     registers: bytearray
     from_ms: int
     to_ms: int
@@ -86,15 +87,13 @@ class Experiments:
         self._waiting: list[tuple[NDArray[np.int64], NDArray[np.uint64], NDArray[np.int64], NDArray[np.bool_]]] = []
         self._waiting_rows = 0
 
-    def observe(self, batch: Judged) -> None:
+    def observe(self, batch: Processed) -> None:
         """Anonymous views are left out: they have no reader to be the unit."""
         outcomes, rows = batch.outcomes, batch.views.rows
         if not outcomes["experiment"].any():
             return
         verdict, clicked = outcomes["verdict"], outcomes["credited"] != 0
-        counts = np.stack(
-            [(verdict == VIEW) | (verdict == LATE), clicked, (verdict == VIEW) & (outcomes["depth"] == 0)]
-        )
+        counts = np.stack([are_listed(verdict), clicked, (verdict == Verdict.VIEW) & (outcomes["depth"] == 0)])
         kept = ((outcomes["variant"] >= 0) & (rows["reader_key"] != 0) & counts.any(axis=0)).nonzero()[0]
         keys = outcomes["experiment"][kept].astype(np.int64)
         for key, site in dict(zip(keys.tolist(), rows["site"][kept].tolist(), strict=True)).items():
@@ -121,12 +120,17 @@ class Experiments:
             site = self._sites[key[0]]
             running = key[0] == experiment_key(site, self._settings.of_site(site).experiment)
             if running or arm.to_ms > latest_ms - _KEPT_AFTER_END_MS:
-                sums, registers = bytearray(arm.sums.astype("<i8").data), bytearray(arm.registers.data)
+                sums = {name: bytearray(row.astype("<i8").data) for name, row in zip(SUMS, arm.sums, strict=True)}
+                registers = bytearray(arm.registers.data)
                 yield msgspec.msgpack.encode(_SavedArm(key, site, sums, registers, arm.from_ms, arm.to_ms))
 
     def load(self, chunk: bytes) -> None:
         saved = msgspec.msgpack.decode(chunk, type=_SavedArm)
-        sums = np.frombuffer(saved.sums, "<i8").reshape(-1, BUCKETS)
+        if isinstance(saved.sums, dict):
+            named = {name: np.frombuffer(row, "<i8") for name, row in saved.sums.items()}
+        else:
+            named = dict(zip(_FORMAT_1_SUMS, np.frombuffer(saved.sums, "<i8").reshape(-1, BUCKETS), strict=True))
+        sums = np.stack([named.get(name, np.zeros(BUCKETS, np.int64)) for name in SUMS])
         self._arms[saved.key] = Arm(sums, np.frombuffer(saved.registers, np.uint8), saved.from_ms, saved.to_ms)
         self._sites[saved.key[0]] = saved.site
 

@@ -1,4 +1,4 @@
-"""Sums over judged views, by site. Batches are small and many, so they wait and are summed together."""
+"""Sums over processed views, by site. Batches are small and many, so they wait and are summed together."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.config.settings import Settings
-from nextread.engine.outcomes import LATE, NOTICE, OUTCOME, TOO_MANY_SITES, VIEW
+from nextread.engine.metrics.accuracy import CUTOFFS, cases_and_hits
+from nextread.engine.outcomes import OUTCOME, Verdict, are_listed
 from nextread.events.views import Views
 
-N_VERDICTS = 8
 OTHER_SITES = "(other)"
-CUTOFFS = (5, 20)
 MAX_WAITING_BATCHES, MAX_WAITING_ROWS = 64, 8192  # summing this much takes about a millisecond
 STEP_MS, STEPS = 10_000, 1080  # three hours of history
+_IS_TRAFFIC = np.isin(np.arange(128), (Verdict.VIEW, Verdict.LATE, Verdict.RELOAD, Verdict.DUPLICATE))  # by verdict
 
 
 class Batch(Protocol):
@@ -76,11 +76,8 @@ class _Sums(ABC):
             outcomes = np.frombuffer(b"".join(batch.outcomes.tobytes() for batch in batches), OUTCOME)
             times_ms = np.concatenate([batch.views.rows["ts"] for batch in batches])
             verdicts, ranks = outcomes["verdict"].copy(), np.concatenate([batch.ranks for batch in batches]).T.copy()
-            scored = {
-                model: [column >= 0, *((column > 0) & (column <= cutoff) for cutoff in CUTOFFS)]
-                for model, column in zip(models, ranks, strict=True)
-            }
-            is_view = (verdicts == VIEW) | (verdicts == LATE)
+            scored = {model: cases_and_hits(column) for model, column in zip(models, ranks, strict=True)}
+            is_view = are_listed(verdicts)
             self._sum(_Rows(self._site_numbers(batches, verdicts), times_ms, outcomes, is_view, scored))
 
     @property
@@ -100,7 +97,7 @@ class _Sums(ABC):
         codes = np.repeat(starts[:-1], [len(batch.outcomes) for batch in batches])
         codes += np.concatenate([batch.views.rows["site"] for batch in batches])
         numbers = np.zeros(starts[-1], np.intp)
-        numbers[codes[(verdicts != TOO_MANY_SITES) & (verdicts != NOTICE)]] = 1
+        numbers[codes[_IS_TRAFFIC.take(verdicts)]] = 1
         used = numbers.nonzero()[0]
         owners = starts.searchsorted(used, "right") - 1
         places = zip(owners.tolist(), (used - starts[owners]).tolist(), strict=True)
@@ -116,7 +113,7 @@ class Totals(_Sums):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.verdicts = np.zeros((self._max_sites, N_VERDICTS), np.int64)
+        self.verdicts = np.zeros((self._max_sites, len(Verdict)), np.int64)
         self.scores: dict[str, NDArray[np.int64]] = {}  # by model: [cases, then hits at each of CUTOFFS; site]
         self.lists: Counter[tuple[int, int]] = Counter()  # by site and variant, which is -1 for none
         self.clicks: Counter[tuple[int, int]] = Counter()
@@ -128,7 +125,7 @@ class Totals(_Sums):
 
     def _sum(self, rows: _Rows) -> None:
         sites, _, outcomes, is_view, scored = rows
-        np.add.at(self.verdicts.reshape(-1), sites * N_VERDICTS + outcomes["verdict"], 1)
+        np.add.at(self.verdicts.reshape(-1), sites * len(Verdict) + outcomes["verdict"], 1)
         for model, choices in scored.items():
             for counts, chosen in zip(self.scores_of(model), choices, strict=True):
                 counts += np.bincount(sites.compress(chosen), minlength=self._max_sites)

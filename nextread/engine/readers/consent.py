@@ -5,8 +5,9 @@ from typing import Annotated
 import numpy as np
 
 from nextread.engine.readers.sessions import Readers, erase
-from nextread.events.views import ALLOW, FORGET
-from nextread.kernels.jit import inline, inner, mix, reserve
+from nextread.engine.sites import key_on_site, variant_of
+from nextread.events.kinds import Kind
+from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.pools import KeyIndex, add_key, find_key
 from nextread.kernels.structs import Layout, Records, Struct
 
@@ -25,32 +26,68 @@ class Consent(Struct):
 
 @inner
 def take_notice(consent: Consent, kind: int, site: int, reader_key: int, at_ms: int) -> None:
-    sites = consent.readers.sites.rows
-    key = mix(reader_key, sites[site].key)
+    """Carry out an erasure, a refusal or a consent. Site 0 stands for every site."""
+    if kind == Kind.FORGET:
+        _erase(consent, site, reader_key, at_ms)
+    elif kind == Kind.REFUSE:
+        _decide(consent, site, reader_key, at_ms, REFUSED)
+        _erase(consent, site, reader_key, at_ms)
+    elif kind == Kind.ALLOW:
+        sites = consent.readers.sites
+        is_default = site > 0 and not sites.rows[site].needs_consent
+        if not is_default or find_key(consent.index, key_on_site(sites, site, reader_key)):  # else it changes nothing
+            _decide(consent, site, reader_key, at_ms, ALLOWED)
+
+
+@inner
+def _slot_for(consent: Consent, site: int, reader_key: int) -> int:
+    key = key_on_site(consent.readers.sites, site, reader_key)
     slot = find_key(consent.index, key)
     if not slot:
-        if kind == ALLOW and site and not sites[site].needs_consent:
-            return  # it changes nothing, so nothing is kept
         slot = add_key(consent.index, key)
-        consent.rows[slot].erased_ms = consent.rows[slot].decided_ms = consent.rows[slot].decision = 0
-    wish = consent.rows[slot]
-    if kind != FORGET and at_ms >= wish.decided_ms:
-        wish.decided_ms, wish.decision = at_ms, ALLOWED if kind == ALLOW else REFUSED
-    if kind != ALLOW:
-        wish.erased_ms = max(wish.erased_ms, at_ms)
-        for each in range(max(site, 1), site + 1 if site else len(sites)):
-            reader = find_key(consent.readers.index, mix(reader_key, sites[each].key))
-            if reader:
-                erase(consent.readers, reader)
+        consent.rows[slot] = consent.rows[0]  # which stays blank
+    return slot
+
+
+@inner
+def _decide(consent: Consent, site: int, reader_key: int, at_ms: int, decision: int) -> None:
+    wish = consent.rows[_slot_for(consent, site, reader_key)]
+    if at_ms >= wish.decided_ms:
+        wish.decided_ms = at_ms
+        wish.decision = decision
+
+
+@inner
+def _erase(consent: Consent, site: int, reader_key: int, at_ms: int) -> None:
+    readers = consent.readers
+    wish = consent.rows[_slot_for(consent, site, reader_key)]
+    wish.erased_ms = max(wish.erased_ms, at_ms)
+    for each in range(max(site, 1), site + 1 if site else len(readers.sites.rows)):
+        slot = find_key(readers.index, key_on_site(readers.sites, each, reader_key))
+        if slot:
+            erase(readers, slot)
 
 
 @inline
-def may_remember(consent: Consent, site: int, reader_key: int, at_ms: int, consented: bool) -> bool:
-    sites = consent.readers.sites.rows
+def _may_remember(consent: Consent, site: int, reader_key: int, at_ms: int, consented: bool) -> bool:
+    sites = consent.readers.sites
     if consent.index.slots.highest:
         for scope in (site, 0):
-            wish = consent.rows[find_key(consent.index, mix(reader_key, sites[scope].key))]
+            wish = consent.rows[find_key(consent.index, key_on_site(sites, scope, reader_key))]
             if wish.decision == REFUSED or (wish.erased_ms and at_ms <= wish.erased_ms):
                 return False
             consented |= wish.decision == ALLOWED
-    return consented or not sites[site].needs_consent
+    return consented or not sites.rows[site].needs_consent
+
+
+@inline
+def identify(consent: Consent, site: int, reader_key: int, at_ms: int, consented: bool) -> tuple[int, int, int]:
+    """Return the reader's key on the site, their variant and its model, for a view or a request.
+
+    A reader who may not be remembered is anonymous: their key is 0, and they are in no experiment.
+    """
+    sites = consent.readers.sites
+    if reader_key and not _may_remember(consent, site, reader_key, at_ms, consented):
+        reader_key = 0
+    variant, model = variant_of(sites, site, reader_key)
+    return key_on_site(sites, site, reader_key) if reader_key else 0, variant, model

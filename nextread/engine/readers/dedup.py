@@ -32,51 +32,51 @@ class Dedup(Struct):
 
 
 @inner
-def _age(repeats: Dedup, slot: int) -> bool:
+def _age(dedup: Dedup, slot: int) -> bool:
     """Forget an entry if it is time. Return whether it is still known."""
-    seen, readers = repeats.rows[slot], repeats.readers
+    seen, readers = dedup.rows[slot], dedup.readers
     age_ms = readers.sites.clocks_ms[seen.site, seen.partition] - seen.at_ms
     if 0 <= age_ms <= CLOSE_MS:
         return True
     reader = find_key(readers.index, seen.reader) if seen.reader and 0 <= age_ms <= DAY_MS else 0
     if reader and readers.rows[reader].session_ms <= seen.at_ms and idle_ms(readers, reader) <= CLOSE_MS:
         return True
-    remove_key(repeats.index, slot)
+    remove_key(dedup.index, slot)
     return False
 
 
 @inner
-def _find(repeats: Dedup, key: int) -> int:
-    slot = find_key(repeats.index, key)
-    return slot if slot and _age(repeats, slot) else 0
+def _find(dedup: Dedup, key: int) -> int:
+    slot = find_key(dedup.index, key)
+    return slot if slot and _age(dedup, slot) else 0
 
 
 @inner
-def is_new(repeats: Dedup, key: int, at_ms: int) -> bool:
+def is_new(dedup: Dedup, key: int, at_ms: int) -> bool:
     """Remember `key`, and return whether it was unknown."""
-    if _find(repeats, key):
+    if _find(dedup, key):
         return False
-    if slots_left(repeats.index.slots):
-        seen = repeats.rows[add_key(repeats.index, key)]
-        seen.at_ms = max(at_ms, repeats.readers.sites.clocks_ms[repeats.site, repeats.partition])
-        seen.reader, seen.site, seen.partition = repeats.reader, repeats.site, repeats.partition
+    if slots_left(dedup.index.slots):
+        seen = dedup.rows[add_key(dedup.index, key)]
+        seen.at_ms = max(at_ms, dedup.readers.sites.clocks_ms[dedup.site, dedup.partition])
+        seen.reader, seen.site, seen.partition = dedup.reader, dedup.site, dedup.partition
     else:
-        repeats.overflowed += 1
+        dedup.overflowed += 1
     return True
 
 
 @inner
-def use_up(repeats: Dedup, key: int) -> bool:
+def use_up(dedup: Dedup, key: int) -> bool:
     """Forget `key`, and return whether it was known."""
-    slot = _find(repeats, key)
+    slot = _find(dedup, key)
     if slot:
-        remove_key(repeats.index, slot)
+        remove_key(dedup.index, slot)
     return slot > 0
 
 
 @inner
-def sweep_repeats(repeats: Dedup, steps: int) -> None:
-    for _ in range(min(steps, repeats.index.slots.highest)):
-        repeats.swept = repeats.swept + 1 if repeats.swept < repeats.index.slots.highest else 1
-        if repeats.index.links[repeats.swept].key:
-            _age(repeats, repeats.swept)
+def sweep_dedup(dedup: Dedup, steps: int) -> None:
+    for _ in range(min(steps, dedup.index.slots.highest)):
+        dedup.swept = dedup.swept + 1 if dedup.swept < dedup.index.slots.highest else 1
+        if dedup.index.links[dedup.swept].key:
+            _age(dedup, dedup.swept)

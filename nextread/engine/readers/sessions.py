@@ -154,14 +154,20 @@ def open_lists(readers: Readers, slot: int) -> int:
     return int(reader.lists)
 
 
+@inline
+def continues_session(readers: Readers, slot: int, at_ms: int) -> bool:
+    """Whether a view at this time is no later than the reader's latest session allows. Slot 0 has no session."""
+    return slot > 0 and at_ms - readers.rows[slot].last_ms <= GAP_MS
+
+
 @inner
 def begin_session(readers: Readers, slot: int, at_ms: int) -> None:
-    _trim(readers, slot, HISTORY)
     reader = readers.rows[slot]
     readers.sessions = readers.sessions % 0x7FFFFFFF + 1
-    reader.previous, reader.start = reader.start, reader.size
-    reader.last_visit_ms, reader.session_ms, reader.session = reader.last_ms, at_ms, readers.sessions
-    reader.depth = reader.late = 0
+    reader.session = readers.sessions
+    reader.session_ms = at_ms
+    reader.depth = 0
+    reader.late = 0
 
 
 @inline
@@ -175,40 +181,54 @@ def place_in_session(readers: Readers, slot: int, article: int) -> int:
 
 
 @inner
-def extend_session(readers: Readers, slot: int, article: int, place: int) -> None:
-    """Put the article at the end of the session, taking it from `place` if it is there already."""
-    reader, ints = readers.rows[slot], readers.arena.ints
-    if place < 0 and reader.size - reader.start == SESSION_ARTICLES:
-        place = reader.start
-    if place < 0:
-        reader.trail = resize(readers.arena, reader.trail, reader.size, reader.size + 1)
-        reader.size += 1
-    else:
-        for at in range(reader.trail + place, reader.trail + reader.size - 1):
-            ints[at] = ints[at + 1]
-    ints[reader.trail + reader.size - 1] = article
-    reader.depth = min(reader.depth + 1, 0x7FFFFFFF)
+def load_trail(readers: Readers, slot: int, visit: Visit, new_session: bool) -> None:
+    """Copy what the reader has read into the visit, for a view or a request. Slot 0 is an unknown reader.
 
-
-@inner
-def show_trail(readers: Readers, slot: int, visit: Visit) -> None:
-    """Copy what is known of the reader into the visit. Slot 0 is an unknown reader."""
+    With `new_session`, their latest session becomes the previous one, and only `HISTORY` articles are kept.
+    """
     reader = readers.rows[slot]
-    for at in range(reader.size):
-        visit.trail[at] = readers.arena.ints[reader.trail + at]
-    visit.previous, visit.start, visit.size = reader.previous, reader.start, reader.size
-    visit.last_visit_ms = reader.last_visit_ms
+    ints = readers.arena.ints
+    dropped = max(reader.size - HISTORY, 0) if new_session else 0
+    visit.size = reader.size - dropped
+    for at in range(visit.size):
+        visit.trail[at] = ints[reader.trail + dropped + at]
+    if new_session:
+        visit.previous = max(reader.start - dropped, 0)
+        visit.start = visit.size
+        visit.last_visit_ms = reader.last_ms
+    else:
+        visit.previous = reader.previous
+        visit.start = reader.start
+        visit.last_visit_ms = reader.last_visit_ms
 
 
 @inner
 def add_to_visit(visit: Visit, article: int) -> None:
-    """Put an article at the end of the visit's session, without storing it."""
-    kept = visit.start
-    for at in range(visit.start + (visit.size == len(visit.trail)), visit.size):
-        if visit.trail[at] != article:
-            visit.trail[kept] = visit.trail[at]
-            kept += 1
-    visit.trail[kept], visit.size = article, kept + 1
+    """Put an article at the end of the visit's session, which holds each once and `SESSION_ARTICLES` at most."""
+    trail = visit.trail
+    leaving = visit.start if visit.size - visit.start == SESSION_ARTICLES else visit.size
+    for at in range(visit.start, visit.size):
+        if trail[at] == article:
+            leaving = at
+    if leaving == visit.size:
+        visit.size += 1
+    for at in range(leaving, visit.size - 1):
+        trail[at] = trail[at + 1]
+    trail[visit.size - 1] = article
+
+
+@inner
+def store_trail(readers: Readers, slot: int, visit: Visit) -> None:
+    """Keep the visit's trail as the reader's. A request never does this."""
+    reader = readers.rows[slot]
+    ints = readers.arena.ints
+    reader.trail = resize(readers.arena, reader.trail, reader.size, visit.size)
+    for at in range(visit.size):
+        ints[reader.trail + at] = visit.trail[at]
+    reader.previous = visit.previous
+    reader.start = visit.start
+    reader.size = visit.size
+    reader.last_visit_ms = visit.last_visit_ms
 
 
 @kernel

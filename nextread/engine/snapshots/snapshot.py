@@ -1,4 +1,7 @@
-"""The engine's state as a stream of (kind, ...) parts, and back.
+"""The engine's state as a stream of parts, and back.
+
+A part is its kind and its fields by name. Those names, and the names of columns, are stored: they never change.
+A new column is zero in older snapshots, and a new field needs a default in its `_load_` method.
 
 Sites and articles keep their numbers. Counts are saved by relation and window, and lists by model, so an engine with
 other models takes what applies to it.
@@ -12,9 +15,13 @@ import numpy as np
 from nextread.engine.article_index import ArticleIndex
 from nextread.engine.catalogue import Catalogue
 from nextread.engine.metrics.experiments import Experiments
-from nextread.engine.readers.sessions import ITEMS, LENGTH, TICKET, restore_readers
+from nextread.engine.readers.consent import Consent
+from nextread.engine.readers.dedup import Dedup
+from nextread.engine.readers.sessions import ITEMS, LENGTH, restore_readers
+from nextread.engine.snapshots import format_1
 from nextread.engine.state import State
 from nextread.errors import UserError
+from nextread.events.stored_rows import conform
 from nextread.kernels.jit import kernel
 from nextread.kernels.pools import KeyIndex, add_key, blocks, resize
 from nextread.kernels.structs import Ints, Longs, Records
@@ -23,6 +30,12 @@ from nextread.store.windows import SLICES, Lane, Table, restore_slice
 
 _ROWS_A_PART = 100_000
 _LEARNED_OF_ARTICLES = ("first_ms", "last_ms", "reader_count", "described")
+
+Part = tuple[str, dict[str, Any]]
+
+
+def _part(kind: str, **fields: Any) -> Part:
+    return kind, fields
 
 
 def _in_parts(slots: Longs) -> list[Longs]:
@@ -52,67 +65,96 @@ def slices_of(table: Table, site: int, lane: int) -> Iterator[tuple[int, Ints]]:
 class Snapshots:
     def __init__(self, state: State, directory: ArticleIndex, catalogue: Catalogue, experiments: Experiments) -> None:
         self._state, self._directory, self._catalogue, self._experiments = state, directory, catalogue, experiments
+        self._keyed: dict[str, Dedup | Consent] = {"repeats": state.repeats, "consent": state.consent}
 
-    def save(self) -> Iterator[tuple[Any, ...]]:
-        state, sites, readers, lanes = self._state, self._state.sites, self._state.readers, lanes_of(self._state)
-        needs = {
-            "sites": max(sites.numbers.values(), default=0),
-            "articles": len(self._directory.names),
-            "readers": max(len(keyed.index.slots) for keyed in (readers, state.repeats, state.consent)),
-        }
-        yield (
-            "contents",
-            needs,
-            [[*map(int, lane)] for lane in lanes],
-            sites.model_names,
-            readers.sessions,
-        )
-        yield from (("catalogue", chunk) for chunk in self._catalogue.save())
-        yield from (("experiments", chunk) for chunk in self._experiments.save())
-        for name, site in sites.numbers.items():
-            clocks_ms = np.trim_zeros(sites.clocks_ms[site], "b")
-            yield "site", name, site, int(sites.rows["clock_ms"][site]), clocks_ms, state.articles.recent[site]
-        for numbers in _in_parts(self._directory.used()):
-            rows = state.articles.rows[numbers]
-            waiting = rows["reader_count"] * (rows["readers"] > 0)
-            names = [self._directory.names[number] for number in numbers.tolist()]
-            learned = {field: rows[field] for field in _LEARNED_OF_ARTICLES}
-            yield (
-                "articles",
-                numbers,
-                rows["site"],
-                names,
-                learned,
-                waiting,
-                blocks(state.arena, rows["readers"], waiting),
-            )
-        for counted, [(table, lane), *_] in lanes.items():
-            for site in sites.numbers.values():
-                if slices := list(slices_of(table, site, lane)):
-                    sizes = [(number, len(triples)) for number, triples in slices]
-                    yield (
-                        "counts",
-                        [*map(int, counted)],
-                        site,
-                        sizes,
-                        np.concatenate([each for _, each in slices]),
-                    )
-        for slots in _in_parts(readers.index.used()):
-            rows = readers.rows.take(slots)
-            trails, lists = blocks(state.arena, rows["trail"], rows["size"]), rows["lists"][rows["lists"] > 0]
-            rows["trail"] = 0
-            yield "readers", readers.index.links["key"][slots], rows, trails, readers.lists[lists]
-        for name, keyed in (("repeats", state.repeats), ("consent", state.consent)):
+    def save(self) -> Iterator[Part]:
+        yield self._save_contents()
+        yield from (_part("catalogue", chunk=chunk) for chunk in self._catalogue.save())
+        yield from (_part("experiments", chunk=chunk) for chunk in self._experiments.save())
+        yield from self._save_sites()
+        yield from map(self._save_articles, _in_parts(self._directory.used()))
+        yield from self._save_counts()
+        yield from map(self._save_readers, _in_parts(self._state.readers.index.used()))
+        for name, keyed in self._keyed.items():
             for slots in _in_parts(keyed.index.used()):
-                yield "keyed", name, keyed.index.links["key"][slots], keyed.rows.take(slots)
-        for name, model in zip(sites.model_names, state.models, strict=True):
-            yield from (("model", name, part) for part in model.save())
+                yield _part("keyed", name=name, keys=keyed.index.links["key"][slots], rows=keyed.rows.take(slots))
+        for name, model in zip(self._state.sites.model_names, self._state.models, strict=True):
+            yield from (_part("model", name=name, part=part) for part in model.save())
+
+    def _save_contents(self) -> Part:
+        state = self._state
+        needs = {
+            "sites": max(state.sites.numbers.values(), default=0),
+            "articles": len(self._directory.names),
+            "readers": max(len(keyed.index.slots) for keyed in (state.readers, state.repeats, state.consent)),
+        }
+        lanes = [[*map(int, lane)] for lane in lanes_of(state)]
+        model_names = state.sites.model_names
+        return _part("contents", needs=needs, lanes=lanes, model_names=model_names, sessions=state.readers.sessions)
+
+    def _save_sites(self) -> Iterator[Part]:
+        sites = self._state.sites
+        for name, site in sites.numbers.items():
+            yield _part(
+                "site",
+                name=name,
+                site=site,
+                clock_ms=int(sites.rows["clock_ms"][site]),
+                clocks_ms=np.trim_zeros(sites.clocks_ms[site], "b"),
+                recent=self._state.articles.recent[site],
+            )
+
+    def _save_articles(self, numbers: Longs) -> Part:
+        rows = self._state.articles.rows[numbers]
+        waiting = rows["reader_count"] * (rows["readers"] > 0)
+        return _part(
+            "articles",
+            numbers=numbers,
+            sites=rows["site"],
+            names=[self._directory.names[number] for number in numbers.tolist()],
+            learned={field: rows[field] for field in _LEARNED_OF_ARTICLES},
+            waiting=waiting,
+            readers=blocks(self._state.arena, rows["readers"], waiting),
+        )
+
+    def _save_counts(self) -> Iterator[Part]:
+        for lane, [(table, place), *_] in lanes_of(self._state).items():
+            for site in self._state.sites.numbers.values():
+                if slices := list(slices_of(table, site, place)):
+                    rows, targets, amounts = np.concatenate([triples for _, triples in slices]).T.copy()
+                    yield _part(
+                        "counts",
+                        lane=[*map(int, lane)],
+                        site=site,
+                        sizes=[(number, len(triples)) for number, triples in slices],
+                        rows=rows,
+                        targets=targets,
+                        amounts=amounts,
+                    )
+
+    def _save_readers(self, slots: Longs) -> Part:
+        readers = self._state.readers
+        rows = readers.rows.take(slots)
+        trails = blocks(self._state.arena, rows["trail"], rows["size"])
+        rows["trail"] = 0
+        lists = readers.lists[rows["lists"][rows["lists"] > 0]]
+        return _part(
+            "readers",
+            keys=readers.index.links["key"][slots],
+            rows=rows,
+            trails=trails,
+            list_lengths=lists[:, :, LENGTH].copy(),
+            list_items=lists[:, :, ITEMS:].copy(),
+        )
 
     def load(self, parts: Iterable[Any]) -> list[str]:
         """Fill a new engine. Return what starts empty."""
-        self._lanes, self._notes = lanes_of(self._state), list[str]()
-        for kind, *fields in parts:
-            getattr(self, f"_load_{kind}")(*fields)
+        self._lanes = lanes_of(self._state)
+        self._notes: list[str] = []
+        for kind, *values in parts:
+            is_named = len(values) == 1 and isinstance(values[0], dict)
+            fields = values[0] if is_named else format_1.name_fields(kind, values)
+            getattr(self, f"_load_{kind}")(**fields)
         return self._notes
 
     def _load_contents(
@@ -156,27 +198,34 @@ class Snapshots:
             self._state.articles.rows[field][numbers] = values
         _restore_waiting(self._state, numbers, waiting, readers)
 
-    def _load_counts(self, counted: list[int], site: int, sizes: list[list[int]], triples: Ints) -> None:
+    def _load_counts(
+        self, lane: list[int], site: int, sizes: list[list[int]], rows: Ints, targets: Ints, amounts: Ints
+    ) -> None:
         clock_ms = int(self._state.sites.rows["clock_ms"][site])
-        for table, lane in self._lanes.get(Lane._make(counted), ()):
+        triples = np.ascontiguousarray(np.column_stack((rows, targets, amounts)))
+        for table, place in self._lanes.get(Lane._make(lane), ()):
             start = 0
             for number, size in sizes:
-                restore_slice(table, site, clock_ms, lane, number, triples[start : start + size].reshape(-1))
+                restore_slice(table, site, clock_ms, place, number, triples[start : start + size].reshape(-1))
                 start += size
 
-    def _load_readers(self, keys: Longs, rows: Records, trails: Ints, lists: Ints) -> None:
-        readers, slots = self._state.readers, np.empty(len(keys), np.int64)
-        restore_readers(readers, keys, rows, trails, slots)
-        opened, width = readers.rows["lists"][slots[rows["lists"] > 0]], min(lists.shape[2], readers.lists.shape[2])
-        lists[:, :, LENGTH], lists[:, :, TICKET] = np.minimum(lists[:, :, LENGTH], width - ITEMS), 0
+    def _load_readers(self, keys: Longs, rows: Records, trails: Ints, list_lengths: Ints, list_items: Ints) -> None:
+        readers = self._state.readers
+        slots = np.empty(len(keys), np.int64)
+        restore_readers(readers, keys, conform(rows, readers.rows.dtype), trails, slots)
+        opened = readers.rows["lists"][slots[rows["lists"] > 0]]
+        top = min(list_items.shape[2], self._state.top)
         for model, name in enumerate(self._state.sites.model_names):
             if name in self._saved_models:
-                readers.lists[opened, model, :width] = lists[:, self._saved_models.index(name), :width]
+                saved = self._saved_models.index(name)
+                readers.lists[opened, model, LENGTH] = np.minimum(list_lengths[:, saved], top)
+                readers.lists[opened, model, ITEMS : ITEMS + top] = list_items[:, saved, :top]
 
     def _load_keyed(self, name: str, keys: Longs, rows: Records) -> None:
-        keyed, slots = getattr(self._state, name), np.empty(len(keys), np.int64)
+        keyed = self._keyed[name]
+        slots = np.empty(len(keys), np.int64)
         _add_keys(keyed.index, keys, slots)
-        keyed.rows[slots] = rows
+        keyed.rows[slots] = conform(rows, keyed.rows.dtype)
 
     def _load_model(self, name: str, part: Any) -> None:
         if name in self._state.sites.model_names:

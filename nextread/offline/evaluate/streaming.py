@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nextread.engine.batch_result import BatchResult
 from nextread.engine.engine import Engine
-from nextread.engine.outcomes import VIEW
+from nextread.engine.outcomes import Verdict
 from nextread.models.registry import parse_model
 from nextread.offline.evaluate.search import Choice, Contender, Outcome, search
 from nextread.offline.evaluate.study import Part, Study
@@ -86,7 +86,7 @@ def _validate(study: Study, engine: Engine) -> tuple[list[Scores], float]:
 
 
 def _lists(answers: BatchResult, wanted: NDArray[np.bool_]) -> tuple[Any, ...]:
-    outcomes, rows = answers.outcomes, wanted & (answers.outcomes["verdict"] == VIEW)
+    outcomes, rows = answers.outcomes, wanted & (answers.outcomes["verdict"] == Verdict.VIEW)
     return outcomes["site"][rows], outcomes["article"][rows], answers.items[0, rows], answers.names
 
 

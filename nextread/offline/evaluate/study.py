@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
-from nextread.engine.outcomes import LATE, NOTICE, VIEW
+from nextread.engine.outcomes import Verdict
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
 from nextread.events.views import Views
@@ -53,12 +53,12 @@ class Study:
         self._settings, self._batches, self.traits = settings, list(log), Traits()
         self._catalogue = _relevant(articles, self._batches)
         whole, traits = self._survey(self.traits)
-        self.verdicts = np.bincount(whole["verdict"], minlength=NOTICE + 1)
+        self.verdicts = np.bincount(whole["verdict"], minlength=Verdict.NOTICE + 1)
         kept = _in_longer_sessions(whole)
         self._batches = list(_keep(self._batches, kept))
         # Judged again as every run will see them; readers and ages stay as they were in the whole log.
         rows, _ = self._survey()
-        self.described, self.is_view = traits[kept], rows["verdict"] == VIEW
+        self.described, self.is_view = traits[kept], rows["verdict"] == Verdict.VIEW
         self.readers, self.sessions = rows["reader"], _sessions(rows)
         self.times_ms = np.maximum.accumulate(rows["ts"])
         views = np.flatnonzero(self.is_view)
@@ -118,8 +118,10 @@ class Study:
             outcomes, keys = answers.outcomes, views.rows["reader_key"].astype(np.int64)
             columns["ts"][rows], columns["reader"][rows] = views.rows["ts"], (keys + outcomes["site"]) * (keys != 0)
             # An anonymous view belongs to no session, like a late one.
-            columns["verdict"][rows] = np.where((keys == 0) & (outcomes["verdict"] == VIEW), LATE, outcomes["verdict"])
-            columns["opens"][rows] = (columns["verdict"][rows] == VIEW) & (outcomes["depth"] == 0)
+            columns["verdict"][rows] = np.where(
+                (keys == 0) & (outcomes["verdict"] == Verdict.VIEW), Verdict.LATE, outcomes["verdict"]
+            )
+            columns["opens"][rows] = (columns["verdict"][rows] == Verdict.VIEW) & (outcomes["depth"] == 0)
             if traits:
                 described[rows] = traits.observe(answers, engine.catalogue)
         return columns, described
@@ -142,8 +144,8 @@ def _sessions(rows: dict[str, NDArray[Any]]) -> Indexes:
 def _in_longer_sessions(rows: dict[str, NDArray[Any]]) -> NDArray[np.bool_]:
     """The rows to keep: those of sessions with two views or more, and readers' wishes."""
     sessions, verdicts = _sessions(rows), rows["verdict"]
-    longer = np.bincount(sessions, verdicts == VIEW)[sessions] > 1
-    return np.asarray(longer & (verdicts != LATE) | (verdicts == NOTICE))
+    longer = np.bincount(sessions, verdicts == Verdict.VIEW)[sessions] > 1
+    return np.asarray(longer & (verdicts != Verdict.LATE) | (verdicts == Verdict.NOTICE))
 
 
 def _keep(batches: list[Batch], kept: NDArray[np.bool_]) -> Iterator[Batch]:

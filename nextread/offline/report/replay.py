@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nextread.engine.batch_result import BatchResult
 from nextread.engine.engine import Engine
-from nextread.engine.outcomes import LATE
+from nextread.engine.outcomes import are_listed
 from nextread.offline.report.accuracy import accuracy, period_starts
 from nextread.offline.report.page import write_page
 from nextread.offline.report.periods import Periods, Scores
@@ -34,7 +34,7 @@ class ReplayReport:
                 (outcomes["listed_ms"][cases], traits[cases], answers.ranks[cases], answers.shown[cases])
             )
         if self._cases:
-            listed = (outcomes["verdict"] <= LATE) & (answers.views.rows["ts"] >= self._cases[0][0].min())
+            listed = are_listed(outcomes["verdict"]) & (answers.views.rows["ts"] >= self._cases[0][0].min())
             for items, variety in zip(answers.items, self._varieties.values(), strict=True):
                 variety.add(outcomes["site"][listed], outcomes["article"][listed], items[listed], answers.names)
 

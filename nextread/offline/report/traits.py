@@ -12,7 +12,7 @@ from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS
 from nextread.engine.batch_result import BatchResult
 from nextread.engine.catalogue import Catalogue
 from nextread.engine.metrics.accuracy import Tally
-from nextread.engine.outcomes import LATE
+from nextread.engine.outcomes import are_listed
 from nextread.offline.report.periods import Scores, grouped
 
 TRAIT = np.dtype(
@@ -56,7 +56,7 @@ class Traits:
         traits["age"] = np.searchsorted(list(_AGES_MS)[1:], outcomes["age_ms"], "right")
         traits["returning"] = outcomes["returning"]
 
-        viewed = outcomes["verdict"] <= LATE
+        viewed = are_listed(outcomes["verdict"])
         steps = np.searchsorted(_LIFE_STEPS_MS[:-1], outcomes["age_ms"][viewed])
         for code, rows in grouped(traits["category"][viewed]).items():
             self._ages[code] += np.bincount(steps[rows], minlength=len(_LIFE_STEPS_MS))

@@ -5,26 +5,19 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from nextread.config.settings import MAX_TOP, Settings
+from nextread.config.settings import Settings
 from nextread.durations import MINUTE_MS
+from nextread.engine.metrics.accuracy import Sums, sums_by_group
+from nextread.engine.outcomes import NO_CASE
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.streams.records import Score
 
 OPEN_MINUTES = 60
 MAX_SITES = 20_000  # twice the most that an engine can hold at a time
 
-# What a case adds to each sum, by the article's place in the list (0 is a miss). Fractions are in units of 1 / _ONE:
-# sums of integers come out the same however the cases are split between segments.
-_ONE = 1 << 24
-_PLACE = np.arange(MAX_TOP + 1)
-_IN_5, _IN_20 = (_PLACE >= 1) & (_PLACE <= 5), (_PLACE >= 1) & (_PLACE <= 20)
-_GAINS = np.stack(
-    [_PLACE >= 0, _IN_5, _IN_20, _IN_20 * _ONE / _PLACE.clip(1), _IN_20 * _ONE / np.log2(_PLACE.clip(1) + 1)]
-).round()
-
 
 def score(lesson: ReplicatedBatch, settings: Settings) -> list[Score]:
-    """Sum up by minute: cases, hits@5, hits@20, reciprocal ranks, gains, and articles shown in the top 5."""
+    """The accuracy `Sums` of a batch, by site, model, variant and minute."""
     rows, numbers = lesson.views.rows, dict[str, int]()
     codes = np.bincount(rows["site"]).nonzero()[0]  # several may name one site
     sites = np.zeros(len(lesson.views.texts), np.int64)
@@ -33,10 +26,9 @@ def score(lesson: ReplicatedBatch, settings: Settings) -> list[Score]:
     groups = (rows["ts"] // MINUTE_MS * len(texts) + sites[rows["site"]]) * 256 + variants
     scores = []
     for column, model in enumerate(lesson.model_names):
-        cases = (lesson.ranks[:, column] >= 0).nonzero()[0]
+        cases = (lesson.ranks[:, column] != NO_CASE).nonzero()[0]
         keys, members = np.unique(groups[cases], return_inverse=True)
-        values = (*_GAINS[:, lesson.ranks[cases, column]], np.minimum(lesson.shown[cases, column], 5))
-        totals = np.array([np.bincount(members, value) for value in values], np.int64).T.tolist()
+        totals = sums_by_group(members, lesson.ranks[cases, column], lesson.shown[cases, column])
         for key, sums in zip(keys.tolist(), totals, strict=True):
             minute, site = divmod(key // 256, len(texts))
             scores.append(Score(texts[site], model, _variant_name(settings, texts[site], key % 256 - 1), minute, sums))
@@ -60,7 +52,7 @@ class Minutes(msgspec.Struct):
     unsent: dict[tuple[str, str, str, int], int] = {}  # -> the changelog offset of the last change
 
     def add(self, scores: list[Score], offset: int) -> None:
-        """Lateness goes by the segments before this one, since one segment of a backlog can span hours."""
+        """Lateness goes by the commits before this one, since one commit of a backlog can span hours."""
         for name, model, variant, minute, sums in scores:
             site = self.sites.get(name) or self.sites.setdefault(name, SiteMinutes())
             minute = max(minute, site.latest - OPEN_MINUTES)
@@ -75,18 +67,14 @@ class Minutes(msgspec.Struct):
     def records(self) -> Iterator[tuple[bytes, bytes]]:
         """The key and value of each minute that has changed since it was last sent."""
         for site, model, variant, minute in self.unsent:
-            cases, hits_5, hits_20, reciprocal, gain, shown_5 = self.sites[site].sums[model, variant, minute]
+            sums = Sums._make(self.sites[site].sums[model, variant, minute])
             key = {"site": site, "model": model, "variant": variant, "from": minute * MINUTE_MS}
             value = key | {
                 "to": (minute + 1) * MINUTE_MS,
-                "cases": cases,
-                "hits@5": hits_5,
-                "hits@20": hits_20,
-                "precision@5": round(hits_5 / max(shown_5, 1), 6),
-                "hr@5": round(hits_5 / cases, 6),
-                "hr@20": round(hits_20 / cases, 6),
-                "mrr@20": round(reciprocal / _ONE / cases, 6),
-                "ndcg@20": round(gain / _ONE / cases, 6),
+                "cases": sums.cases,
+                "hits@5": sums.hits_5,
+                "hits@20": sums.hits_20,
+                **{name: round(figure, 6) for name, figure in sums.figures().items()},
             }
             yield msgspec.json.encode(key), msgspec.json.encode(value)
 

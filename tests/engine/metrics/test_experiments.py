@@ -9,7 +9,7 @@ from nextread.config.settings import Settings
 from nextread.config.sites import Experiment, Site, Variant
 from nextread.durations import DAY_MS
 from nextread.engine.metrics.experiments import Experiments
-from nextread.engine.outcomes import DUPLICATE, LATE, OUTCOME, RELOAD, VIEW
+from nextread.engine.outcomes import OUTCOME, Verdict
 from nextread.engine.sites import experiment_key
 from nextread.events import views
 from nextread.events.texts import Texts
@@ -24,7 +24,7 @@ def counter(experiment=TRIAL):
 def judged(readers, variants, *, experiment=TRIAL, ts=1, **fields):
     rows, outcomes = np.zeros(len(readers), views.VIEW), np.zeros(len(readers), OUTCOME)
     rows["site"], rows["reader_key"], rows["ts"] = 1, readers, ts
-    fields = {"verdict": VIEW, "experiment": experiment_key("daily", experiment), "variant": variants} | fields
+    fields = {"verdict": Verdict.VIEW, "experiment": experiment_key("daily", experiment), "variant": variants} | fields
     for name, values in fields.items():
         outcomes[name] = values
     return SimpleNamespace(views=views.Views(rows, Texts.of(["", "daily"])), outcomes=outcomes)
@@ -56,13 +56,13 @@ def report_of(*batches, experiment=TRIAL):
 def test_what_each_row_counts_as():
     ann, bob = keys(np.random.default_rng(0), 2)
     story = [  # reader, verdict, depth, credited
-        (ann, VIEW, 0, 0),
-        (ann, VIEW, 1, 1),
-        (ann, RELOAD, 1, 1),  # a click whose impression came first
-        (ann, DUPLICATE, 0, 0),
-        (ann, LATE, 0, 0),
-        (bob, VIEW, 0, 0),
-        (0, VIEW, 0, 1),
+        (ann, Verdict.VIEW, 0, 0),
+        (ann, Verdict.VIEW, 1, 1),
+        (ann, Verdict.RELOAD, 1, 1),  # a click whose impression came first
+        (ann, Verdict.DUPLICATE, 0, 0),
+        (ann, Verdict.LATE, 0, 0),
+        (bob, Verdict.VIEW, 0, 0),
+        (0, Verdict.VIEW, 0, 1),
     ]
     readers, verdict, depth, credited = zip(*story, strict=True)
     batch = judged(np.array(readers, np.uint64), 1, verdict=verdict, depth=depth, credited=credited)

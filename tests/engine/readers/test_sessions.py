@@ -6,97 +6,109 @@ import pytest
 
 from nextread.config.sites import Experiment, Site, Variant
 from nextread.engine.metrics.accuracy import Tally
-from nextread.engine.outcomes import DUPLICATE, LATE, NOTICE, RELOAD, VIEW
+from nextread.engine.outcomes import Verdict
 from nextread.engine.requests import Request
 from nextread.events.articles import ArticleRecord
-from nextread.events.views import ALLOW, BY_URL, CLICK, CONSENTED, FORGET, REFUSE
+from nextread.events.kinds import Kind
+from nextread.events.views import BY_URL, CONSENTED
 from tests.support.engines import START_MS, batch, engine_for, items, lists, scores, view, visits
 
 CASE, NO_CASE = True, False
 TIMELINES = {
     "a gap of exactly 30 minutes keeps the session, and a longer one ends it": (
         [
-            (view(0, "ann", "a"), VIEW, NO_CASE),
-            (view(30, "ann", "b"), VIEW, CASE),
-            (view(60.001, "ann", "c"), VIEW, NO_CASE),
+            (view(0, "ann", "a"), Verdict.VIEW, NO_CASE),
+            (view(30, "ann", "b"), Verdict.VIEW, CASE),
+            (view(60.001, "ann", "c"), Verdict.VIEW, NO_CASE),
         ],
         {"a": 1, "b": 1, "c": 1},
     ),
     "a reload keeps the session open and is otherwise nothing": (
         [
-            (view(0, "ann", "a"), VIEW, NO_CASE),
-            (view(25, "ann", "a"), RELOAD, NO_CASE),
-            (view(50, "ann", "b"), VIEW, CASE),
+            (view(0, "ann", "a"), Verdict.VIEW, NO_CASE),
+            (view(25, "ann", "a"), Verdict.RELOAD, NO_CASE),
+            (view(50, "ann", "b"), Verdict.VIEW, CASE),
         ],
         {"a": 1, "b": 1},
     ),
     "the same article after the gap opens a session": (
-        [(view(0, "ann", "a"), VIEW, NO_CASE), (view(31, "ann", "a"), VIEW, NO_CASE)],
+        [(view(0, "ann", "a"), Verdict.VIEW, NO_CASE), (view(31, "ann", "a"), Verdict.VIEW, NO_CASE)],
         {"a": 2},
     ),
     "a return is a case and adds to no count": (
-        [(view(0, "ann", "a"), VIEW, NO_CASE), (view(1, "ann", "b"), VIEW, CASE), (view(2, "ann", "a"), VIEW, CASE)],
+        [
+            (view(0, "ann", "a"), Verdict.VIEW, NO_CASE),
+            (view(1, "ann", "b"), Verdict.VIEW, CASE),
+            (view(2, "ann", "a"), Verdict.VIEW, CASE),
+        ],
         {"a": 1, "b": 1},
     ),
     "tied times keep their order": (
-        [(view(0, "ann", "a"), VIEW, NO_CASE), (view(0, "ann", "b"), VIEW, CASE)],
+        [(view(0, "ann", "a"), Verdict.VIEW, NO_CASE), (view(0, "ann", "b"), Verdict.VIEW, CASE)],
         {"a": 1, "b": 1},
     ),
     "a late view counts towards popularity and is no case": (
-        [(view(5, "ann", "a"), VIEW, NO_CASE), (view(1, "ann", "b"), LATE, NO_CASE), (view(6, "ann", "c"), VIEW, CASE)],
+        [
+            (view(5, "ann", "a"), Verdict.VIEW, NO_CASE),
+            (view(1, "ann", "b"), Verdict.LATE, NO_CASE),
+            (view(6, "ann", "c"), Verdict.VIEW, CASE),
+        ],
         {"a": 1, "b": 1, "c": 1},
     ),
     "a view older than the window adds nothing to it": (
-        [(view(0, "ann", "a"), VIEW, NO_CASE), (view(-800, "bob", "b"), VIEW, NO_CASE)],
+        [(view(0, "ann", "a"), Verdict.VIEW, NO_CASE), (view(-800, "bob", "b"), Verdict.VIEW, NO_CASE)],
         {"a": 1},
     ),
     "repeats are judged before lateness": (
-        [(view(5, "ann", "a"), VIEW, NO_CASE), (view(4, "ann", "a"), RELOAD, NO_CASE)],
+        [(view(5, "ann", "a"), Verdict.VIEW, NO_CASE), (view(4, "ann", "a"), Verdict.RELOAD, NO_CASE)],
         {"a": 1},
     ),
     "an event id counts once for as long as its session is open": (
         [
-            (view(0, "ann", "a", event="1"), VIEW, NO_CASE),
-            *((view(25 * step, "ann", f"x{step}"), VIEW, CASE) for step in range(1, 5)),
-            (view(0, "ann", "a", event="1"), DUPLICATE, NO_CASE),
+            (view(0, "ann", "a", event="1"), Verdict.VIEW, NO_CASE),
+            *((view(25 * step, "ann", f"x{step}"), Verdict.VIEW, CASE) for step in range(1, 5)),
+            (view(0, "ann", "a", event="1"), Verdict.DUPLICATE, NO_CASE),
         ],
         {"a": 1, "x1": 1, "x2": 1, "x3": 1, "x4": 1},
     ),
     "views with no reader count, and are never one session": (
         [
-            (view(0, "", "a"), VIEW, NO_CASE),
-            (view(1, "", "a", event="1"), VIEW, NO_CASE),
-            (view(1, "", "a", event="1"), DUPLICATE, NO_CASE),
+            (view(0, "", "a"), Verdict.VIEW, NO_CASE),
+            (view(1, "", "a", event="1"), Verdict.VIEW, NO_CASE),
+            (view(1, "", "a", event="1"), Verdict.DUPLICATE, NO_CASE),
         ],
         {"a": 2},
     ),
     "clicks that open tabs are one view each with their impressions": (
         [
-            (view(0, "ann", "a"), VIEW, NO_CASE),
-            (view(1, "ann", "b", kind=CLICK, list="L"), VIEW, CASE),
-            (view(1, "ann", "c", kind=CLICK, list="L"), VIEW, CASE),
-            (view(2, "ann", "b"), DUPLICATE, NO_CASE),
-            (view(2, "ann", "c"), DUPLICATE, NO_CASE),
+            (view(0, "ann", "a"), Verdict.VIEW, NO_CASE),
+            (view(1, "ann", "b", kind=Kind.CLICK, list="L"), Verdict.VIEW, CASE),
+            (view(1, "ann", "c", kind=Kind.CLICK, list="L"), Verdict.VIEW, CASE),
+            (view(2, "ann", "b"), Verdict.DUPLICATE, NO_CASE),
+            (view(2, "ann", "c"), Verdict.DUPLICATE, NO_CASE),
         ],
         {"a": 1, "b": 1, "c": 1},
     ),
     "a click after its impression is no second view": (
         [
-            (view(2, "ann", "b"), VIEW, NO_CASE),
-            (view(3, "ann", "c"), VIEW, CASE),
-            (view(1, "ann", "b", kind=CLICK, list="L"), DUPLICATE, NO_CASE),
+            (view(2, "ann", "b"), Verdict.VIEW, NO_CASE),
+            (view(3, "ann", "c"), Verdict.VIEW, CASE),
+            (view(1, "ann", "b", kind=Kind.CLICK, list="L"), Verdict.DUPLICATE, NO_CASE),
         ],
         {"b": 1, "c": 1},
     ),
     "a list's id ties an anonymous click to its landing": (
-        [(view(0, "", "b", kind=CLICK, list="L"), VIEW, NO_CASE), (view(1, "", "b", list="L"), DUPLICATE, NO_CASE)],
+        [
+            (view(0, "", "b", kind=Kind.CLICK, list="L"), Verdict.VIEW, NO_CASE),
+            (view(1, "", "b", list="L"), Verdict.DUPLICATE, NO_CASE),
+        ],
         {"b": 1},
     ),
     "a lagging partition loses no case": (
         [
-            (view(0, "ann", "a", partition=1), VIEW, NO_CASE),
-            (view(200, "bob", "b", partition=2), VIEW, NO_CASE),
-            (view(1, "ann", "c", partition=1), VIEW, CASE),
+            (view(0, "ann", "a", partition=1), Verdict.VIEW, NO_CASE),
+            (view(200, "bob", "b", partition=2), Verdict.VIEW, NO_CASE),
+            (view(1, "ann", "c", partition=1), Verdict.VIEW, CASE),
         ],
         {"a": 1, "b": 1, "c": 1},
     ),
@@ -110,7 +122,7 @@ def test_timeline(rule):
     answers = engine.process(batch([record for record, _, _ in rows]))
     found = list(zip(answers.outcomes["verdict"].tolist(), (answers.ranks[:, 0] >= 0).tolist(), strict=True))
     assert found == [(verdict, case) for _, verdict, case in rows]
-    assert len(answers.records()[1]) == sum(verdict in (VIEW, LATE) for _, verdict, _ in rows)
+    assert len(answers.records()[1]) == sum(verdict in (Verdict.VIEW, Verdict.LATE) for _, verdict, _ in rows)
     assert scores(engine) == counts
 
 
@@ -133,10 +145,10 @@ def test_one_reader_cannot_push_articles_up(late):
 @pytest.mark.parametrize("order", ["click first", "impression first"])
 @pytest.mark.parametrize("landing", [{}, {"list": "L"}])
 def test_a_click_is_credited_once(order, landing):
-    pair = [view(1, "ann", "b", kind=CLICK, list="L"), view(1, "ann", "b", **landing)]
+    pair = [view(1, "ann", "b", kind=Kind.CLICK, list="L"), view(1, "ann", "b", **landing)]
     records = [view(0, "ann", "a"), *(pair if order == "click first" else pair[::-1]), *pair]
     outcomes = engine_for().process(batch(records)).outcomes
-    assert (outcomes["credited"].sum(), (outcomes["verdict"] == VIEW).sum()) == (1, 2)
+    assert (outcomes["credited"].sum(), (outcomes["verdict"] == Verdict.VIEW).sum()) == (1, 2)
 
 
 def test_the_figures_follow_from_the_ranks():
@@ -197,12 +209,12 @@ def remembered(engine, records):
 
 def test_a_refusal_erases_the_reader_until_they_allow():
     engine = engine_for()
-    assert remembered(engine, [view(0, "ann", "a"), view(1, "ann", "", kind=REFUSE), view(2, "ann", "b")]) == [
+    assert remembered(engine, [view(0, "ann", "a"), view(1, "ann", "", kind=Kind.REFUSE), view(2, "ann", "b")]) == [
         True,
         False,
     ]
     assert engine.sizes()["readers"] == 0
-    assert remembered(engine, [view(3, "ann", "", kind=ALLOW), view(0, "ann", "a"), view(4, "ann", "c")]) == [
+    assert remembered(engine, [view(3, "ann", "", kind=Kind.ALLOW), view(0, "ann", "a"), view(4, "ann", "c")]) == [
         False,
         True,
     ]
@@ -211,7 +223,7 @@ def test_a_refusal_erases_the_reader_until_they_allow():
 def test_forgetting_reaches_every_site_and_older_views():
     engine = engine_for()
     engine.process(batch([view(0, "ann", "a", site="one"), view(0, "ann", "a", site="two"), view(0, "bob", "a")]))
-    assert engine.process(batch([view(5, "ann", "", kind=FORGET, site="")])).outcomes["verdict"] == NOTICE
+    assert engine.process(batch([view(5, "ann", "", kind=Kind.FORGET, site="")])).outcomes["verdict"] == Verdict.NOTICE
     assert engine.sizes()["readers"] == 1
     assert remembered(engine, [view(1, "ann", "b", site="two"), view(6, "ann", "c", site="two")]) == [False, True]
 
@@ -220,7 +232,7 @@ def test_a_site_can_require_consent():
     records = [
         view(0, "ann", "a"),
         view(1, "bob", "a", flags=CONSENTED),
-        view(2, "cy", "", kind=ALLOW),
+        view(2, "cy", "", kind=Kind.ALLOW),
         view(3, "cy", "a"),
     ]
     assert remembered(engine_for(site=Site(require_consent=True)), records) == [False, True, True]
