@@ -35,7 +35,8 @@ _TYPE_WORDS = {
 
 class _WrongSetting(Exception):
     def __init__(self, key: Key, problem: str) -> None:
-        self.key, self.problem = key, problem
+        self.key = key
+        self.problem = problem
 
 
 def load_settings(path: Path | None, overrides: dict[str, Any]) -> Settings:
@@ -129,7 +130,8 @@ def _put(table: dict[str, Any], key: Key, value: Any) -> None:
 
 
 def _inherit_site(table: dict[str, Any]) -> None:
-    shared, sites = table.get("site"), table.get("sites")
+    shared = table.get("site")
+    sites = table.get("sites")
     if isinstance(shared, dict) and isinstance(sites, dict):
         table["sites"] = {name: shared | own if isinstance(own, dict) else own for name, own in sites.items()}
 

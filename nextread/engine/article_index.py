@@ -19,12 +19,16 @@ from nextread.store.articles import FRESH_MS
 
 
 class ArticleIndex:
+    """Gives each (site, article) a number, and keeps that number's row up to date with the catalogue."""
+
     def __init__(self, state: State, catalogue: Catalogue) -> None:
-        self._state, self._sites, self._catalogue = state, state.sites, catalogue
+        self._state = state
+        self._sites = state.sites
+        self._catalogue = catalogue
         self.names = [""]
         self.count = 0
         self._numbers: list[dict[str, int]] = [{} for _ in state.sites.names]
-        self._memo = IdCache(len(state.articles.rows))
+        self._id_cache = IdCache(len(state.articles.rows))
         self._free: list[int] = []
         self._retired = np.zeros(0, np.int64)
         self._scheduled: set[int] = set()
@@ -47,7 +51,7 @@ class ArticleIndex:
         self.names[number : number + 1] = [article]
         self._numbers[site][article] = number
         self.count += 1
-        _name(self._state, number, site, msgspec.json.encode(article))
+        _set_name(self._state, number, site, msgspec.json.encode(article))
 
     def restore(self, numbers: list[int], sites: list[int], names: list[str]) -> None:
         self.names += [""] * (max(numbers, default=0) + 1 - len(self.names))
@@ -64,31 +68,34 @@ class ArticleIndex:
 
         An alias is replaced in `views` by its article, so that other workers count the same one whatever they know.
         """
-        pairs, which, seen = (
-            np.empty(len(views), PAIR),
-            np.empty(len(views), np.int32),
-            np.zeros(len(views.texts), np.int32),
-        )
-        count = find_pairs(self._memo, views.rows, *views.texts.items, seen, pairs, which)
+        pairs = np.empty(len(views), PAIR)
+        which = np.empty(len(views), np.int32)
+        seen = np.zeros(len(views.texts), np.int32)
+        count = find_pairs(self._id_cache, views.rows, *views.texts.items, seen, pairs, which)
         if len(unknown := (pairs["article"][:count] == 0).nonzero()[0]):
             self._number_pairs(views, pairs, unknown, resolved)
         spread_pairs(pairs, which, views.rows, outcomes)
 
     def _number_pairs(self, views: Views, pairs: Records, unknown: Longs, resolved: bool) -> None:
         site_names, ids = (views.texts.tolist(pairs[codes][unknown]) for codes in ("site_code", "article_code"))
-        sites, numbers, added = [], [], [""]
+        sites = []
+        numbers = []
+        added = [""]
         for at, key, name, given in zip(unknown.tolist(), pairs["key"][unknown].tolist(), site_names, ids, strict=True):
-            site, article = self._sites.number(name), self._catalogue.resolve(name, given)
+            site = self._sites.number(name)
+            article = self._catalogue.resolve(name, given)
             sites.append(site)
             numbers.append(self.number(site, given if resolved else article, viewed=True) if site and given else 0)
             if article == given:
-                self._memo.remember(key, site, numbers[-1])
+                self._id_cache.remember(key, site, numbers[-1])
             elif not resolved:
                 pairs["article_code"][at] = len(views.texts) + len(added) - 1
                 added.append(article)
-        pairs["site"][unknown], pairs["article"][unknown] = sites, numbers
+        pairs["site"][unknown] = sites
+        pairs["article"][unknown] = numbers
         if len(added) > 1:  # other batches may share these rows, and would lack the texts that they are to name
-            views.rows, views.texts = views.rows.copy(), Texts.join([views.texts, Texts.of(added)])
+            views.rows = views.rows.copy()
+            views.texts = Texts.join([views.texts, Texts.of(added)])
 
     def describe(self, view: Record, texts: Texts, number: int, site: int) -> None:
         _, _, _, category, url, title, *_, flags, _ = view.item()
@@ -108,7 +115,7 @@ class ArticleIndex:
             if has_room and record.published > (self._state.wall_ms or rules["clock_ms"]) - FRESH_MS:
                 self.number(site, self._catalogue.resolve(record.site, record.article))
         if numbers := self._refresh_ids(self._sites.numbers.get(record.site, 0), changed):
-            self._memo.forget(numbers)  # some may be aliases now
+            self._id_cache.forget(numbers)  # some may be aliases now
 
     def _refresh_ids(self, site: int, articles: Iterable[str]) -> list[int]:
         """Return the numbers of those that have one."""
@@ -121,7 +128,7 @@ class ArticleIndex:
         standing = self._catalogue.standing(self._sites.names[site], self.names[number])
         category = text_key(standing.category) % 0x7FFFFFFF + 1 if standing.category else 0
         times = (standing.from_ms, standing.until_ms, standing.dated_ms, standing.published_ms)
-        _stand(self._state, number, times, standing.placements, category, standing.readers_needed)
+        _set_standing(self._state, number, times, standing.placements, category, standing.readers_needed)
         if standing.published_ms or number in self._scheduled:
             self._scheduled.add(number)
             self._schedule_changed = True
@@ -131,19 +138,22 @@ class ArticleIndex:
             return
         articles = self._state.articles
         numbers = np.array(sorted(self._scheduled, key=self.names.__getitem__), np.int32)
-        sites, published_ms = articles.rows["site"][numbers], articles.rows["published_ms"][numbers]
+        sites = articles.rows["site"][numbers]
+        published_ms = articles.rows["published_ms"][numbers]
         now_ms = self._state.wall_ms or self._sites.rows["clock_ms"][sites]
         order = np.lexsort((published_ms, sites))
         order = order[((sites > 0) & (published_ms > 0) & (published_ms > now_ms - FRESH_MS))[order]]
         articles.schedule = numbers[order]
         articles.schedule_starts[:] = np.searchsorted(sites[order], np.arange(len(articles.schedule_starts)))
-        self._scheduled, self._schedule_changed = set(articles.schedule.tolist()), False
+        self._scheduled = set(articles.schedule.tolist())
+        self._schedule_changed = False
 
     def forget(self, numbers: Longs) -> None:
         """Take these articles out of all state. Their numbers are used again only after the next such call."""
-        state, doomed = self._state, np.zeros(len(self.names), np.int32)
+        state = self._state
+        doomed = np.zeros(len(self.names), np.int32)
         doomed[numbers] = 1
-        self._memo.forget(numbers)
+        self._id_cache.forget(numbers)
         state.counts.forget_articles(doomed)
         forget_in_trails(state.readers, doomed)
         for model in state.models:
@@ -154,18 +164,23 @@ class ArticleIndex:
         for number, site in zip(numbers.tolist(), state.articles.rows["site"][numbers].tolist(), strict=True):
             del self._numbers[site][self.names[number]]
             self._catalogue.drop(self._sites.names[site], self.names[number])
-        state.articles.rows["site"][numbers] = state.articles.rows["until_ms"][numbers] = 0
+        state.articles.rows["site"][numbers] = 0
+        state.articles.rows["until_ms"][numbers] = 0
         _release(state, self._retired)
         state.articles.rows[self._retired] = 0
         self._free += self._retired.tolist()
-        self._retired, self._schedule_changed = numbers, True
+        self._retired = numbers
+        self._schedule_changed = True
         self.count -= len(numbers)
 
 
 @kernel
-def _name(state: State, number: int, site: int, quoted: Bytes | bytes) -> None:
-    row, size = state.articles.rows[number], len(quoted) - 2
-    row.site, row.name, row.name_size = site, allocate(state.arena, size // 4 + 1), size
+def _set_name(state: State, number: int, site: int, quoted: Bytes | bytes) -> None:
+    row = state.articles.rows[number]
+    size = len(quoted) - 2
+    row.site = site
+    row.name = allocate(state.arena, size // 4 + 1)
+    row.name_size = size
     row.key = state.sites.rows[site].key
     for at in range(size):
         state.articles.text[4 * row.name + at] = quoted[at + 1]
@@ -177,10 +192,14 @@ def _name(state: State, number: int, site: int, quoted: Bytes | bytes) -> None:
 
 
 @kernel
-def _stand(state: State, number: int, times: tuple[int, ...], placements: int, category: int, readers: int) -> None:
+def _set_standing(
+    state: State, number: int, times: tuple[int, ...], placements: int, category: int, readers: int
+) -> None:
     row = state.articles.rows[number]
     row.from_ms, row.until_ms, row.dated_ms, row.published_ms = times
-    row.placements, row.category, row.readers_needed = placements, category, readers
+    row.placements = placements
+    row.category = category
+    row.readers_needed = readers
 
 
 @kernel

@@ -17,9 +17,13 @@ class BatchResult:
     """A row for each of `views`. `outcomes` is described in `outcomes.py`, the arrays in `Results`."""
 
     def __init__(self, state: State, key: int, views: Views, names: list[str]) -> None:
-        self._state, self._key = state, key
-        self.views, self.names, self.model_names = views, names, state.sites.model_names
-        rows, models = len(views), len(self.model_names)
+        self._state = state
+        self._key = key
+        self.views = views
+        self.names = names
+        self.model_names = state.sites.model_names
+        rows = len(views)
+        models = len(self.model_names)
         self.outcomes = np.zeros(rows, OUTCOME)
         self.results = Results(
             ranks=np.full((rows, models), NO_CASE, np.int8),
@@ -46,13 +50,15 @@ class BatchResult:
 
     def replicated(self) -> ReplicatedBatch:
         """Return what another worker needs to reach the same state."""
-        rows, outcomes, kept = np.empty(len(self), VIEW), np.empty(len(self), OUTCOME), np.empty(len(self), np.bool_)
+        rows = np.empty(len(self), VIEW)
+        outcomes = np.empty(len(self), OUTCOME)
+        kept = np.empty(len(self), np.bool_)
         dropped = _strip(self.views.rows, self.outcomes, rows, outcomes, kept)
         views = Views(rows, self.views.texts)
-        lesson = ReplicatedBatch(
+        batch = ReplicatedBatch(
             views, outcomes, self.ranks, self.shown, self.lengths, self.items, self.names, self.model_names
         )
-        return lesson.take(kept) if dropped else lesson
+        return batch.take(kept) if dropped else batch
 
 
 @kernel
@@ -60,11 +66,19 @@ def _strip(views: Records, outcomes: Records, new_views: Records, new_outcomes: 
     """Copy rows without what is private, local or known already. Mark those that changed anything; count the rest."""
     dropped = 0
     for row in range(len(views)):
-        new_views[row], new_outcomes[row] = views[row], outcomes[row]
-        view, outcome = new_views[row], new_outcomes[row]
-        view.reader = view.position = outcome.article = outcome.site = outcome.age_ms = 0
+        new_views[row] = views[row]
+        new_outcomes[row] = outcomes[row]
+        view = new_views[row]
+        outcome = new_outcomes[row]
+        view.reader = 0
+        view.position = 0
+        outcome.article = 0
+        outcome.site = 0
+        outcome.age_ms = 0
         if not outcome.described:
-            view.category = view.url = view.title = 0
+            view.category = 0
+            view.url = 0
+            view.title = 0
         skipped = outcome.verdict == Verdict.TOO_MANY_SITES or outcome.verdict == Verdict.UNKNOWN_KIND
         kept[row] = not (outcome.resent or skipped)
         dropped += not kept[row]

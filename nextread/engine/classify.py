@@ -9,13 +9,16 @@ from nextread.kernels.jit import inner, mix
 from nextread.kernels.structs import Record
 
 # Salts for the keys in the dedup table. They are stored, as part of those keys.
-_CREDIT, _AWAITS_IMPRESSION, _AWAITS_CLICK = 1, 2, 3
+_CREDIT = 1
+_AWAITS_IMPRESSION = 2
+_AWAITS_CLICK = 3
 
 
 @inner
 def _classify_anonymous(state: State, view: Record, outcome: Record) -> Verdict:
     """With no reader, only a list's id can tie a click to its impression."""
-    dedup, clicked = state.repeats, view.kind == Kind.CLICK
+    dedup = state.repeats
+    clicked = view.kind == Kind.CLICK
     if not view.list:
         outcome.credited = clicked
         return Verdict.VIEW
@@ -32,7 +35,10 @@ def classify(state: State, view: Record, outcome: Record, slot: int) -> tuple[Ve
     """Return the verdict, and the article's place in the open session or -1. `slot` is 0 for an unknown reader."""
     if not view.reader_key:
         return _classify_anonymous(state, view, outcome), -1
-    dedup, reader, at_ms, clicked = state.repeats, state.readers.rows[slot], view.ts, view.kind == Kind.CLICK
+    dedup = state.repeats
+    reader = state.readers.rows[slot]
+    at_ms = view.ts
+    clicked = view.kind == Kind.CLICK
     goes_on = continues_session(state.readers, slot, at_ms)
     in_session = goes_on and at_ms >= reader.session_ms - GAP_MS
     place = place_in_session(state.readers, slot, outcome.article) if in_session else -1

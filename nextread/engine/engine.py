@@ -23,15 +23,20 @@ from nextread.store.windows import Relation
 
 
 class Engine:
+    """Holds the whole state. It turns batches of views into lists, answers requests, and saves and restores itself."""
+
     def __init__(self, settings: Settings, *, key: int = 0, wall_clock: Callable[[], int] | None = None) -> None:
         """`key` is the deployment's hash key. Editorial times go by `wall_clock`, or else by the views' own."""
-        self.catalogue, self.experiments = Catalogue(settings), Experiments(settings)
-        self._settings, self._key, self._wall_clock = settings, key, wall_clock
+        self.catalogue = Catalogue(settings)
+        self.experiments = Experiments(settings)
+        self._settings = settings
+        self._key = key
+        self._wall_clock = wall_clock
         self._state = State(settings)
-        self._directory = ArticleIndex(self._state, self.catalogue)
-        self._bounds = Eviction(self._state, self._directory, settings.limits)
-        self._desk = RequestHandler(self._state, self._directory, self.catalogue, settings, key)
-        self._snapshots = Snapshots(self._state, self._directory, self.catalogue, self.experiments)
+        self._index = ArticleIndex(self._state, self.catalogue)
+        self._eviction = Eviction(self._state, self._index, settings.limits)
+        self._requests = RequestHandler(self._state, self._index, self.catalogue, settings, key)
+        self._snapshots = Snapshots(self._state, self._index, self.catalogue, self.experiments)
         self.model_names = self._state.sites.model_names
 
     @property
@@ -51,64 +56,68 @@ class Engine:
         """Count views and follow their sessions, but make no lists."""
         return self._observed(self._run(self._prepare(views), step.Mode.COUNT))
 
-    def apply(self, lesson: ReplicatedBatch) -> None:
+    def apply(self, batch: ReplicatedBatch) -> None:
         """Count what another worker processed, and keep its lists as their readers' last."""
-        answers = self._prepare(lesson.views, resolved=True)
-        self._copy_lists(lesson, answers)
-        self._run(answers, step.Mode.REPLICATE)
-        self.experiments.observe(lesson)
+        result = self._prepare(batch.views, resolved=True)
+        self._copy_lists(batch, result)
+        self._run(result, step.Mode.REPLICATE)
+        self.experiments.observe(batch)
 
     def update_articles(self, records: Iterable[ArticleRecord]) -> None:
         self.tidy()
         for record in records:
-            self._directory.update(record)
+            self._index.update(record)
 
     def recommend(self, request: Request) -> Listing:
-        self._tell_time()
-        return self._desk.recommend(request)
+        self._sync_clock()
+        return self._requests.recommend(request)
 
     def tidy(self) -> None:
         """Enforce the limits, and forget silent sites. Every batch does this; call it when there are none."""
-        self._tell_time()
-        self._bounds.enforce()
+        self._sync_clock()
+        self._eviction.enforce()
 
-    def _tell_time(self) -> None:
+    def _sync_clock(self) -> None:
         if self._wall_clock:
             self._state.wall_ms = self._wall_clock()
-        self._directory.update_schedule()
+        self._index.update_schedule()
 
     def _prepare(self, views: Views, *, resolved: bool = False) -> BatchResult:
         if len(views) > MAX_BATCH:
             raise ValueError(f"a batch holds {len(views):,} views; split it into batches of at most {MAX_BATCH:,}")
         self.tidy()
-        answers = BatchResult(self._state, self._key, views, self._directory.names)
-        self._directory.number_views(views, answers.outcomes, resolved=resolved)
-        return answers
+        result = BatchResult(self._state, self._key, views, self._index.names)
+        self._index.number_views(views, result.outcomes, resolved=resolved)
+        return result
 
-    def _run(self, answers: BatchResult, mode: step.Mode) -> BatchResult:
-        views, outcomes, row = answers.views, answers.outcomes, 0
-        articles, sites = outcomes["article"], outcomes["site"]
-        self._directory.update_schedule()
+    def _run(self, result: BatchResult, mode: step.Mode) -> BatchResult:
+        views = result.views
+        outcomes = result.outcomes
+        row = 0
+        articles = outcomes["article"]
+        sites = outcomes["site"]
+        self._index.update_schedule()
         mode_value = mode.value  # numba is slow to find the type of an enum
-        while (row := step.run(self._state, views.rows, outcomes, answers.results, row, mode_value)) < len(views):
-            self._directory.describe(views.rows[row], views.texts, articles.item(row), sites.item(row))
-        return answers
+        while (row := step.run(self._state, views.rows, outcomes, result.results, row, mode_value)) < len(views):
+            self._index.describe(views.rows[row], views.texts, articles.item(row), sites.item(row))
+        return result
 
-    def _observed(self, answers: BatchResult) -> BatchResult:
-        self.experiments.observe(answers)
-        return answers
+    def _observed(self, result: BatchResult) -> BatchResult:
+        self.experiments.observe(result)
+        return result
 
-    def _copy_lists(self, lesson: ReplicatedBatch, answers: BatchResult) -> None:
-        sites = np.zeros(len(lesson.names), np.int64)
-        sites[lesson.items] = answers.outcomes["site"][:, None]
-        number, top = self._directory.number, min(lesson.items.shape[2], self._settings.top)
-        pairs = zip(sites.tolist(), lesson.names, strict=True)
+    def _copy_lists(self, batch: ReplicatedBatch, result: BatchResult) -> None:
+        sites = np.zeros(len(batch.names), np.int64)
+        sites[batch.items] = result.outcomes["site"][:, None]
+        number = self._index.number
+        top = min(batch.items.shape[2], self._settings.top)
+        pairs = zip(sites.tolist(), batch.names, strict=True)
         numbers = np.array([number(site, name) if site and name else 0 for site, name in pairs], np.int32)
-        for theirs, name in enumerate(lesson.model_names):
+        for theirs, name in enumerate(batch.model_names):
             if name in self.model_names:
                 ours = self.model_names.index(name)
-                answers.items[ours, :, :top] = numbers[lesson.items[theirs, :, :top]]
-                answers.lengths[:, ours] = np.minimum(lesson.lengths[:, theirs], top)
+                result.items[ours, :, :top] = numbers[batch.items[theirs, :, :top]]
+                result.lengths[:, ours] = np.minimum(batch.lengths[:, theirs], top)
 
     def snapshot(self) -> Iterator[bytes]:
         """Yield the whole counted state in chunks. It must not change meanwhile."""
@@ -134,16 +143,14 @@ class Engine:
                 model.load_weights(number, weights)
 
     def most_read(self, site: str, n: int) -> list[tuple[str, int]]:
-        self._tell_time()
-        return inspect.strongest(
-            self._state, self._directory, Relation.VIEWS, self._state.sites.numbers.get(site, 0), n
-        )
+        self._sync_clock()
+        return inspect.strongest(self._state, self._index, Relation.VIEWS, self._state.sites.numbers.get(site, 0), n)
 
     def successors(self, site: str, article: str, n: int) -> list[tuple[str, int]]:
         """Where readers went next from an article; empty if no model counts transitions."""
-        self._tell_time()
-        row = self._directory.find(self._state.sites.numbers.get(site, 0), article)
-        return inspect.strongest(self._state, self._directory, Relation.INTRA, row, n)
+        self._sync_clock()
+        row = self._index.find(self._state.sites.numbers.get(site, 0), article)
+        return inspect.strongest(self._state, self._index, Relation.INTRA, row, n)
 
     def windows_ms(self) -> dict[str, int]:
         """The windows of `most_read` and `successors`; 0 where no model counts it."""
@@ -152,7 +159,7 @@ class Engine:
         return {name: found[0].layout[found[1]].window_ms if found else 0 for name, found in lanes.items()}
 
     def knows(self, site: str, article: str) -> bool:
-        return bool(self._directory.find(self._state.sites.numbers.get(site, 0), article))
+        return bool(self._index.find(self._state.sites.numbers.get(site, 0), article))
 
     def clocks(self) -> dict[str, int]:
         """The latest time of each site that has had a view."""
@@ -160,16 +167,17 @@ class Engine:
         return {name: int(clocks_ms[site]) for name, site in self._state.sites.numbers.items() if clocks_ms[site]}
 
     def sizes(self) -> dict[str, int]:
-        state, tables = self._state, self._state.counts.tables.values()
+        state = self._state
+        tables = self._state.counts.tables.values()
         return {
             "sites": len(state.sites.numbers),
-            "articles": self._directory.count,
+            "articles": self._index.count,
             "readers": len(state.readers.index.slots),
             "sessions": len(state.readers.list_slots),
             "cells": sum(len(table.cells.slots) for table in tables),
             "bytes": inspect.bytes_used(state),
-            "evicted_readers": self._bounds.evicted_readers + state.repeats.overflowed,
-            "evicted_articles": self._bounds.evicted_articles + self.catalogue.evicted,
+            "evicted_readers": self._eviction.evicted_readers + state.repeats.overflowed,
+            "evicted_articles": self._eviction.evicted_articles + self.catalogue.evicted,
             "evicted_cells": sum(table.evicted for table in tables),
         }
 
@@ -184,12 +192,12 @@ class Engine:
         views.key_readers(0)
         settings = Settings(models=tuple(self.model_names))
         spare = Engine(settings)
-        answers = spare.process(views)
-        answers.written()
-        spare.apply(ReplicatedBatch.unpack(answers.replicated().pack()))
+        result = spare.process(views)
+        result.written()
+        spare.apply(ReplicatedBatch.unpack(result.replicated().pack()))
         for model in self.model_names:
             spare.recommend(Request(article="a", model=model, explain=True))
         spare.most_read("default", 1)
         Engine(settings).restore(spare.snapshot())
-        spare._directory.forget(spare._directory.used())
-        spare._bounds.warm_up()
+        spare._index.forget(spare._index.used())
+        spare._eviction.warm_up()

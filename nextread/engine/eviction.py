@@ -16,14 +16,21 @@ _KEPT_AT_A_CAP = 0.9  # evicting a tenth at a time spreads the cost of finding t
 
 
 class Eviction:
-    def __init__(self, state: State, directory: ArticleIndex, limits: Limits) -> None:
-        self._state, self._directory, self._limits = state, directory, limits
-        self._articles_checked, self._sites_checked_ms = 0, 0
-        self.evicted_readers = self.evicted_articles = 0
+    """Drops readers, articles and sites that are long idle or beyond `limits`, and counts what a cap cost."""
+
+    def __init__(self, state: State, index: ArticleIndex, limits: Limits) -> None:
+        self._state = state
+        self._index = index
+        self._limits = limits
+        self._articles_checked = 0
+        self._sites_checked_ms = 0
+        self.evicted_readers = 0
+        self.evicted_articles = 0
 
     def enforce(self) -> None:
         """Called between batches."""
-        state, limits = self._state, self._limits
+        state = self._state
+        limits = self._limits
         if len(state.readers.index.slots) > limits.readers:
             slots = state.readers.index.used()
             evicted = _highest(slots, state.readers.idle_ms(slots), limits.readers)
@@ -31,10 +38,12 @@ class Eviction:
             self.evicted_readers += len(evicted)
         if len(state.consent.index.slots) > limits.readers:
             slots = state.consent.index.used()
-            wishes = state.consent.rows[slots]
-            worth = np.maximum(wishes["erased_ms"], wishes["decided_ms"]) + (wishes["decision"] == REFUSED) * (1 << 60)
+            choices = state.consent.rows[slots]
+            worth = np.maximum(choices["erased_ms"], choices["decided_ms"]) + (choices["decision"] == REFUSED) * (
+                1 << 60
+            )
             _remove_keys(state.consent.index, _highest(slots, -worth, limits.readers))
-        if self._directory.count > min(limits.articles, self._articles_checked * 9 // 8 + 100):
+        if self._index.count > min(limits.articles, self._articles_checked * 9 // 8 + 100):
             self._clear_out_articles()
         elif state.wall_ms > self._sites_checked_ms + MINUTE_MS:
             self._forget_silent_sites()
@@ -44,7 +53,8 @@ class Eviction:
         _remove_keys(self._state.consent.index, nobody)
 
     def _clear_out_articles(self) -> None:
-        numbers, rows = self._directory.used(), self._state.articles.rows
+        numbers = self._index.used()
+        rows = self._state.articles.rows
         active_ms = np.maximum(rows["last_ms"][numbers], rows["published_ms"][numbers])
         idle_ms = (self._state.sites.rows["clock_ms"][rows["site"][numbers]] - active_ms) * (active_ms > 0)
         sites = np.flatnonzero(self._state.sites.rows["key"])
@@ -61,21 +71,23 @@ class Eviction:
             read_again = np.isin(numbers, counts[counts[:, 0] > 1, -1])
             evicted = _highest(numbers, idle_ms - read_again * (1 << 60), self._limits.articles)
             self.evicted_articles += len(evicted) - len(unused)
-            self._directory.forget(evicted)
+            self._index.forget(evicted)
         elif len(unused) > len(numbers) // 16 or len(numbers) > self._limits.articles:
-            self._directory.forget(unused)
-        self._articles_checked = self._directory.count
+            self._index.forget(unused)
+        self._articles_checked = self._index.count
 
     def _forget_silent_sites(self) -> None:
         state = self._state
-        self._sites_checked_ms, heard_ms = state.wall_ms, state.sites.rows["heard_ms"]
+        self._sites_checked_ms = state.wall_ms
+        heard_ms = state.sites.rows["heard_ms"]
         heard_ms[(heard_ms == 0) & (state.sites.rows["key"] > 0)] = state.wall_ms  # time spent stopped is no silence
         silent = [site for site in state.sites.numbers.values() if state.wall_ms - heard_ms[site] > IDLE_MS]
         if not silent:
             return
-        numbers, slots = self._directory.used(), state.readers.index.used()
+        numbers = self._index.used()
+        slots = state.readers.index.used()
         erase_readers(state.readers, slots[np.isin(state.readers.rows["site"][slots], silent)])
-        self._directory.forget(numbers[np.isin(state.articles.rows["site"][numbers], silent)])
+        self._index.forget(numbers[np.isin(state.articles.rows["site"][numbers], silent)])
         for site in silent:
             state.counts.forget_site(site)
             for model in state.models:

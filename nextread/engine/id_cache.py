@@ -17,16 +17,20 @@ PAIR = np.dtype([*_ENTRY.descr, ("site_code", "i4"), ("article_code", "i4")])
 
 
 class IdCache(Struct):
+    """A direct-mapped cache from the hash of a site's and an article's texts to their numbers."""
+
     entries: Annotated[Records, Layout(_ENTRY)]  # [key % _PLACES] a newer one takes the place of an older
     places: Ints  # [article] where its entry is, or was
     seed: int  # secret, so that nobody can make up an id that passes for another
 
     def __init__(self, articles: int) -> None:
-        self.entries, self.places = reserve(_PLACES, _ENTRY), reserve(articles, np.int32)
+        self.entries = reserve(_PLACES, _ENTRY)
+        self.places = reserve(articles, np.int32)
         self.seed = secrets.randbits(63)
 
     def remember(self, key: int, site: int, article: int) -> None:
-        self.entries[key % _PLACES], self.places[article] = (key, site, article), key % _PLACES
+        self.entries[key % _PLACES] = (key, site, article)
+        self.places[article] = key % _PLACES
 
     def forget(self, articles: Longs | list[int]) -> None:
         self.entries["key"][self.places[articles]] = 0
@@ -44,19 +48,26 @@ def _hash(key: int, data: Bytes, ends: Longs, code: int) -> int:
 
 
 @kernel
-def find_pairs(memo: IdCache, views: Records, data: Bytes, ends: Longs, seen: Ints, pairs: Records, which: Ints) -> int:
+def find_pairs(
+    cache: IdCache, views: Records, data: Bytes, ends: Longs, seen: Ints, pairs: Records, which: Ints
+) -> int:
     """List the batch's distinct pairs, numbered if they are remembered, note `which` is each row's, and count them."""
     count = 0
     for row in range(len(views)):
-        site, article = views[row].site, views[row].article if IS_VIEW[views[row].kind] else 0
+        site = views[row].site
+        article = views[row].article if IS_VIEW[views[row].kind] else 0
         if not seen[article] or pairs[seen[article] - 1].site_code != site:
-            pair, count = pairs[count], count + 1
-            pair.site_code, pair.article_code, seen[article] = site, article, count
-            pair.key = _hash(_hash(memo.seed, data, ends, site), data, ends, article)
+            pair = pairs[count]
+            count = count + 1
+            pair.site_code = site
+            pair.article_code = article
+            seen[article] = count
+            pair.key = _hash(_hash(cache.seed, data, ends, site), data, ends, article)
         which[row] = seen[article] - 1
     for pair in pairs[:count]:
-        entry = memo.entries[pair.key % _PLACES]
-        pair.site, pair.article = entry.site, entry.article * (entry.key == pair.key)
+        entry = cache.entries[pair.key % _PLACES]
+        pair.site = entry.site
+        pair.article = entry.article * (entry.key == pair.key)
     return count
 
 
@@ -64,4 +75,6 @@ def find_pairs(memo: IdCache, views: Records, data: Bytes, ends: Longs, seen: In
 def spread_pairs(pairs: Records, which: Ints, views: Records, outcomes: Records) -> None:
     for row in range(len(views)):
         pair = pairs[which[row]]
-        outcomes[row].site, outcomes[row].article, views[row].article = pair.site, pair.article, pair.article_code
+        outcomes[row].site = pair.site
+        outcomes[row].article = pair.article
+        views[row].article = pair.article_code

@@ -25,7 +25,8 @@ def write_records(
     state: State, key: int, views: Views, outcomes: Records, results: Results, rows: Longs, models: Longs
 ) -> Joined:
     """Return a record for each of `rows`, with the list of the model beside it in `models` (-1 for none)."""
-    labels, ends = state.sites.quoted_labels, np.zeros(len(rows) + 1, np.int64)
+    labels = state.sites.quoted_labels
+    ends = np.zeros(len(rows) + 1, np.int64)
     batch = _Batch(views.rows, outcomes, results, rows, models, views.texts.items, labels)
     out = np.empty(_measure(state, batch), np.uint8)
     _write(state, batch, key >> 1, Joined(out, ends))
@@ -45,9 +46,11 @@ class _Batch(NamedTuple):
 @kernel
 def _measure(state: State, batch: _Batch) -> int:
     views, outcomes, results, rows, models, texts, labels = batch
-    size, names = 0, state.articles.rows
+    size = 0
+    names = state.articles.rows
     for at in range(len(rows)):
-        row, model = rows[at], models[at]
+        row = rows[at]
+        model = models[at]
         size += _FIXED_BYTES + 3 * len(labels.data) + names[outcomes[row].article].name_size
         for code in (views[row].site, views[row].reader):
             size += _ESCAPED_BYTES * (texts.ends[code + 1] - texts.ends[code])
@@ -65,17 +68,21 @@ def _put(out: Bytes, at: int, text: bytes) -> int:
 def _put_digits(out: Bytes, at: int, value: int, digits: int) -> int:
     rest = np.uint64(value)
     for place in range(at + digits - 1, at - 1, -1):
-        out[np.uint64(place)], rest = np.uint64(_ZERO) + rest % np.uint64(10), rest // np.uint64(10)
+        out[np.uint64(place)] = np.uint64(_ZERO) + rest % np.uint64(10)
+        rest //= np.uint64(10)
     return at + digits
 
 
 @inline
 def _put_integer(out: Bytes, at: int, value: int) -> int:
     if value < 0:
-        at, value = _put(out, at, b"-"), -value
-    digits, bound = 1, 10
+        at = _put(out, at, b"-")
+        value = -value
+    digits = 1
+    bound = 10
     while value >= bound and digits < 18:
-        digits, bound = digits + 1, bound * 10
+        digits = digits + 1
+        bound = bound * 10
     return _put_digits(out, at, value, digits)
 
 
@@ -83,7 +90,8 @@ def _put_integer(out: Bytes, at: int, value: int) -> int:
 def _put_score(out: Bytes, at: int, score: float) -> int:
     scaled = int(score * 10.0**_DECIMALS + 0.5)
     if scaled < 10**_DECIMALS:
-        out[at], at = _ZERO, at + 1
+        out[at] = _ZERO
+        at = at + 1
     else:
         at = _put_integer(out, at, scaled // 10**_DECIMALS)
     if scaled % 10**_DECIMALS:
@@ -122,9 +130,12 @@ def _put_text(out: Bytes, at: int, texts: Joined, code: int) -> int:
     for byte in texts.data[start:end]:
         if byte < _SPACE or byte in (_QUOTE, _BACKSLASH):
             at = _put(out, at, b"\\u00")
-            out[at], out[at + 1], at = _HEX[byte >> 4], _HEX[byte & 15], at + 2
+            out[at] = _HEX[byte >> 4]
+            out[at + 1] = _HEX[byte & 15]
+            at = at + 2
         else:
-            out[np.uint64(at)], at = byte, at + 1
+            out[np.uint64(at)] = byte
+            at = at + 1
     return _put(out, at, b'"')
 
 
@@ -148,10 +159,13 @@ def _put_items(
 @kernel
 def _write(state: State, batch: _Batch, key: int, joined: Joined) -> None:
     views, outcomes, results, rows, models, texts, labels = batch
-    at, out = 0, joined.data
+    at = 0
+    out = joined.data
     for index in range(len(rows)):
-        row, model = rows[index], models[index]
-        view, outcome = views[row], outcomes[row]
+        row = rows[index]
+        model = models[index]
+        view = views[row]
+        outcome = outcomes[row]
         variant = variant_label(state.sites, outcome.site, outcome.variant)
         at = _put_label(out, _put(out, at, b'{"id":'), labels, variant) - 1
         at = _put_hex(out, _put(out, at, b"-"), mix(mix(view.position, key), key))

@@ -17,6 +17,8 @@ from nextread.kernels.structs import Ints, Records
 
 @dataclass(slots=True)
 class ReplicatedBatch:
+    """Processed views with their outcomes and lists: what `Engine.apply` needs to reach the same state."""
+
     views: Views
     outcomes: Records
     ranks: NDArray[np.int8]  # [row, model]
@@ -39,24 +41,25 @@ class ReplicatedBatch:
         )
 
     @staticmethod
-    def join(lessons: Sequence["ReplicatedBatch"]) -> "ReplicatedBatch":
-        """Join lessons with the same models and length of list."""
-        first = lessons[0]
-        if len(lessons) == 1:
+    def join(batches: Sequence["ReplicatedBatch"]) -> "ReplicatedBatch":
+        """Join batches with the same models and length of list."""
+        first = batches[0]
+        if len(batches) == 1:
             return first
-        names, items = first.names, [lesson.items for lesson in lessons]
-        if any(lesson.names is not names for lesson in lessons):
+        names = first.names
+        items = [batch.items for batch in batches]
+        if any(batch.names is not names for batch in batches):
             names = []
-            for index, lesson in enumerate(lessons):
-                codes, own = lesson._renumbered()
+            for index, batch in enumerate(batches):
+                codes, own = batch._renumbered()
                 items[index] = codes + np.int32(len(names))
                 names += own
         return ReplicatedBatch(
-            Views.join([lesson.views for lesson in lessons]),
-            np.frombuffer(bytearray().join(lesson.outcomes.tobytes() for lesson in lessons), OUTCOME),
-            np.concatenate([lesson.ranks for lesson in lessons]),
-            np.concatenate([lesson.shown for lesson in lessons]),
-            np.concatenate([lesson.lengths for lesson in lessons]),
+            Views.join([batch.views for batch in batches]),
+            np.frombuffer(bytearray().join(batch.outcomes.tobytes() for batch in batches), OUTCOME),
+            np.concatenate([batch.ranks for batch in batches]),
+            np.concatenate([batch.shown for batch in batches]),
+            np.concatenate([batch.lengths for batch in batches]),
             np.concatenate(items, axis=1),
             names,
             first.model_names,
@@ -144,7 +147,8 @@ def _code_type(names: int) -> str:
 @kernel
 def _renumber(codes: Ints, table: Ints, distinct: Ints) -> int:
     """Replace each code by its place in `distinct`, and return their count. `table` is a zeroed hash table."""
-    count, mask = 0, len(table) - 1
+    count = 0
+    mask = len(table) - 1
     for at in range(len(codes)):
         place = (codes[at] * 0x9E3779B1 >> 20) & mask
         while table[place] and distinct[table[place] - 1] != codes[at]:

@@ -25,6 +25,8 @@ _PATIENCE = 200_000  # a placement with a rare tag is worth a longer search than
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True):
+    """What a list is asked for."""
+
     site: str = "default"
     article: str = ""  # the page being read
     reader: str = ""
@@ -39,12 +41,16 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Item(NamedTuple):
+    """A listed article. A score of 0 marks one that only fills the list."""
+
     article: str
     score: float
     reason: str | None
 
 
 class Listing(NamedTuple):
+    """The answer to a `Request`, best first."""
+
     model: str | None  # None for a control
     variant: str
     items: list[Item]
@@ -53,24 +59,22 @@ class Listing(NamedTuple):
 class RequestHandler:
     """Answers requests from the engine's state."""
 
-    def __init__(
-        self, state: State, directory: ArticleIndex, catalogue: Catalogue, settings: Settings, key: int
-    ) -> None:
-        self._state, self._directory, self._catalogue, self._settings, self._key = (
-            state,
-            directory,
-            catalogue,
-            settings,
-            key,
-        )
+    def __init__(self, state: State, index: ArticleIndex, catalogue: Catalogue, settings: Settings, key: int) -> None:
+        self._state = state
+        self._index = index
+        self._catalogue = catalogue
+        self._settings = settings
+        self._key = key
 
     def recommend(self, request: Request) -> Listing:
-        state, visit, sites = self._state, self._state.visit, self._state.sites
+        state = self._state
+        visit = self._state.visit
+        sites = self._state.sites
         site = sites.numbers.get(request.site, 0)
         if not site:
             models = self._settings.of_site(request.site).models or sites.model_names
             return Listing(request.model or models[0], "default", [])
-        find = self._directory.find
+        find = self._index.find
         seen = np.array([find(site, article) for article in request.seen[-SESSION_ARTICLES:]], np.int32)
         key = np.uint64(reader_key(request.reader, self._key))
         label, model = _begin(state, site, key, request.history, seen, find(site, request.article))
@@ -86,14 +90,16 @@ class RequestHandler:
         if model == CONTROL:
             return Listing(None, sites.labels[label], [])
         _list(state, model)
-        numbers, scores = visit.items[: visit.length].tolist(), visit.scores[: visit.length].tolist()
+        numbers = visit.items[: visit.length].tolist()
+        scores = visit.scores[: visit.length].tolist()
         reasons = self._reasons(request.site, model, numbers, scores) if request.explain else [None] * len(numbers)
-        items = list(map(Item, map(self._directory.names.__getitem__, numbers), scores, reasons))
+        items = list(map(Item, map(self._index.names.__getitem__, numbers), scores, reasons))
         return Listing(sites.model_names[model], sites.labels[label], items)
 
     def _place(self, name: str) -> str | None:
         """Apply a placement's rules to the visit, and return its model."""
-        visit, placements = self._state.visit, self._settings.placements
+        visit = self._state.visit
+        placements = self._settings.placements
         if name not in placements:
             raise UserError(f"There is no placement {name!r}. The config has: {', '.join(placements) or 'none'}.")
         placement = placements[name]
@@ -104,7 +110,9 @@ class RequestHandler:
         return placement.model
 
     def _reasons(self, site: str, model: int, numbers: list[int], scores: list[float]) -> Sequence[str | None]:
-        visit, names, rows = self._state.visit, self._directory.names, self._state.articles.rows
+        visit = self._state.visit
+        names = self._index.names
+        rows = self._state.articles.rows
 
         def title(number: int) -> str:
             if not are_public(rows[number], visit.editorial_ms):
@@ -139,7 +147,8 @@ def _begin(state: State, site: int, key: Any, history: bool, seen: Ints, article
             add_to_visit(visit, earlier)
     if article:
         add_to_visit(visit, article)
-    visit.article, visit.patience = visit.trail[visit.size - 1] if visit.size > visit.start else 0, _PATIENCE
+    visit.article = visit.trail[visit.size - 1] if visit.size > visit.start else 0
+    visit.patience = _PATIENCE
     return variant_label(state.sites, site, variant), model
 
 

@@ -14,7 +14,9 @@ from nextread.events.views import text_key
 from nextread.kernels.jit import inline, mix, reserve
 from nextread.kernels.structs import Layout, Longs2, Records, Struct
 
-MAX_MODELS, MAX_VARIANTS, MAX_PARTITIONS = 62, 16, 1024
+MAX_MODELS = 62
+MAX_VARIANTS = 16
+MAX_PARTITIONS = 1024
 CONTROL = -1
 
 SITE = np.dtype(
@@ -64,7 +66,8 @@ class Sites(Struct):
         named += [arm.model for arm in arms if arm.model]
         named += [placement.model for placement in settings.placements.values() if placement.model]
         self.model_names = list(dict.fromkeys(named))
-        self.labels, self._variant_labels = ["default", *self.model_names], {}
+        self.labels = ["default", *self.model_names]
+        self._variant_labels = {}
         for site in sections:
             self._variant_labels[id(site)] = len(self.labels)
             self.labels += site.experiment.variants if site.experiment else ()
@@ -83,17 +86,23 @@ class Sites(Struct):
         return self.open(name, self.names.index("", 1))
 
     def open(self, name: str, number: int) -> int:
-        self.numbers[name], self.names[number] = number, name
-        site, row, index = self._settings.of_site(name), self.rows[number], self.model_names.index
+        self.numbers[name] = number
+        self.names[number] = name
+        site = self._settings.of_site(name)
+        row = self.rows[number]
+        index = self.model_names.index
         scored = [*(site.models or self._settings.models)]
         scored += [placement.model for placement in self._settings.placements.values() if placement.model]
-        row["key"], row["lead"] = text_key(name) >> 1 | 1, index(scored[0])
-        row["max_age_ms"], row["per_category"] = site.max_age or 0, site.per_category or 0
+        row["key"] = text_key(name) >> 1 | 1
+        row["lead"] = index(scored[0])
+        row["max_age_ms"] = site.max_age or 0
+        row["per_category"] = site.per_category or 0
         row["needs_consent"] = site.require_consent
         if site.experiment:
             arms = list(site.experiment.variants.values())
             shares = np.cumsum([arm.share for arm in arms])
-            row["salt"], row["variants"] = text_key(site.experiment.name) >> 1, len(arms)
+            row["salt"] = text_key(site.experiment.name) >> 1
+            row["variants"] = len(arms)
             row["experiment"] = experiment_key(name, site.experiment)
             row["variant_label"] = self._variant_labels[id(site)]
             row["variant_ends"][: len(arms)] = shares / shares[-1]
@@ -106,7 +115,9 @@ class Sites(Struct):
 
     def close(self, number: int) -> None:
         del self.numbers[self.names[number]]
-        self.names[number], self.rows[number], self.clocks_ms[number] = "", 0, 0
+        self.names[number] = ""
+        self.rows[number] = 0
+        self.clocks_ms[number] = 0
 
 
 @inline
@@ -127,7 +138,8 @@ def variant_of(sites: Sites, site: int, reader_key: int) -> tuple[int, int]:
     row = sites.rows[site]
     if not (row.variants and reader_key):
         return -1, row.lead
-    share, variant = mix(reader_key, row.salt) / 2.0**63, 0
+    share = mix(reader_key, row.salt) / 2.0**63
+    variant = 0
     while variant < row.variants - 1 and share >= row.variant_ends[variant]:
         variant += 1
     return variant, row.variant_models[variant]

@@ -40,6 +40,8 @@ class Mode(IntEnum):
 
 
 class Results(NamedTuple):
+    """The arrays into which a run writes each row's scores and lists."""
+
     ranks: NDArray[np.int8]  # [row, model] the article's place in the last list; 0 for a miss, -1 for no case
     shown: NDArray[np.uint8]  # [row, model] the length of that list
     items: Ints3  # [model, row, top]
@@ -49,7 +51,8 @@ class Results(NamedTuple):
 
 @inline
 def _score(state: State, slot: int, is_return: bool, mode: int, results: Results, row: int) -> None:
-    visit, lists = state.visit, state.readers.lists[sessions.open_lists(state.readers, slot)]
+    visit = state.visit
+    lists = state.readers.lists[sessions.open_lists(state.readers, slot)]
     for model in range(len(state.hooks)):
         if not state.sites.rows[visit.site].models >> model & 1:
             continue
@@ -58,7 +61,8 @@ def _score(state: State, slot: int, is_return: bool, mode: int, results: Results
             if lists[model, ITEMS + place] == visit.article:
                 rank = place + 1
                 break
-        results.ranks[row, model], results.shown[row, model] = rank, lists[model, LENGTH]
+        results.ranks[row, model] = rank
+        results.shown[row, model] = lists[model, LENGTH]
         if lists[model, TICKET] and mode == Mode.RECOMMEND and state.learning:
             visit.ticket = lists[model, TICKET]
             call_hook(state.hooks[model].reward, state.hooks[model].model, visit)
@@ -67,7 +71,9 @@ def _score(state: State, slot: int, is_return: bool, mode: int, results: Results
 @inline
 def _note_reader(state: State, article: int, reader_key: int) -> None:
     """Count the distinct readers of a page that needs some before it may be listed."""
-    row, ints, fingerprint = state.articles.rows[article], state.arena.ints, reader_key & 0x7FFFFFFF
+    row = state.articles.rows[article]
+    ints = state.arena.ints
+    fingerprint = reader_key & 0x7FFFFFFF
     if not row.readers:  # it had enough under a lower setting, and who they were is gone
         row.reader_count = 0
     for at in range(row.readers, row.readers + row.reader_count):
@@ -99,18 +105,22 @@ def _learn(state: State, reader_key: int) -> None:
 @inline
 def _recommend(state: State, slot: int, mode: int, results: Results, row: int) -> None:
     """Make each model's list, and keep it as the last of the reader in `slot`, if any."""
-    visit, kept = state.visit, sessions.open_lists(state.readers, slot) if slot else 0
+    visit = state.visit
+    kept = sessions.open_lists(state.readers, slot) if slot else 0
     visit.teaches = slot > 0 and state.learning > 0
     for model in range(len(state.hooks)):
-        items, visit.ticket = results.items[model, row], 0
+        items = results.items[model, row]
+        visit.ticket = 0
         if mode == Mode.RECOMMEND and state.sites.rows[visit.site].models >> model & 1:
             make_list(state, model)
             results.lengths[row, model] = visit.length
             for place in range(visit.length):
-                items[place], results.scores[model, row, place] = visit.items[place], visit.scores[place]
+                items[place] = visit.items[place]
+                results.scores[model, row, place] = visit.scores[place]
         if kept:
             last = state.readers.lists[kept, model]
-            last[LENGTH], last[TICKET] = results.lengths[row, model], visit.ticket
+            last[LENGTH] = results.lengths[row, model]
+            last[TICKET] = visit.ticket
             for place in range(last[LENGTH]):
                 last[ITEMS + place] = items[place]
 

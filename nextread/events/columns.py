@@ -34,6 +34,8 @@ def as_text(value: object) -> str:
 
 
 class Column(NamedTuple):
+    """One field of every event, as codes into a list of texts."""
+
     codes: NDArray[np.int32]  # for each event, an index into `texts`
     texts: list[str]  # may repeat; the empty text means that the field is absent
 

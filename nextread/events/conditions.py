@@ -17,7 +17,8 @@ class Test:
         listed = values if isinstance(values, tuple) else (values,)
         texts = [text for value in listed for text in (_BOOLEANS[value] if isinstance(value, bool) else [str(value)])]
         unwanted = [text[1:] for text in texts if text.startswith("!")]
-        self.path, self.fits_absent = path, "" in texts
+        self.path = path
+        self.fits_absent = "" in texts
         self._wanted = wildcard(*(text for text in texts if not text.startswith("!"))).match
         self._unwanted = wildcard(*unwanted).match if unwanted else None
 
@@ -29,6 +30,8 @@ class Test:
 
 
 class Matcher:
+    """Tells which events of a table fit any of a format's conditions."""
+
     def __init__(self, conditions: Conditions | None) -> None:
         self._conditions = [[Test(path, values) for path, values in each.items()] for each in conditions or ()]
         self.paths = [test.path for tests in self._conditions for test in tests]

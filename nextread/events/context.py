@@ -8,7 +8,8 @@ from nextread.events.urls import is_url, plain_host
 
 T = TypeVar("T")
 
-_MAX_REMEMBERED, _MAX_KEY_LENGTH = 50_000, 512
+_MAX_REMEMBERED = 50_000
+_MAX_KEY_LENGTH = 512
 _UNKNOWN = frozenset({"null", "undefined", "unknown", "(not set)", "<other>", WRONG})
 _SYNONYMS = {
     "device": {"phone": "mobile", "smartphone": "mobile"},
@@ -21,7 +22,8 @@ class Memo(dict[str, T]):
     """A function of text that remembers its recent answers, in bounded memory. A hit runs no Python."""
 
     def __init__(self, function: Callable[[str], T], shared_by: int = 1) -> None:
-        self._function, self._capacity = function, _MAX_REMEMBERED // shared_by
+        self._function = function
+        self._capacity = _MAX_REMEMBERED // shared_by
 
     def __missing__(self, text: str) -> T:
         answer = self._function(text)

@@ -58,6 +58,8 @@ class Decoded:
 
 
 class Decoder:
+    """Turns records in one format into `Views`, and says why each of the others is no view."""
+
     def __init__(self, settings: Settings, format: str | None = None) -> None:
         self.format = Format(settings, format)
         self._registry = None
@@ -65,7 +67,8 @@ class Decoder:
             from nextread.events.registry import Registry
 
             self._registry = Registry(url)
-        self._parser, self._pages = Parser(self.format, self._registry), PageRules(settings)
+        self._parser = Parser(self.format, self._registry)
+        self._pages = PageRules(settings)
         self._bots = Memo(is_bot)
         self._from_agent = {"device": Memo(agent_device), "os": Memo(agent_os)}
         self._context = {name: Memo(partial(_context_code, name)) for name in CONTEXT}
@@ -82,7 +85,8 @@ class Decoder:
         With `record_ms`, a missing time is the record's, and one far in the future is left for the caller to correct.
         """
         step = max(200, _BYTES_AT_ONCE // max(100, len(values[0] or b"") if len(values) else 0))
-        parts, collecting = [], gc.isenabled()
+        parts = []
+        collecting = gc.isenabled()
         gc.disable()  # parsed JSON has no cycles, and the collector would walk it again and again
         try:
             for start in range(0, len(values) or 1, step):
@@ -90,7 +94,8 @@ class Decoder:
                 table, rejected, articles = self._parser.parse(values[some])
                 marked = clicks[some] if isinstance(clicks, np.ndarray) else clicks
                 part = self.interpret(table, rejected, marked, None if record_ms is None else record_ms[some])
-                part.articles, part.article_sources = [each[1] for each in articles], [each[::2] for each in articles]
+                part.articles = [each[1] for each in articles]
+                part.article_sources = [each[::2] for each in articles]
                 parts.append((start, part))
                 del table
         finally:
@@ -117,12 +122,16 @@ class Decoder:
         record_ms: NDArray[np.int64] | None = None,
     ) -> Decoded:
         """Like `decode`, for events that are already split into fields."""
-        fates, matchers = Fates(len(table), rejected), self.format.matchers
-        clicks, notices = matchers["clicks"](table), matchers["consent_events"](table)
+        fates = Fates(len(table), rejected)
+        matchers = self.format.matchers
+        clicks = matchers["clicks"](table)
+        notices = matchers["consent_events"](table)
         if self.format.mapping.views is not None:
             fates.ignore(~(matchers["views"](table) | clicks | notices), "not_view")
         if (kept := fates.narrow()) is not None:
-            table, clicks, notices = table.take(kept), clicks[kept], notices[kept]
+            table = table.take(kept)
+            clicks = clicks[kept]
+            notices = notices[kept]
         if not len(table):
             return Decoded(Views.of([]), fates.sources, fates.ignored, fates.rejected)
         draft = Draft(self.format, table, fates, clicks, notices)
@@ -160,7 +169,9 @@ class Decoder:
                 draft.rows["context"][:, index] = column.numbers(self._context[name].__getitem__, np.uint8)
 
     def _times(self, table: Table, fates: Fates, record_ms: NDArray[np.int64] | None) -> NDArray[np.int64]:
-        paths, unit, zone = self.format.paths, self.format.mapping.time_unit, self.format.zone
+        paths = self.format.paths
+        unit = self.format.mapping.time_unit
+        zone = self.format.zone
         ms = table.first_time(paths["ts"], unit, zone)
         if paths["received"]:
             received = table.first_time(paths["received"], unit, zone)

@@ -23,8 +23,11 @@ class Draft:
     """`fields` has None for a field that no event has, so that its rules cost nothing."""
 
     def __init__(self, format: Format, table: Table, fates: Fates, clicks: Mask, notices: Mask) -> None:
-        self.format, self.table, self.fates = format, table, fates
-        self.clicks, self.notices = clicks, notices  # a notice only tells a reader's choice
+        self.format = format
+        self.table = table
+        self.fates = fates
+        self.clicks = clicks
+        self.notices = notices  # a notice only tells a reader's choice
         self.rows: NDArray[Any] = np.zeros(len(table), VIEW)
         self.fields = {name: table.first(format.paths[name]) for name in _FIELDS}
         if parts := [column.values() for path in format.paths["id_parts"] if (column := table.column(path))]:
@@ -51,7 +54,8 @@ class Draft:
             self.fates.reject(lengths > limit, "too_long", lambda row: detail.format(name, lengths[row], limit))
 
     def views(self) -> Views:
-        fields, texts = self.fields, [""]
+        fields = self.fields
+        texts = [""]
         for name, column in (("event", fields["id"]), ("list", fields["list"])):
             if column:
                 self.rows[name] = column.numbers(text_key, np.uint64)

@@ -17,6 +17,8 @@ REJECTED_REASONS = (
 
 
 class Fates:
+    """Tracks which events of a batch have been ignored or rejected, and why."""
+
     def __init__(self, size: int, rejected: list[Rejection]) -> None:
         self.sources = np.arange(size)  # for each row, the index of its record
         self.open = np.ones(size, np.bool_)  # the rows that no reason has met yet
@@ -41,5 +43,6 @@ class Fates:
         if np.count_nonzero(self.open) == len(self.open):
             return None
         rows = self.open.nonzero()[0]
-        self.sources, self.open = self.sources[rows], self.open[rows]
+        self.sources = self.sources[rows]
+        self.open = self.open[rows]
         return rows

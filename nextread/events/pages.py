@@ -32,6 +32,8 @@ class Pages(NamedTuple):
 
 
 class PageRules:
+    """Works out each event's site and article from its URL, by the sites' settings."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._site_of_host = {plain_host(host): name for name, site in settings.sites.items() for host in site.hosts}
@@ -46,8 +48,10 @@ class PageRules:
             draft.fields["site"] = either(either(listing, draft.fields["site"]), hosts)
 
     def identify_articles(self, draft: Draft) -> None:
-        fields, named = draft.fields, draft.column("site")
-        sites = fields["site"] = named if all(named.texts) else named.map(lambda name: name or "default")
+        fields = draft.fields
+        named = draft.column("site")
+        sites = named if all(named.texts) else named.map(lambda name: name or "default")
+        fields["site"] = sites
         if urls := fields["url"]:
             pages = self._read(sites, urls)
             _judge_pages(draft, urls, pages)
@@ -108,7 +112,9 @@ def follow_clicks(draft: Draft) -> None:
 
 def _judge_pages(draft: Draft, urls: Column, pages: Pages) -> None:
     """A URL names the article where the event has no id. Where it has one, only a private page sets the view aside."""
-    fields, fates, views = draft.fields, draft.fates, ~draft.notices
+    fields = draft.fields
+    fates = draft.fates
+    views = ~draft.notices
     by_url = views & urls.where(bool) & ~draft.column("article").where(bool)
     fates.reject(by_url & ~pages.urls.where(bool), "bad_url", lambda row: _bad_url(urls.at(row)))
     fields["url"] = pages.urls

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 
 class Parsed(NamedTuple):
+    """A batch of records, split into fields."""
+
     table: Table  # a row for each record; a rejected one's is empty
     rejected: list[Rejection]
     articles: list[tuple[int, ArticleRecord, int]]  # a record's index, its change to the catalogue, and its time
@@ -37,7 +39,8 @@ class Parser:
     """Keeps only the top-level fields that the format reads."""
 
     def __init__(self, format: Format, registry: "Registry | None" = None) -> None:
-        self._format, self._registry = format, registry
+        self._format = format
+        self._registry = registry
         paths = list(map(parse_path, format.all_paths))
         types = (json_type(steps[1:] for steps in paths if steps[0].key == name) for name in format.names)
         fields = [(f"field{index}", kind, None) for index, kind in enumerate(types)]
@@ -45,7 +48,8 @@ class Parser:
         self._event: Callable[..., Any] = msgspec.defstruct("Event", fields, rename=rename, gc=False)
         self._json = msgspec.json.Decoder(self._event).decode
         self._is_plista = format.preset == "plista"
-        self._columns, self._delimiter = format.mapping.columns or (), format.mapping.delimiter or "\t"
+        self._columns = format.mapping.columns or ()
+        self._delimiter = format.mapping.delimiter or "\t"
         # A name that is no column takes the empty cell that `_delimited` appends.
         self._pick = itemgetter(*(self._columns.index(n) if n in self._columns else -1 for n in format.names), -1)
 

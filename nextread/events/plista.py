@@ -25,7 +25,8 @@ def split_line(line: bytes) -> tuple[bytes, tuple[str, str]]:
 
 
 def with_envelope(event: dict[str, Any], envelope: tuple[str, str]) -> dict[str, Any]:
-    event["type"], event["logged"] = event.get("type") or event.get("event_type") or envelope[0], envelope[1]
+    event["type"] = event.get("type") or event.get("event_type") or envelope[0]
+    event["logged"] = envelope[1]
     return event
 
 

@@ -10,14 +10,17 @@ from nextread.events.views import CONSENTED
 
 def identify_readers(draft: Draft) -> None:
     """Blank the ids that stand for nobody and those of readers who refused; turn notices into rows of their own."""
-    readers, placeholders, notices = draft.column("reader"), draft.format.placeholders, draft.notices
+    readers = draft.column("reader")
+    placeholders = draft.format.placeholders
+    notices = draft.notices
     if not placeholders.isdisjoint(readers.texts):
         real = None
         for path in draft.format.paths["reader"]:  # a placeholder falls back as a missing id does
             column = draft.table.column(path)
             real = either(real, column and column.without(placeholders))
         readers = readers.unless(~draft.fits("identified"), real)
-    refused, allowed = draft.fits("refused"), draft.fits("allowed")
+    refused = draft.fits("refused")
+    allowed = draft.fits("allowed")
     if np.count_nonzero(refused):
         allowed &= ~refused
         readers = readers.unless(refused & ~notices, None)

@@ -21,13 +21,16 @@ class BadRecord(Exception):
 
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(reason, detail)
-        self.reason, self.detail = reason, detail
+        self.reason = reason
+        self.detail = detail
 
     def __str__(self) -> str:
         return self.detail
 
 
 class Rejection(NamedTuple):
+    """A faulty record: its index in the batch, the reason's name, and a sentence for people."""
+
     index: int  # type: ignore[assignment]
     reason: str
     detail: str

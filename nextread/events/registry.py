@@ -23,6 +23,8 @@ class RegistryUnavailable(UserError):
 
 
 class Registry:
+    """A client of a schema registry, which fetches each schema once and reads records with it."""
+
     def __init__(self, url: str) -> None:
         try:
             import fastavro

@@ -18,7 +18,8 @@ class Table:
     """`fields` has a sequence of values for each top-level name, or whole path, that any of the events has."""
 
     def __init__(self, fields: dict[str, Any], size: int) -> None:
-        self.fields, self.size = fields, size
+        self.fields = fields
+        self.size = size
         self._containers: dict[tuple[Step, ...], Sequence[Any] | None] = {}
         self._nested: dict[str, Sequence[Any] | None] = {}
         self._words: dict[str, Column | None] = {}

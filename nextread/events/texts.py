@@ -27,7 +27,8 @@ class Joined(NamedTuple):
         return cls(np.frombuffer(bytearray().join(items), np.uint8), ends)
 
     def split(self) -> list[bytes]:
-        data, ends = self.data.tobytes(), self.ends.tolist()
+        data = self.data.tobytes()
+        ends = self.ends.tolist()
         return list(map(data.__getitem__, map(slice, ends, ends[1:])))
 
 
@@ -64,7 +65,9 @@ class Texts:
         return self._gather(codes, bare=True)
 
     def _gather(self, codes: NDArray[np.integer], *, bare: bool) -> Joined:
-        (data, starts), codes, ends = self.items, codes.astype(np.int64), np.zeros(len(codes) + 1, np.int64)
+        data, starts = self.items
+        codes = codes.astype(np.int64)
+        ends = np.zeros(len(codes) + 1, np.int64)
         _add_up_sizes(data, starts, codes, bare, ends)
         _copy_texts(data, starts, codes, out := np.empty(ends[-1], np.uint8), ends)
         return Joined(out, ends)
@@ -72,7 +75,8 @@ class Texts:
     @classmethod
     def join(cls, parts: Sequence["Texts"]) -> Self:
         """Each part starts with the empty text, and so does the whole, but only once."""
-        data, ends = [np.array([_SHORT], np.uint8)], [np.arange(2)]
+        data = [np.array([_SHORT], np.uint8)]
+        ends = [np.arange(2)]
         size = 1
         for part in parts:
             data.append(part.items.data[1:])
@@ -87,7 +91,8 @@ class Texts:
     def unpack(cls, packed: bytes | memoryview) -> Self:
         head = {_ARRAY16: 3, _ARRAY32: 5}.get(packed[0], 1)
         count = int.from_bytes(packed[1:head]) if head > 1 else packed[0] & 15
-        data, ends = np.frombuffer(bytearray(packed), np.uint8, offset=head), np.zeros(count + 1, np.int64)
+        data = np.frombuffer(bytearray(packed), np.uint8, offset=head)
+        ends = np.zeros(count + 1, np.int64)
         _find_ends(data, ends)
         return cls(Joined(data, ends))
 
@@ -120,7 +125,8 @@ def _find_ends(data: Bytes, ends: Longs) -> None:
         size = data[at] - _SHORT if head == 1 else 0
         for byte in range(at + 1, at + head):
             size = size << 8 | data[byte]
-        at = ends[code] = at + head + size
+        at += head + size
+        ends[code] = at
 
 
 @kernel

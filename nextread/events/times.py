@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 EARLIEST_MS = 631_152_000_000  # 1990
 PLAUSIBLE_MS = 4_102_444_800_000  # 2100
 LATEST_MS = 253_402_300_800_000  # the end of 9999
-ABSENT, UNREADABLE = -1, -2
+ABSENT = -1
+UNREADABLE = -2
 ADVICE = "write epoch milliseconds or ISO 8601, such as 2024-05-01T10:00:00Z"
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
 # No exponent: a spreadsheet's 1.71456E+12 has lost the hour.
 _NUMBER = re.compile(r"[0-9]{1,19}(\.[0-9]{1,9})?")
 _ZONE = re.compile(r" ?(?:UTC|GMT|Z)$| (?=[+-]\d\d)")
@@ -57,7 +59,8 @@ def column_to_ms(values: Any, unit: str | None, zone: tzinfo) -> NDArray[np.int6
         return np.array([to_ms(value, unit, zone) for value in values], np.int64)
     if not len(values):
         return values
-    low, high = int(values.min()), int(values.max())
+    low = int(values.min())
+    high = int(values.max())
     if unit in (None, "ms") and low >= EARLIEST_MS and high < PLAUSIBLE_MS:
         return values
     ms = np.full(len(values), UNREADABLE, np.int64)

@@ -30,6 +30,8 @@ _UNSAFE = re.compile(r"""[\x00-\x20\x7f"<>\\`]""")
 
 
 class Page(NamedTuple):
+    """What a URL says of the page that it names."""
+
     host: str  # without `www.`, `m.`, `amp.` or a port
     url: str  # as it may be listed: with no parameter but the id
     article: str  # empty if the page is no article
@@ -99,7 +101,10 @@ def _out_of_amp_cache(url: str) -> str:
 
 def _read_query(query: str, id_parameters: tuple[str, ...]) -> tuple[str, str, bool]:
     """The part of a query that identifies the page, the list that it names, and whether it asks for a preview."""
-    ids, list_id, preview, wanted = set(), "", False, _lower(id_parameters)
+    ids = set()
+    list_id = ""
+    preview = False
+    wanted = _lower(id_parameters)
     for pair in query.split("&"):
         name, _, value = pair.partition("=")
         folded = name.lower()

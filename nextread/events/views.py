@@ -18,7 +18,11 @@ from nextread.kernels.jit import kernel
 from nextread.kernels.structs import Ints, Records
 from nextread.store.visit import CONTEXT
 
-IMPRESSION, CLICK, FORGET, REFUSE, ALLOW = Kind.IMPRESSION, Kind.CLICK, Kind.FORGET, Kind.REFUSE, Kind.ALLOW
+IMPRESSION = Kind.IMPRESSION
+CLICK = Kind.CLICK
+FORGET = Kind.FORGET
+REFUSE = Kind.REFUSE
+ALLOW = Kind.ALLOW
 # Bits of `flags`.
 CONSENTED = 1  # the view carries the reader's consent
 BY_URL = 2  # its article is known only by its URL
@@ -76,7 +80,8 @@ class Views:
     @classmethod
     def of(cls, records: Sequence[dict[str, Any]]) -> Self:
         """Build a small batch from valid fields, named as in `VIEW` and `CONTEXT`."""
-        rows, codes = np.zeros(len(records), VIEW), {"": 0}
+        rows = np.zeros(len(records), VIEW)
+        codes = {"": 0}
         for row, record in zip(rows, records, strict=True):
             for name, value in {"site": "default", **record}.items():
                 if name in TEXT_FIELDS:

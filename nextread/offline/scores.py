@@ -9,7 +9,8 @@ from nextread.durations import MINUTE_MS
 from nextread.engine.batch_result import BatchResult
 from nextread.engine.metrics.accuracy import Tally
 
-NEWSREEL_TOP, NEWSREEL_MS = 6, 5 * MINUTE_MS
+NEWSREEL_TOP = 6
+NEWSREEL_MS = 5 * MINUTE_MS
 _LONGEST_LOOK_BACK = 300  # lists of one reader; a person does not get one a second for five minutes
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -17,10 +18,10 @@ Rows = NDArray[np.intp]
 Numbers = NDArray[np.integer]
 
 
-def _readers_on_sites(answers: BatchResult, rows: Rows) -> NDArray[np.uint64]:
+def _readers_on_sites(result: BatchResult, rows: Rows) -> NDArray[np.uint64]:
     """A hash of each row's reader and site; 0 is anonymous."""
-    sites = answers.outcomes["site"][rows].astype(np.uint64)
-    readers: NDArray[np.uint64] = answers.views.rows["reader_key"][rows]
+    sites = result.outcomes["site"][rows].astype(np.uint64)
+    readers: NDArray[np.uint64] = result.views.rows["reader_key"][rows]
     return readers * (2 * sites + 1) * _ODD
 
 
@@ -48,17 +49,20 @@ class Newsreel:
     """NewsREEL's offline figure: of each list's first six places, the share that its reader views in five minutes."""
 
     def __init__(self, models: int) -> None:
-        self._hits, self._lists = np.zeros(models, np.int64), 0
+        self._hits = np.zeros(models, np.int64)
+        self._lists = 0
         # Columns of readers, times, articles and lists: the last five minutes, then what is not yet matched with them.
         self._parts: list[tuple[NDArray[np.uint64], NDArray[np.int64], NDArray[np.int32], NDArray[np.int32]]] = []
-        self._matched = self._unmatched = 0
+        self._matched = 0
+        self._unmatched = 0
 
-    def add(self, answers: BatchResult, rows: Rows) -> None:
+    def add(self, result: BatchResult, rows: Rows) -> None:
         self._lists += len(rows)
-        rows = rows[answers.views.rows["reader_key"][rows] != 0]
-        lists = answers.items[:, :, :NEWSREEL_TOP].transpose(1, 0, 2)[rows]
-        times_ms, articles = answers.views.rows["ts"][rows], answers.outcomes["article"][rows]
-        self._parts.append((_readers_on_sites(answers, rows), times_ms, articles, lists))
+        rows = rows[result.views.rows["reader_key"][rows] != 0]
+        lists = result.items[:, :, :NEWSREEL_TOP].transpose(1, 0, 2)[rows]
+        times_ms = result.views.rows["ts"][rows]
+        articles = result.outcomes["article"][rows]
+        self._parts.append((_readers_on_sites(result, rows), times_ms, articles, lists))
         self._unmatched += len(rows)
         if self._unmatched > self._matched:  # no sooner, or a busy site would sort its five minutes again and again
             self._match()
@@ -80,13 +84,15 @@ class Newsreel:
             kept = (recent & (articles[earlier] != articles[views])).nonzero()[0]
             if not len(kept):
                 break
-            views, earlier = views[kept], earlier[kept]
+            views = views[kept]
+            earlier = earlier[kept]
             hits = lists.take(earlier, axis=0) == articles[views, None, None]
             self._hits += [np.count_nonzero(hits[:, model]) for model in range(len(self._hits))]
             earlier = before[earlier]
         kept = (times_ms >= times_ms[-1] - NEWSREEL_MS).nonzero()[0]
         self._parts = [(readers[kept], times_ms[kept], articles[kept], lists[kept])]
-        self._matched, self._unmatched = len(kept), 0
+        self._matched = len(kept)
+        self._unmatched = 0
 
 
 def _previous_of_same(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
@@ -105,9 +111,9 @@ class LastCases:
     def __init__(self) -> None:
         self._parts: list[tuple[NDArray[np.uint64], NDArray[np.int8], NDArray[np.uint8]]] = []
 
-    def add(self, answers: BatchResult, rows: Rows) -> None:
-        sessions = _readers_on_sites(answers, rows) + answers.outcomes["session_ms"][rows].astype(np.uint64)
-        self._parts.append((sessions, answers.ranks[rows], answers.shown[rows]))
+    def add(self, result: BatchResult, rows: Rows) -> None:
+        sessions = _readers_on_sites(result, rows) + result.outcomes["session_ms"][rows].astype(np.uint64)
+        self._parts.append((sessions, result.ranks[rows], result.shown[rows]))
 
     def add_to(self, tallies: list[Tally]) -> None:
         if self._parts:

@@ -54,6 +54,8 @@ class Recommendations(msgspec.Struct, gc=False):
 
 
 class Lists:
+    """Turns a query into the engine's `Request`, and its answer into a list with titles and links."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._placeholders = Format(settings).placeholders
@@ -63,7 +65,8 @@ class Lists:
         for name, known in ("placement", self._settings.placements), ("model", engine.model_names):
             if name in query and query[name] not in known:
                 raise bad_parameter(name, f"must be one that the config names ({', '.join(known) or 'it names none'})")
-        site, reader = query.get("site") or implied_site(self._settings, engine), query.get("reader", "")
+        site = query.get("site") or implied_site(self._settings, engine)
+        reader = query.get("reader", "")
         identify = partial(article_named, self._settings, engine, site)
         request = Request(
             site=site,
@@ -78,7 +81,9 @@ class Lists:
             context={field: context_value(field, query[field]) for field in CONTEXT if field in query},
             explain=query.get("explain", False),
         )
-        listing, entry_of, items = engine.recommend(request), engine.catalogue.entry, []
+        listing = engine.recommend(request)
+        entry_of = engine.catalogue.entry
+        items = []
         for article, score, reason in listing.items:
             entry = entry_of(site, article)
             items.append(

@@ -49,8 +49,12 @@ def _rows(counts: Mapping[str, float], foreseen: Iterable[str] = ()) -> Rows:
 
 
 class Metrics(Collector):
+    """Collects the worker's counters and the engine's sizes at each scrape."""
+
     def __init__(self, settings: Settings, engine: Callable[[], Engine], activity: Activity) -> None:
-        self._settings, self._engine, self._activity = settings, engine, activity
+        self._settings = settings
+        self._engine = engine
+        self._activity = activity
         self.requests: Counter[tuple[str, int]] = Counter()  # by route and status
         self.request_seconds = Histogram(REQUEST_BOUNDS_S)
         self._registry = CollectorRegistry()
@@ -68,7 +72,9 @@ class Metrics(Collector):
         yield from self._worker()
 
     def _state(self, engine: Engine) -> Iterator[Metric]:
-        own, sizes, latest = self._activity.own, engine.sizes(), Counter[str]()
+        own = self._activity.own
+        sizes = engine.sizes()
+        latest = Counter[str]()
         for model in engine.model_names:
             own.scores_of(model)  # starts its series
         for site, clock_ms in engine.clocks().items():
@@ -85,7 +91,8 @@ class Metrics(Collector):
         )
 
     def _sites(self) -> Iterator[Metric]:
-        own, settings = self._activity.own, self._settings
+        own = self._activity.own
+        settings = self._settings
         sites = [(number, site) for number, site in enumerate(own.sites) if number or own.is_full]
         views = (
             ((site,), own.verdicts[number, Verdict.VIEW] + own.verdicts[number, Verdict.LATE]) for number, site in sites

@@ -12,6 +12,8 @@ _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 
 class Parameter(NamedTuple):
+    """A query parameter: how it is documented, and how it is read."""
+
     description: str
     schema: dict[str, Any]
     read: Callable[[str], Any]  # raises ValueError with what was expected

@@ -19,9 +19,12 @@ class Problem(msgspec.Struct, omit_defaults=True):
 
 
 class Refusal(Exception):
+    """A request that is answered with an error status."""
+
     def __init__(self, status: int, error: str, parameter: str | None = None) -> None:
         super().__init__(error)
-        self.status, self.problem = status, Problem(error, parameter)
+        self.status = status
+        self.problem = Problem(error, parameter)
 
     def reply(self) -> Response:
         return reply(msgspec.json.encode(self.problem), JSON, self.status)

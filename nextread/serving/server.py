@@ -39,7 +39,9 @@ class Server:
     """Made by `serve`. `url` is where a browser on this machine finds it."""
 
     def __init__(self, settings: Settings, engine: Callable[[], Engine], activity: Activity) -> None:
-        self._settings, self._engine, self._activity = settings, engine, activity
+        self._settings = settings
+        self._engine = engine
+        self._activity = activity
         self._access = Access(settings.http, ["0.0.0.0"])  # until the real addresses are known
         self._metrics = Metrics(settings, engine, activity)
         self._metrics.requests.update({(LISTS, code): 0 for code in (200, 400, 500)})
@@ -61,7 +63,8 @@ class Server:
         sizes = {"max_line_size": MAX_LINE_BYTES, "max_field_size": MAX_LINE_BYTES}
         server = web.Server(self._answer, access_log=None, logger=log, auto_decompress=False, **sizes)  # type: ignore[arg-type]
         self._runner = web.ServerRunner(server, shutdown_timeout=1)
-        self.port, self.url = 0, ""
+        self.port = 0
+        self.url = ""
 
     async def listen(self) -> None:
         http = self._settings.http

@@ -96,8 +96,11 @@ class Report(msgspec.Struct):
 
 
 class Status:
+    """Makes the status page's reports from the engine and the worker's activity."""
+
     def __init__(self, settings: Settings, activity: Activity) -> None:
-        self._settings, self._activity = settings, activity
+        self._settings = settings
+        self._activity = activity
 
     def report(self, engine: Engine, query: dict[str, Any]) -> Report:
         clocks = engine.clocks()

@@ -18,8 +18,8 @@ DAY = 24 * 60
 def test_sites_past_the_limit_are_refused_until_one_falls_silent():
     now_ms = [START_MS]
     engine = engine_for("most-read", limits=Limits(sites=2), wall_clock=lambda: now_ms[0])
-    answers = engine.process(batch([view(0, "ann", site, site=site) for site in "abca"[:3]]))
-    assert answers.outcomes["verdict"].tolist() == [Verdict.VIEW, Verdict.VIEW, Verdict.TOO_MANY_SITES]
+    result = engine.process(batch([view(0, "ann", site, site=site) for site in "abca"[:3]]))
+    assert result.outcomes["verdict"].tolist() == [Verdict.VIEW, Verdict.VIEW, Verdict.TOO_MANY_SITES]
     for day, site in ((4, "b"), (8, "b"), (8, "c")):
         now_ms[0] = START_MS + day * DAY_MS
         engine.process(batch([view(day * DAY, "bob", site, site=site)]))
@@ -29,15 +29,15 @@ def test_sites_past_the_limit_are_refused_until_one_falls_silent():
 
 @pytest.mark.parametrize(("days", "returning"), [(6.9, True), (7.1, False)])
 def test_an_idle_reader_is_forgotten_after_seven_days(days, returning):
-    answers = engine_for().process(batch([view(0, "ann", "a"), view(days * DAY, "ann", "b")]))
-    assert answers.outcomes["returning"][1] == returning
+    result = engine_for().process(batch([view(0, "ann", "a"), view(days * DAY, "ann", "b")]))
+    assert result.outcomes["returning"][1] == returning
 
 
 def test_past_the_cap_the_longest_idle_readers_go():
     engine = engine_for(limits=Limits(readers=100))
     engine.process(batch([view(at / 100, f"r{at}", "a") for at in range(300)]))
-    answers = engine.process(batch([view(4, "r0", "b"), view(4, "r299", "b")]))
-    assert answers.outcomes["known"].tolist() == [False, True]
+    result = engine.process(batch([view(4, "r0", "b"), view(4, "r299", "b")]))
+    assert result.outcomes["known"].tolist() == [False, True]
     assert engine.sizes()["evicted_readers"] == 210
 
 
@@ -47,11 +47,11 @@ def test_a_flood_of_ids_stays_under_the_cap_and_spares_what_is_read(model):
     engine.update_articles([ArticleRecord("default", "gone", recommendable=False)])
     engine.process(batch(visits(0, **{f"r{at}": ["a", "b", "gone"] for at in range(20)})))
     for wave in range(12):
-        answers = engine.process(batch([view(1 + wave, f"bot{at // 3}", f"junk{wave}-{at}") for at in range(150)]))
-        before = lists_of(answers)
+        result = engine.process(batch([view(1 + wave, f"bot{at // 3}", f"junk{wave}-{at}") for at in range(150)]))
+        before = lists_of(result)
         engine.tidy()
         assert engine.sizes()["articles"] <= 200
-        assert lists_of(answers) == before
+        assert lists_of(result) == before
     assert items(engine, article="a")[0] == "b"
     assert "gone" not in items(engine, article="b")
     assert engine.sizes()["evicted_articles"] > 1500
@@ -111,7 +111,7 @@ def test_workers_that_share_the_readers_reach_the_counts_of_one():
     records, alone = traffic(4, 3000, sites=("a", "b")), engine_for("intra-inter")
     workers = [engine_for("intra-inter"), engine_for("most-read", "intra-inter", top=7)]
     for start in range(0, len(records), 300):
-        lessons = []
+        batches = []
         for share, worker in enumerate(workers):
             own = [
                 {**each, "partition": share}
@@ -121,9 +121,9 @@ def test_workers_that_share_the_readers_reach_the_counts_of_one():
             halves = [
                 ReplicatedBatch.unpack(worker.process(batch(half)).replicated().pack()) for half in (own[:50], own[50:])
             ]
-            lessons.append(ReplicatedBatch.unpack(ReplicatedBatch.join(halves).pack()))
-        for worker, lesson in zip(workers, lessons[::-1], strict=True):
-            worker.apply(lesson)
+            batches.append(ReplicatedBatch.unpack(ReplicatedBatch.join(halves).pack()))
+        for worker, replicated in zip(workers, batches[::-1], strict=True):
+            worker.apply(replicated)
     lists(alone, records)
     assert all(alone.digest().items() <= worker.digest().items() for worker in workers)
 

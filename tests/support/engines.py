@@ -33,8 +33,8 @@ def batch(records):
     return views
 
 
-def lists_of(answers, model=None):
-    return [json.loads(record) for record in answers.records(model)[1]]
+def lists_of(result, model=None):
+    return [json.loads(record) for record in result.records(model)[1]]
 
 
 def lists(engine, records):

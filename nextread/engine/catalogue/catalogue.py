@@ -30,7 +30,7 @@ class Standing(NamedTuple):
 
 
 class _Page(msgspec.Struct, omit_defaults=True):
-    """A part of one site's shelf, as saved. Aliases are not: they follow from the URLs and the config."""
+    """A part of one site's catalogue, as saved. Aliases are not: they follow from the URLs and the config."""
 
     site: str
     entries: list[tuple[str, Entry]] = []
@@ -48,7 +48,7 @@ class Catalogue:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._placement_tags = [_folded(placement.tags) for placement in settings.placements.values()]
-        self._shelves: dict[str, SiteCatalogue] = {}
+        self._sites: dict[str, SiteCatalogue] = {}
         self._size = 0
         self._evict_above = settings.limits.articles
         self.evicted = 0
@@ -59,57 +59,61 @@ class Catalogue:
     @property
     def withdrawals(self) -> int:
         """How many ids and URLs are withdrawn."""
-        return sum(len(shelf.withdrawn) for shelf in self._shelves.values())
+        return sum(len(catalogue.withdrawn) for catalogue in self._sites.values())
 
     def sites(self) -> set[str]:
         """The sites that have records."""
-        return {site for site, shelf in self._shelves.items() if shelf.entries or shelf.withdrawn}
+        return {site for site, catalogue in self._sites.items() if catalogue.entries or catalogue.withdrawn}
 
     def adds_withdrawal(self, record: ArticleRecord) -> bool:
-        shelf = self._shelves.get(record.site)
-        return record.recommendable is False and not (shelf and shelf.is_withdrawn(record.article))
+        catalogue = self._sites.get(record.site)
+        return record.recommendable is False and not (catalogue and catalogue.is_withdrawn(record.article))
 
     def update(self, record: ArticleRecord, now_ms: int = 0) -> list[str]:
         """Merge a record field by field. Return the ids on its site whose standing may have changed."""
-        shelf = self._shelf(record.site)
-        entries = len(shelf.entries)
-        touched = shelf.update(record)
-        self._size += len(shelf.entries) - entries
+        catalogue = self._site_catalogue(record.site)
+        entries = len(catalogue.entries)
+        touched = catalogue.update(record)
+        self._size += len(catalogue.entries) - entries
         if self._size > self._evict_above:
             self._evict(now_ms)
         return touched
 
     def describe(self, site: str, article: str, *, url: str, title: str, category: str, by_url: bool) -> list[str]:
         """Note what a view says. Return the ids on its site whose standing may have changed."""
-        return self._shelf(site).describe(article, Sighting(url, title, category, by_url))
+        return self._site_catalogue(site).describe(article, Sighting(url, title, category, by_url))
 
     def doubts(self, site: str, article: str) -> bool:
         """Whether a view on a foreign host has described it, so that the next view should be heard too."""
-        return site in self._shelves and self._shelves[site].doubts(article)
+        return site in self._sites and self._sites[site].doubts(article)
 
     def drop(self, site: str, article: str) -> None:
         """Forget what views said of an article."""
-        if site in self._shelves:
-            self._shelves[site].drop(article)
+        if site in self._sites:
+            self._sites[site].drop(article)
             self._discard_if_empty(site)
 
     def resolve(self, site: str, article: str) -> str:
         """An alias's article, else the id itself."""
-        return self._shelves[site].resolve(article) if site in self._shelves else article
+        return self._sites[site].resolve(article) if site in self._sites else article
 
     def entry(self, site: str, article: str) -> Entry:
-        shelf = self._shelves.get(site)
-        return shelf.entry(shelf.resolve(article)) if shelf else bare_entry(None)
+        catalogue = self._sites.get(site)
+        return catalogue.entry(catalogue.resolve(article)) if catalogue else bare_entry(None)
 
     def standing(self, site: str, article: str) -> Standing:
-        shelf = self._shelves.get(site) or SiteCatalogue(site, self._settings.of_site(site))
-        rules, entry, sighting = shelf.rules, shelf.entry(article), shelf.sightings.get(article)
-        catalogued = article in shelf.entries
+        catalogue = self._sites.get(site) or SiteCatalogue(site, self._settings.of_site(site))
+        rules = catalogue.rules
+        entry = catalogue.entry(article)
+        sighting = catalogue.sightings.get(article)
+        catalogued = article in catalogue.entries
         barred = (
-            shelf.is_barred(article) or _excludes(rules, entry) or bool(entry.url and not shelf.hosts.owns(entry.url))
+            catalogue.is_barred(article)
+            or _excludes(rules, entry)
+            or bool(entry.url and not catalogue.hosts.owns(entry.url))
         )
         if not catalogued:
-            barred = barred or rules.catalogued_only or shelf.is_foreign(article)
+            barred = barred or rules.catalogued_only or catalogue.is_foreign(article)
         tags = _folded(entry.tags or ())
         return Standing(
             from_ms=entry.published or 0,
@@ -127,62 +131,64 @@ class Catalogue:
 
     def load(self, packed: bytes) -> None:
         page = msgspec.msgpack.decode(packed, type=_Page)
-        shelf = self._shelf(page.site)
+        catalogue = self._site_catalogue(page.site)
         for article, entry in page.entries:
             shared = bare_entry(entry.category)
-            shelf.entries[article] = shared if entry == shared else entry
+            catalogue.entries[article] = shared if entry == shared else entry
         self._size += len(page.entries)
-        shelf.withdrawn.update(page.withdrawn)
-        shelf.lapsed |= dict.fromkeys(page.lapsed)
+        catalogue.withdrawn.update(page.withdrawn)
+        catalogue.lapsed |= dict.fromkeys(page.lapsed)
         for article, url in page.urls:
-            shelf.add_url(article, url)
+            catalogue.add_url(article, url)
         for article, sighting in page.sightings:
-            shelf.describe(article, sighting)
-        shelf.hosts.catalogued.update(page.hosts)
-        shelf.hosts.home = page.home or shelf.hosts.home
+            catalogue.describe(article, sighting)
+        catalogue.hosts.catalogued.update(page.hosts)
+        catalogue.hosts.home = page.home or catalogue.hosts.home
 
     def _pages(self) -> Iterator[_Page]:
-        for site, shelf in self._shelves.items():
+        for site, catalogue in self._sites.items():
             tables: dict[str, Iterator[Any]] = {
-                "entries": iter(shelf.entries.items()),
-                "urls": shelf.urls(),
-                "withdrawn": iter(shelf.withdrawn),
-                "lapsed": iter(shelf.lapsed),
-                "sightings": iter(shelf.sightings.items()),
+                "entries": iter(catalogue.entries.items()),
+                "urls": catalogue.urls(),
+                "withdrawn": iter(catalogue.withdrawn),
+                "lapsed": iter(catalogue.lapsed),
+                "sightings": iter(catalogue.sightings.items()),
             }
             for name, rows in tables.items():
                 while some := list(islice(rows, _PAGE_ROWS)):
                     yield msgspec.structs.replace(_Page(site), **{name: some})
-            yield _Page(site, hosts=sorted(shelf.hosts.catalogued), home=shelf.hosts.home)
+            yield _Page(site, hosts=sorted(catalogue.hosts.catalogued), home=catalogue.hosts.home)
 
-    def _shelf(self, site: str) -> SiteCatalogue:
-        if site not in self._shelves:
-            self._shelves[site] = SiteCatalogue(site, self._settings.of_site(site))
-        return self._shelves[site]
+    def _site_catalogue(self, site: str) -> SiteCatalogue:
+        if site not in self._sites:
+            self._sites[site] = SiteCatalogue(site, self._settings.of_site(site))
+        return self._sites[site]
 
     def _evict(self, now_ms: int) -> None:
         """Free a twentieth of the room, from the largest sites first, so that one site's flood spares the others."""
         limit = self._settings.limits.articles
-        for site, shelf in sorted(self._shelves.items(), key=lambda item: -len(item[1].entries)):
-            for article in shelf.unread(self._size - (limit - limit // 20)):
-                entry = shelf.entries[article]
+        for site, catalogue in sorted(self._sites.items(), key=lambda item: -len(item[1].entries)):
+            for article in catalogue.unread(self._size - (limit - limit // 20)):
+                entry = catalogue.entries[article]
                 # Without its record, nothing would hold an article to its dates.
-                dated = entry.published and (shelf.rules.max_age or 0 < now_ms < entry.published)
-                shelf.evict(article, barred=bool(dated) or entry.expires is not None or _excludes(shelf.rules, entry))
+                dated = entry.published and (catalogue.rules.max_age or 0 < now_ms < entry.published)
+                catalogue.evict(
+                    article, barred=bool(dated) or entry.expires is not None or _excludes(catalogue.rules, entry)
+                )
                 self._size -= 1
                 self.evicted += 1
             self._discard_if_empty(site)
         self._evict_above = max(limit, self._size + limit // 20)
-        excess = sum(len(shelf.lapsed) for shelf in self._shelves.values()) - _LAPSED_A_RECORD * limit
-        for shelf in sorted(self._shelves.values(), key=lambda shelf: -len(shelf.lapsed)):
-            for name in list(islice(shelf.lapsed, max(excess, 0))):
-                del shelf.lapsed[name]
+        excess = sum(len(catalogue.lapsed) for catalogue in self._sites.values()) - _LAPSED_A_RECORD * limit
+        for catalogue in sorted(self._sites.values(), key=lambda catalogue: -len(catalogue.lapsed)):
+            for name in list(islice(catalogue.lapsed, max(excess, 0))):
+                del catalogue.lapsed[name]
                 excess -= 1
 
     def _discard_if_empty(self, site: str) -> None:
-        shelf = self._shelves[site]
-        if not (shelf.entries or shelf.sightings or shelf.withdrawn or shelf.lapsed):
-            del self._shelves[site]
+        catalogue = self._sites[site]
+        if not (catalogue.entries or catalogue.sightings or catalogue.withdrawn or catalogue.lapsed):
+            del self._sites[site]
 
 
 def _folded(names: Iterable[str]) -> set[str]:

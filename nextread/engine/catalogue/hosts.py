@@ -45,7 +45,8 @@ class Hosts:
             return bool(_PATH.match(url))
         if self._listed:
             return f".{host}".endswith(self._listed)
-        domain, named = _domain(host), _domain(self._name)
+        domain = _domain(host)
+        named = _domain(self._name)
         if named in self._pages:
             return domain == named or domain in self.catalogued
         return domain in self.catalogued if self.catalogued else self.home in (domain, "")
@@ -60,7 +61,8 @@ class Hosts:
 
     def add_viewed(self, url: str) -> bool:
         """Return whether that may have changed which hosts are the site's own."""
-        domain, pages = "" if self._listed else _domain(_host(url)), self._pages
+        domain = "" if self._listed else _domain(_host(url))
+        pages = self._pages
         if not domain:
             return False
         pages[domain] += 1

@@ -110,7 +110,8 @@ class SiteCatalogue:
         if alias in self.entries:  # an id with a record of its own is no alias
             self._link(article)
             return
-        former, self._articles[alias] = self._articles.get(alias, article), article
+        former = self._articles.get(alias, article)
+        self._articles[alias] = article
         self._urls.setdefault(article, {})[alias] = url
         if former != article:
             del self._urls[former][alias]
@@ -178,7 +179,8 @@ class SiteCatalogue:
 
     def entry(self, article: str) -> Entry:
         """The record, with its gaps filled by views."""
-        entry, sighting = self.entries.get(article) or bare_entry(None), self.sightings.get(article)
+        entry = self.entries.get(article) or bare_entry(None)
+        sighting = self.sightings.get(article)
         if not sighting or not (sighting.url or sighting.title or sighting.category):
             return entry
         if (entry.url and entry.title and entry.category) or self._is_foreign(sighting):
@@ -211,7 +213,8 @@ class SiteCatalogue:
 
     def _listed_alias(self, article: str) -> str | None:
         """The alias of the URL with which it would be listed."""
-        entry, sighting = self.entries.get(article), self.sightings.get(article)
+        entry = self.entries.get(article)
+        sighting = self.sightings.get(article)
         url = (entry and entry.url) or (sighting and sighting.url)
         return self._alias(url) if url else None
 

@@ -70,6 +70,8 @@ def sums_by_group(groups: NDArray[np.intp], ranks: NDArray[np.int8], shown: NDAr
 
 
 class Tally:
+    """One model's cases, counted by rank and by length of list. Tallies add up exactly."""
+
     def __init__(self) -> None:
         self.ranks = np.zeros(MAX_TOP + 1, np.int64)
         """Cases by the place of the article that was read; 0 is a miss."""
@@ -84,7 +86,8 @@ class Tally:
 
     def __add__(self, other: "Tally") -> "Tally":
         total = Tally()
-        total.ranks, total.lengths = self.ranks + other.ranks, self.lengths + other.lengths
+        total.ranks = self.ranks + other.ranks
+        total.lengths = self.lengths + other.lengths
         return total
 
     @property

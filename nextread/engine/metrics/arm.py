@@ -19,6 +19,8 @@ READERS_ERROR = 1.04 / math.sqrt(REGISTERS)  # HyperLogLog's relative standard e
 
 
 class Ratio(NamedTuple):
+    """A ratio of two sums, with the variance of that estimate."""
+
     value: float
     variance: float
     units: int  # the buckets that it rests on
@@ -27,6 +29,8 @@ class Ratio(NamedTuple):
 
 @dataclass(slots=True)
 class Arm:
+    """One variant's views, clicks and sessions by bucket of readers, and a HyperLogLog sketch of its readers."""
+
     sums: NDArray[np.int64] = field(default_factory=lambda: np.zeros((len(SUMS), BUCKETS), np.int64))
     registers: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(REGISTERS, np.uint8))
     from_ms: int = 2**62
@@ -39,7 +43,8 @@ class Arm:
             sums += np.bincount(register[counted] % BUCKETS, minlength=BUCKETS)
         leading_zeros = 46 - np.frexp((reader_keys // REGISTERS).astype(np.float64))[1]
         np.maximum.at(self.registers, register, (leading_zeros + 1).astype(np.uint8))
-        self.from_ms, self.to_ms = min(self.from_ms, int(times_ms.min())), max(self.to_ms, int(times_ms.max()))
+        self.from_ms = min(self.from_ms, int(times_ms.min()))
+        self.to_ms = max(self.to_ms, int(times_ms.max()))
 
     def total(self, what: int) -> int:
         return int(self.sums[what].sum())
@@ -56,8 +61,10 @@ class Arm:
 
     def ratio(self, above: int, below: int) -> Ratio:
         """R = sum(y) / sum(x) over n buckets. By the delta method, var(R) = n / (n - 1) sum((y - Rx)²) / sum(x)²."""
-        y, x = self.sums[above], self.sums[below]
-        units, total = int(np.count_nonzero(x)), self.total(below)
+        y = self.sums[above]
+        x = self.sums[below]
+        units = int(np.count_nonzero(x))
+        total = self.total(below)
         value = self.total(above) / total if total else 0.0
         variance = units / (units - 1) * float(((y - value * x) ** 2).sum()) / total**2 if units > 1 else math.inf
         return Ratio(value, variance, units, int(np.count_nonzero(y)))

@@ -21,10 +21,12 @@ from nextread.events.views import Views
 FALSE_ALARMS = 0.05  # over all of an experiment's comparisons of one figure
 FALSE_SPLIT_ALARMS = 0.001
 # The normal approximation needs this many readers in each of two variants, and this many who click in both together.
-FEWEST_READERS, FEWEST_CLICKERS = 50, 20
+FEWEST_READERS = 50
+FEWEST_CLICKERS = 20
 _KEPT_AFTER_END_MS = 30 * DAY_MS
 _FORMAT_1_SUMS = ("views", "clicks", "sessions")
-_WAITING_BATCHES, _WAITING_ROWS = 256, 20_000
+_WAITING_BATCHES = 256
+_WAITING_ROWS = 20_000
 
 
 class Processed(Protocol):
@@ -89,10 +91,12 @@ class Experiments:
 
     def observe(self, batch: Processed) -> None:
         """Anonymous views are left out: they have no reader to be the unit."""
-        outcomes, rows = batch.outcomes, batch.views.rows
+        outcomes = batch.outcomes
+        rows = batch.views.rows
         if not outcomes["experiment"].any():
             return
-        verdict, clicked = outcomes["verdict"], outcomes["credited"] != 0
+        verdict = outcomes["verdict"]
+        clicked = outcomes["credited"] != 0
         counts = np.stack([are_listed(verdict), clicked, (verdict == Verdict.VIEW) & (outcomes["depth"] == 0)])
         kept = ((outcomes["variant"] >= 0) & (rows["reader_key"] != 0) & counts.any(axis=0)).nonzero()[0]
         keys = outcomes["experiment"][kept].astype(np.int64)
@@ -141,7 +145,8 @@ class Experiments:
             for arm in np.unique(arms).tolist():
                 mine = arms == arm
                 self._arms[divmod(arm, 256)].add(readers[mine], times_ms[mine], counts[:, mine])
-        self._waiting, self._waiting_rows = [], 0
+        self._waiting = []
+        self._waiting_rows = 0
 
     def _report(self, site: str, experiment: Experiment) -> ExperimentReport:
         key = experiment_key(site, experiment)
@@ -178,17 +183,20 @@ def _critical(false_alarms: float, comparisons: int) -> float:
 def _difference(ratio: Ratio, base: Ratio, z: float) -> Difference | None:
     if min(ratio.units, base.units) < FEWEST_READERS or ratio.adding + base.adding < FEWEST_CLICKERS:
         return None
-    estimate, margin = ratio.value - base.value, z * math.sqrt(ratio.variance + base.variance)
+    estimate = ratio.value - base.value
+    margin = z * math.sqrt(ratio.variance + base.variance)
     lift = estimate / base.value if base.value else None
     return Difference(estimate, estimate - margin, estimate + margin, lift, significant=abs(estimate) > margin)
 
 
 def _split_is_off(variants: list[VariantReport]) -> bool:
     """A binomial test of each variant's readers, which allows for the error of counting them."""
-    total, squares = sum(each.readers for each in variants), sum(each.readers**2 for each in variants)
+    total = sum(each.readers for each in variants)
+    squares = sum(each.readers**2 for each in variants)
     z = _critical(FALSE_SPLIT_ALARMS, 1 if len(variants) == 2 else len(variants))
     for each in variants:
-        share, readers = each.share, each.readers
+        share = each.share
+        readers = each.readers
         chance = total * share * (1 - share)
         counting = READERS_ERROR**2 * (((1 - share) * readers) ** 2 + share**2 * (squares - readers**2))
         if chance >= 5 and abs(readers - total * share) > z * math.sqrt(chance + counting):

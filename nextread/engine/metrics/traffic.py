@@ -70,12 +70,15 @@ class _Sums(ABC):
 
     def settle(self) -> None:
         """Sum what is waiting. Call it before reading."""
-        waiting, self._waiting, self._waiting_rows = self._waiting, {}, 0
+        waiting = self._waiting
+        self._waiting = {}
+        self._waiting_rows = 0
         for models, batches in waiting.items():
             # Joining bytes is many times faster than concatenating structured arrays.
             outcomes = np.frombuffer(b"".join(batch.outcomes.tobytes() for batch in batches), OUTCOME)
             times_ms = np.concatenate([batch.views.rows["ts"] for batch in batches])
-            verdicts, ranks = outcomes["verdict"].copy(), np.concatenate([batch.ranks for batch in batches]).T.copy()
+            verdicts = outcomes["verdict"].copy()
+            ranks = np.concatenate([batch.ranks for batch in batches]).T.copy()
             scored = {model: cases_and_hits(column) for model, column in zip(models, ranks, strict=True)}
             is_view = are_listed(verdicts)
             self._sum(_Rows(self._site_numbers(batches, verdicts), times_ms, outcomes, is_view, scored))

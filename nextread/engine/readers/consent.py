@@ -12,16 +12,20 @@ from nextread.kernels.pools import KeyIndex, add_key, find_key
 from nextread.kernels.structs import Layout, Records, Struct
 
 UNDECIDED, REFUSED, ALLOWED = range(3)
-_WISH = np.dtype([("erased_ms", "i8"), ("decided_ms", "i8"), ("decision", "i1")])
+_CHOICE = np.dtype([("erased_ms", "i8"), ("decided_ms", "i8"), ("decision", "i1")])
 
 
 class Consent(Struct):
+    """Each reader's latest erasure, and their latest refusal or consent."""
+
     readers: Readers
     index: KeyIndex  # keyed like the readers; site 0 stands for every site
-    rows: Annotated[Records, Layout(_WISH)]
+    rows: Annotated[Records, Layout(_CHOICE)]
 
     def __init__(self, readers: Readers, *, capacity: int) -> None:
-        self.readers, self.index, self.rows = readers, KeyIndex(capacity), reserve(capacity + 1, _WISH)
+        self.readers = readers
+        self.index = KeyIndex(capacity)
+        self.rows = reserve(capacity + 1, _CHOICE)
 
 
 @inner
@@ -51,17 +55,17 @@ def _slot_for(consent: Consent, site: int, reader_key: int) -> int:
 
 @inner
 def _decide(consent: Consent, site: int, reader_key: int, at_ms: int, decision: int) -> None:
-    wish = consent.rows[_slot_for(consent, site, reader_key)]
-    if at_ms >= wish.decided_ms:
-        wish.decided_ms = at_ms
-        wish.decision = decision
+    choice = consent.rows[_slot_for(consent, site, reader_key)]
+    if at_ms >= choice.decided_ms:
+        choice.decided_ms = at_ms
+        choice.decision = decision
 
 
 @inner
 def _erase(consent: Consent, site: int, reader_key: int, at_ms: int) -> None:
     readers = consent.readers
-    wish = consent.rows[_slot_for(consent, site, reader_key)]
-    wish.erased_ms = max(wish.erased_ms, at_ms)
+    choice = consent.rows[_slot_for(consent, site, reader_key)]
+    choice.erased_ms = max(choice.erased_ms, at_ms)
     for each in range(max(site, 1), site + 1 if site else len(readers.sites.rows)):
         slot = find_key(readers.index, key_on_site(readers.sites, each, reader_key))
         if slot:
@@ -73,10 +77,10 @@ def _may_remember(consent: Consent, site: int, reader_key: int, at_ms: int, cons
     sites = consent.readers.sites
     if consent.index.slots.highest:
         for scope in (site, 0):
-            wish = consent.rows[find_key(consent.index, key_on_site(sites, scope, reader_key))]
-            if wish.decision == REFUSED or (wish.erased_ms and at_ms <= wish.erased_ms):
+            choice = consent.rows[find_key(consent.index, key_on_site(sites, scope, reader_key))]
+            if choice.decision == REFUSED or (choice.erased_ms and at_ms <= choice.erased_ms):
                 return False
-            consented |= wish.decision == ALLOWED
+            consented |= choice.decision == ALLOWED
     return consented or not sites.rows[site].needs_consent
 
 

@@ -17,6 +17,8 @@ _SEEN = np.dtype([("at_ms", "i8"), ("reader", "i8"), ("site", "i2"), ("partition
 
 
 class Dedup(Struct):
+    """The keys seen lately, each with the reader and the clock by which it expires."""
+
     readers: Readers
     index: KeyIndex
     rows: Annotated[Records, Layout(_SEEN)]
@@ -28,13 +30,16 @@ class Dedup(Struct):
     reader: int
 
     def __init__(self, readers: Readers, *, capacity: int) -> None:
-        self.readers, self.index, self.rows = readers, KeyIndex(capacity), reserve(capacity + 1, _SEEN)
+        self.readers = readers
+        self.index = KeyIndex(capacity)
+        self.rows = reserve(capacity + 1, _SEEN)
 
 
 @inner
 def _age(dedup: Dedup, slot: int) -> bool:
     """Forget an entry if it is time. Return whether it is still known."""
-    seen, readers = dedup.rows[slot], dedup.readers
+    seen = dedup.rows[slot]
+    readers = dedup.readers
     age_ms = readers.sites.clocks_ms[seen.site, seen.partition] - seen.at_ms
     if 0 <= age_ms <= CLOSE_MS:
         return True
@@ -59,7 +64,9 @@ def is_new(dedup: Dedup, key: int, at_ms: int) -> bool:
     if slots_left(dedup.index.slots):
         seen = dedup.rows[add_key(dedup.index, key)]
         seen.at_ms = max(at_ms, dedup.readers.sites.clocks_ms[dedup.site, dedup.partition])
-        seen.reader, seen.site, seen.partition = dedup.reader, dedup.site, dedup.partition
+        seen.reader = dedup.reader
+        seen.site = dedup.site
+        seen.partition = dedup.partition
     else:
         dedup.overflowed += 1
     return True

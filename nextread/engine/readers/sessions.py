@@ -53,6 +53,8 @@ READER = np.dtype(
 
 
 class Readers(Struct):
+    """Each known reader's trail of articles and, while their session is open, their last lists."""
+
     arena: Arena
     sites: Sites
     index: KeyIndex  # by a hash of the site and the reader's key
@@ -63,8 +65,11 @@ class Readers(Struct):
     swept: int
 
     def __init__(self, arena: Arena, sites: Sites, *, capacity: int, top: int) -> None:
-        self.arena, self.sites, self.index = arena, sites, KeyIndex(capacity)
-        self.rows, self.list_slots = reserve(capacity + 1, READER), Slots(capacity)
+        self.arena = arena
+        self.sites = sites
+        self.index = KeyIndex(capacity)
+        self.rows = reserve(capacity + 1, READER)
+        self.list_slots = Slots(capacity)
         self.lists = reserve((capacity + 1, len(sites.model_names), ITEMS + top), np.int32)
 
     def idle_ms(self, slots: Longs) -> Longs:
@@ -81,17 +86,16 @@ def idle_ms(readers: Readers, slot: int) -> int:
 @inner
 def _trim(readers: Readers, slot: int, size: int) -> None:
     """Keep only the last `size` articles of the trail."""
-    reader, ints = readers.rows[slot], readers.arena.ints
+    reader = readers.rows[slot]
+    ints = readers.arena.ints
     dropped = reader.size - size
     if dropped > 0:
         for at in range(reader.trail, reader.trail + size):
             ints[at] = ints[at + dropped]
         reader.trail = resize(readers.arena, reader.trail, reader.size, size)
-        reader.previous, reader.start, reader.size = (
-            max(reader.previous - dropped, 0),
-            max(reader.start - dropped, 0),
-            size,
-        )
+        reader.previous = max(reader.previous - dropped, 0)
+        reader.start = max(reader.start - dropped, 0)
+        reader.size = size
 
 
 @inner
@@ -107,7 +111,11 @@ def erase(readers: Readers, slot: int) -> None:
     _close(readers, slot)
     reader = readers.rows[slot]
     release(readers.arena, reader.trail, reader.size)
-    reader.trail = reader.size = reader.start = reader.previous = reader.site = 0
+    reader.trail = 0
+    reader.size = 0
+    reader.start = 0
+    reader.previous = 0
+    reader.site = 0
     remove_key(readers.index, slot)
 
 
@@ -139,7 +147,8 @@ def sweep_readers(readers: Readers, steps: int) -> None:
 @inner
 def add_reader(readers: Readers, key: int, site: int) -> int:
     slot = add_key(readers.index, key)
-    readers.rows[slot].site, readers.rows[slot].last_ms = site, 0
+    readers.rows[slot].site = site
+    readers.rows[slot].last_ms = 0
     return slot
 
 
@@ -150,7 +159,8 @@ def open_lists(readers: Readers, slot: int) -> int:
     if not reader.lists:
         reader.lists = take_slot(readers.list_slots)
         for model in range(readers.lists.shape[1]):
-            readers.lists[reader.lists, model, LENGTH] = readers.lists[reader.lists, model, TICKET] = 0
+            readers.lists[reader.lists, model, LENGTH] = 0
+            readers.lists[reader.lists, model, TICKET] = 0
     return int(reader.lists)
 
 
@@ -256,10 +266,12 @@ def restore_readers(readers: Readers, keys: Longs, saved: Records, trails: Ints,
     """Take in saved readers, whose trails follow one another, and note the slots that they get."""
     taken = 0
     for at in range(len(keys)):
-        slot = slots[at] = add_key(readers.index, keys[at])
+        slot = add_key(readers.index, keys[at])
+        slots[at] = slot
         readers.rows[slot] = saved[at]
         reader = readers.rows[slot]
-        reader.trail, reader.lists = resize(readers.arena, 0, 0, reader.size), 0
+        reader.trail = resize(readers.arena, 0, 0, reader.size)
+        reader.lists = 0
         for place in range(reader.size):
             readers.arena.ints[reader.trail + place] = trails[taken + place]
         taken += reader.size

@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 CHUNK_BYTES = 480_000
-_ARRAY, _PREFIX = 1, 8
+_ARRAY = 1
+_PREFIX = 8
 
 
 def _encode_array(array: Any) -> msgspec.msgpack.Ext:

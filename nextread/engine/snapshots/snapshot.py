@@ -52,7 +52,8 @@ def lanes_of(state: State) -> dict[Lane, list[tuple[Table, int]]]:
 
 def slices_of(table: Table, site: int, lane: int) -> Iterator[tuple[int, Ints]]:
     """Yield the number of each slice that holds anything, and its (row, target, amount) triples."""
-    newest, counts = int(table.heads[site, lane]["number"]), table.cells.counts
+    newest = int(table.heads[site, lane]["number"])
+    counts = table.cells.counts
     for place, (start, size, _) in enumerate(table.slices[site, lane].tolist()):
         if size:
             cells, amounts = table.cells.arena.ints[start : start + 2 * size].reshape(-1, 2).T
@@ -63,8 +64,13 @@ def slices_of(table: Table, site: int, lane: int) -> Iterator[tuple[int, Ints]]:
 
 
 class Snapshots:
-    def __init__(self, state: State, directory: ArticleIndex, catalogue: Catalogue, experiments: Experiments) -> None:
-        self._state, self._directory, self._catalogue, self._experiments = state, directory, catalogue, experiments
+    """Saves an engine's state as parts, and loads them into a new engine."""
+
+    def __init__(self, state: State, index: ArticleIndex, catalogue: Catalogue, experiments: Experiments) -> None:
+        self._state = state
+        self._index = index
+        self._catalogue = catalogue
+        self._experiments = experiments
         self._keyed: dict[str, Dedup | Consent] = {"repeats": state.repeats, "consent": state.consent}
 
     def save(self) -> Iterator[Part]:
@@ -72,7 +78,7 @@ class Snapshots:
         yield from (_part("catalogue", chunk=chunk) for chunk in self._catalogue.save())
         yield from (_part("experiments", chunk=chunk) for chunk in self._experiments.save())
         yield from self._save_sites()
-        yield from map(self._save_articles, _in_parts(self._directory.used()))
+        yield from map(self._save_articles, _in_parts(self._index.used()))
         yield from self._save_counts()
         yield from map(self._save_readers, _in_parts(self._state.readers.index.used()))
         for name, keyed in self._keyed.items():
@@ -85,7 +91,7 @@ class Snapshots:
         state = self._state
         needs = {
             "sites": max(state.sites.numbers.values(), default=0),
-            "articles": len(self._directory.names),
+            "articles": len(self._index.names),
             "readers": max(len(keyed.index.slots) for keyed in (state.readers, state.repeats, state.consent)),
         }
         lanes = [[*map(int, lane)] for lane in lanes_of(state)]
@@ -111,7 +117,7 @@ class Snapshots:
             "articles",
             numbers=numbers,
             sites=rows["site"],
-            names=[self._directory.names[number] for number in numbers.tolist()],
+            names=[self._index.names[number] for number in numbers.tolist()],
             learned={field: rows[field] for field in _LEARNED_OF_ARTICLES},
             waiting=waiting,
             readers=blocks(self._state.arena, rows["readers"], waiting),
@@ -168,7 +174,8 @@ class Snapshots:
         ):
             if needs[name] >= len(rows):
                 raise UserError(f"The stored state holds {needs[name]:,} {name}. Raise limits.{name} to at least that.")
-        self._saved_models, state.readers.sessions = model_names, sessions
+        self._saved_models = model_names
+        state.readers.sessions = sessions
         saved = set(map(tuple, lanes))
         if missing := [str(lane) for lane in self._lanes if lane not in saved]:
             self._notes.append(f"These counts were not kept before, so they start empty: {', '.join(missing)}.")
@@ -185,7 +192,8 @@ class Snapshots:
     def _load_site(self, name: str, site: int, clock_ms: int, clocks_ms: Longs, recent: Ints) -> None:
         sites = self._state.sites
         sites.open(name, site)
-        sites.rows["clock_ms"][site], sites.clocks_ms[site, : len(clocks_ms)] = clock_ms, clocks_ms
+        sites.rows["clock_ms"][site] = clock_ms
+        sites.clocks_ms[site, : len(clocks_ms)] = clocks_ms
         self._state.articles.recent[site] = recent
         for table in self._state.counts.tables.values():
             restore_slice(table, site, clock_ms, 0, 0, np.zeros(0, np.int32))
@@ -193,7 +201,7 @@ class Snapshots:
     def _load_articles(
         self, numbers: Longs, sites: Ints, names: list[str], learned: dict[str, Records], waiting: Ints, readers: Ints
     ) -> None:
-        self._directory.restore(numbers.tolist(), sites.tolist(), names)
+        self._index.restore(numbers.tolist(), sites.tolist(), names)
         for field, values in learned.items():
             self._state.articles.rows[field][numbers] = values
         _restore_waiting(self._state, numbers, waiting, readers)
@@ -243,7 +251,8 @@ def _restore_waiting(state: State, numbers: Longs, sizes: Ints, fingerprints: In
     taken = 0
     for at in range(len(numbers)):
         if sizes[at]:
-            block = state.articles.rows[numbers[at]].readers = resize(state.arena, 0, 0, sizes[at])
+            block = resize(state.arena, 0, 0, sizes[at])
+            state.articles.rows[numbers[at]].readers = block
             for place in range(sizes[at]):
                 state.arena.ints[block + place] = fingerprints[taken + place]
             taken += sizes[at]

@@ -44,7 +44,9 @@ def run_comparator(study: Study, contender: Contender, advance: Callable[[], Non
         return scores
 
     choice, sweeps = search(contender.axes(study.periods.length_ms), validate)
-    (sites, validation), variety, started = branch(choice), Variety(), time.thread_time()
+    (sites, validation) = branch(choice)
+    variety = Variety()
+    started = time.thread_time()
     frozen = _score(study, sites, study.test, variety)
     cpu_us = 1e6 * (time.thread_time() - started) / study.is_view[study.test.start :].sum()
     advance()
@@ -52,7 +54,8 @@ def run_comparator(study: Study, contender: Contender, advance: Callable[[], Non
 
 
 def _sites(study: Study, name: str, settings: Training) -> list[_Site]:
-    views, sites = np.flatnonzero(study.is_view), []
+    views = np.flatnonzero(study.is_view)
+    sites = []
     for places in grouped(study.described["site"][views]).values():
         rows = views[places]
         viewed = study.described["article"][rows]
@@ -71,7 +74,8 @@ def _learn_until(sites: list[_Site], end: int) -> None:
 
 def _score(study: Study, sites: list[_Site], part: Part, variety: Variety | None = None) -> Scores:
     """Score a part. Without `variety`, only the lists that meet a case are made."""
-    viewed, scores = study.described["article"], Scores(*(np.zeros(len(part.read), kind) for kind in ("i1", "u1")))
+    viewed = study.described["article"]
+    scores = Scores(*(np.zeros(len(part.read), kind) for kind in ("i1", "u1")))
     for start, end, cases in part.periods():
         _learn_until(sites, start)
         rows = np.flatnonzero(study.is_view[start:end]) + start if variety else part.listed[cases]
@@ -83,5 +87,6 @@ def _score(study: Study, sites: list[_Site], part: Part, variety: Variety | None
             variety.add(study.described["site"][rows] + 1, viewed[rows], lists, range(viewed.max() + 1))
         lists = lists[np.searchsorted(rows, part.listed[cases])]
         hits = lists == viewed[part.read[cases], None]
-        scores.ranks[cases], scores.shown[cases] = (hits.argmax(1) + 1) * hits.any(1), np.count_nonzero(lists, 1)
+        scores.ranks[cases] = (hits.argmax(1) + 1) * hits.any(1)
+        scores.shown[cases] = np.count_nonzero(lists, 1)
     return scores

@@ -21,7 +21,8 @@ _steps: "Synchronized[int]"
 
 
 def run_all(study: Study, contenders: list[Contender], jobs: int) -> dict[str, Outcome]:
-    context, console = multiprocessing.get_context("fork"), Console(stderr=True, markup=False, highlight=False)
+    context = multiprocessing.get_context("fork")
+    console = Console(stderr=True, markup=False, highlight=False)
     steps = context.Value("q", 0)
     sizes = {contender.typed: len(contender.axes(study.periods.length_ms)) + 1 for contender in contenders}
     pool = ProcessPoolExecutor(
@@ -33,7 +34,8 @@ def run_all(study: Study, contenders: list[Contender], jobs: int) -> dict[str, O
     try:
         futures |= {contender.typed: pool.submit(_run, contender) for contender in queue}
         with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-            bar, running = progress.add_task("Sweeping", total=sum(sizes.values())), dict(futures)
+            bar = progress.add_task("Sweeping", total=sum(sizes.values()))
+            running = dict(futures)
             while running:
                 wait(running.values(), 0.2, FIRST_COMPLETED)
                 progress.update(bar, completed=steps.value)
@@ -54,7 +56,8 @@ def run_all(study: Study, contenders: list[Contender], jobs: int) -> dict[str, O
 
 def _adopt(study: Study, steps: "Synchronized[int]", parent: int) -> None:
     global _study, _steps
-    _study, _steps = study, steps
+    _study = study
+    _steps = steps
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker at once, with no traceback
     # Nothing else would end a worker whose parent was killed.
     signal.signal(signal.SIGALRM, lambda *_: os.getppid() == parent or os._exit(1))

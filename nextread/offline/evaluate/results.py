@@ -19,7 +19,8 @@ def summarise(
     chosen = {each.typed: each.spelled(outcomes[each.typed].choice) for each in contenders}
     live = {name: outcome.live for name, outcome in outcomes.items() if outcome.live is not None}
     frozen = {name: outcome.frozen for name, outcome in outcomes.items()}
-    listed_ms, last_views = study.times_ms[study.test.listed], study.is_last(study.test.read)
+    listed_ms = study.times_ms[study.test.listed]
+    last_views = study.is_last(study.test.read)
 
     def table(models: dict[str, Scores]) -> dict[str, dict[str, Any]]:
         rows = accuracy(models, study.periods, listed_ms)
@@ -63,7 +64,8 @@ def _describe(study: Study, part: Part) -> dict[str, int]:
 def _sweeps(study: Study, outcome: Outcome) -> dict[str, list[dict[str, Any]]]:
     """Each value's precision on the validation part, and the p of its difference from the chosen one."""
     listed_ms = study.times_ms[study.validation.listed]
-    periods, sweeps = grouped(study.periods.of(listed_ms)), {}
+    periods = grouped(study.periods.of(listed_ms))
+    sweeps = {}
     for key, tried in outcome.sweeps.items():
         best = tried[outcome.choice[key]].precisions(periods, 1)
         sweeps[key] = [
@@ -83,10 +85,12 @@ def _sweeps(study: Study, outcome: Outcome) -> dict[str, list[dict[str, Any]]]:
 
 def _periods_sweep(study: Study, windows: dict[str, Scores], chosen: str) -> list[dict[str, Any]]:
     """A window of w periods is halved when the periods are twice as many, so the same runs sweep their number."""
-    points, listed_ms = [], study.times_ms[study.validation.listed]
+    points = []
+    listed_ms = study.times_ms[study.validation.listed]
     for window, scores in reversed(windows.items()):
         factor = 2.0 ** round(np.log2(Duration.parse(chosen) / Duration.parse(window)))
-        count, length_ms = round(study.periods.count * factor), int(study.periods.length_ms / factor)
+        count = round(study.periods.count * factor)
+        length_ms = int(study.periods.length_ms / factor)
         if 1 / 4 <= factor <= 4 and count and length_ms:
             cut = grouped(replace(study.periods, count=count, length_ms=length_ms).of(listed_ms))
             means = {f"precision@{n}": float(np.mean(scores.precisions(cut, n))) for n in (1, 5)}

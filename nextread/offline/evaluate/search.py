@@ -93,7 +93,8 @@ def search(axes: dict[str, list[str]], validate: Callable[[list[Choice]], list[S
     sweeps: Sweeps = {}
     for key, values in axes.items():
         tried = dict(zip(values, validate([choice | {key: value} for value in values]), strict=True))
-        choice[key], sweeps[key] = max(values, key=lambda value: merit(tried[value])), tried
+        choice[key] = max(values, key=lambda value: merit(tried[value]))
+        sweeps[key] = tried
     return choice, sweeps
 
 

@@ -31,8 +31,9 @@ class _Sheet:
         self._ranks = np.full((part.end - part.start, models), -1, np.int8)
         self._shown = np.zeros(self._ranks.shape, np.uint8)
 
-    def enter(self, rows: NDArray[np.int64], answers: BatchResult) -> None:
-        self._ranks[rows - self._part.start], self._shown[rows - self._part.start] = answers.ranks, answers.shown
+    def enter(self, rows: NDArray[np.int64], result: BatchResult) -> None:
+        self._ranks[rows - self._part.start] = result.ranks
+        self._shown[rows - self._part.start] = result.shown
 
     def scores(self, model: int = 0, cases: slice = slice(None)) -> Scores:
         rows = self._part.read[cases] - self._part.start
@@ -48,16 +49,19 @@ def run_streaming(study: Study, contender: Contender, advance: Callable[[], None
     choice, sweeps = search(contender.axes(study.periods.length_ms), validate)
     engine = _warm(study, [contender.spelled(choice)], study.top)
     (validation,), cpu_us = _validate(study, engine)
-    live, live_variety, frozen, frozen_variety = _Sheet(study.test), Variety(), [], Variety()
+    live = _Sheet(study.test)
+    live_variety = Variety()
+    frozen = []
+    frozen_variety = Variety()
     for start, end, cases in study.test.periods():
         scores, lists = _in_a_copy(partial(_frozen_period, study, engine, start, end, cases))
         frozen.append(scores)
         for batch in lists:
             frozen_variety.add(*batch)
         for rows, views in study.stretch(engine, start, end):
-            answers = engine.process(views)
-            live.enter(np.r_[rows], answers)
-            live_variety.add(*_lists(answers, np.full(len(views), True)))
+            result = engine.process(views)
+            live.enter(np.r_[rows], result)
+            live_variety.add(*_lists(result, np.full(len(views), True)))
     advance()
     all_frozen = Scores(*map(np.concatenate, zip(*frozen, strict=True)))
     return Outcome(
@@ -75,32 +79,37 @@ def _warm(study: Study, models: Sequence[str], top: int) -> Engine:
 
 def _validate(study: Study, engine: Engine) -> tuple[list[Scores], float]:
     """Return each model's validation cases, and the engine's CPU microseconds a view."""
-    part, models, seconds = study.validation, len(engine.model_names), 0.0
+    part = study.validation
+    models = len(engine.model_names)
+    seconds = 0.0
     sheet = _Sheet(part, models)
     for rows, views in study.stretch(engine, part.start, part.end):
         seconds -= time.thread_time()
-        answers = engine.process(views)
+        result = engine.process(views)
         seconds += time.thread_time()
-        sheet.enter(np.r_[rows], answers)
+        sheet.enter(np.r_[rows], result)
     return [sheet.scores(model) for model in range(models)], 1e6 * seconds / study.is_view[part.start : part.end].sum()
 
 
-def _lists(answers: BatchResult, wanted: NDArray[np.bool_]) -> tuple[Any, ...]:
-    outcomes, rows = answers.outcomes, wanted & (answers.outcomes["verdict"] == Verdict.VIEW)
-    return outcomes["site"][rows], outcomes["article"][rows], answers.items[0, rows], answers.names
+def _lists(result: BatchResult, wanted: NDArray[np.bool_]) -> tuple[Any, ...]:
+    outcomes = result.outcomes
+    rows = wanted & (result.outcomes["verdict"] == Verdict.VIEW)
+    return outcomes["site"][rows], outcomes["article"][rows], result.items[0, rows], result.names
 
 
 def _frozen_period(study: Study, engine: Engine, start: int, end: int, cases: slice) -> tuple[Scores, list[Any]]:
     """Make a period's lists without learning, and follow its open sessions until their next views."""
-    engine.learning, sheet, lists = False, _Sheet(study.test), []
+    engine.learning = False
+    sheet = _Sheet(study.test)
+    lists = []
     read = study.test.read[cases]
     open_sessions = study.sessions[read[read >= end]]
     for rows, views in study.stretch(engine, start, max(end, read.max(initial=0) + 1)):
         numbers = np.r_[rows]
         wanted = (numbers < end) | np.isin(study.sessions[rows], open_sessions)
-        answers = engine.process(views.take(wanted))
-        sheet.enter(numbers[wanted], answers)
-        lists.append(_lists(answers, numbers[wanted] < end))
+        result = engine.process(views.take(wanted))
+        sheet.enter(numbers[wanted], result)
+        lists.append(_lists(result, numbers[wanted] < end))
     return sheet.scores(0, cases), lists
 
 

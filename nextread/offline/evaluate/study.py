@@ -47,19 +47,25 @@ class Part:
 
 
 class Study:
+    """A log prepared for evaluation: its sessions, its periods, and its warm-up, validation and test parts."""
+
     def __init__(
         self, log: Iterable[Batch], articles: Iterable[ArticleRecord], settings: Settings, periods: int | None = None
     ) -> None:
-        self._settings, self._batches, self.traits = settings, list(log), Traits()
+        self._settings = settings
+        self._batches = list(log)
+        self.traits = Traits()
         self._catalogue = _relevant(articles, self._batches)
         whole, traits = self._survey(self.traits)
         self.verdicts = np.bincount(whole["verdict"], minlength=Verdict.NOTICE + 1)
         kept = _in_longer_sessions(whole)
         self._batches = list(_keep(self._batches, kept))
-        # Judged again as every run will see them; readers and ages stay as they were in the whole log.
+        # Classified again as every run will see them; readers and ages stay as they were in the whole log.
         rows, _ = self._survey()
-        self.described, self.is_view = traits[kept], rows["verdict"] == Verdict.VIEW
-        self.readers, self.sessions = rows["reader"], _sessions(rows)
+        self.described = traits[kept]
+        self.is_view = rows["verdict"] == Verdict.VIEW
+        self.readers = rows["reader"]
+        self.sessions = _sessions(rows)
         self.times_ms = np.maximum.accumulate(rows["ts"])
         views = np.flatnonzero(self.is_view)
         if not len(views):
@@ -81,7 +87,8 @@ class Study:
 
     def engine(self, models: Sequence[str], top: int | None = None) -> Engine:
         """A new engine with the config's rules, in which these models alone run, on every site."""
-        settings, alone = self._settings, {"models": (), "experiment": None}
+        settings = self._settings
+        alone = {"models": (), "experiment": None}
         sites = {name: replace(site, **alone) for name, site in settings.sites.items()}
         settings = replace(settings, site=replace(settings.site, **alone), sites=sites, placements={})
         engine = Engine(replace(settings, models=tuple(models), top=min(top or self.top, self.top)))
@@ -97,7 +104,8 @@ class Study:
         at = 0
         for batch in self._batches:
             if isinstance(batch, Views):
-                first, last = max(start, at), min(end, at + len(batch))
+                first = max(start, at)
+                last = min(end, at + len(batch))
                 if first < last:
                     yield slice(first, last), batch.take(slice(first - at, last - at))
                 at += len(batch)
@@ -112,18 +120,21 @@ class Study:
         size = sum(len(batch) for batch in self._batches if isinstance(batch, Views))
         columns = {name: np.zeros(size, np.int64) for name in ("ts", "reader")}
         columns |= {name: np.zeros(size, np.int8) for name in ("verdict", "opens")}
-        engine, described = self.engine(["most-read"], 1), np.zeros(size if traits else 0, TRAIT)
+        engine = self.engine(["most-read"], 1)
+        described = np.zeros(size if traits else 0, TRAIT)
         for rows, views in self.stretch(engine, 0, size):
-            answers = engine.learn(views)
-            outcomes, keys = answers.outcomes, views.rows["reader_key"].astype(np.int64)
-            columns["ts"][rows], columns["reader"][rows] = views.rows["ts"], (keys + outcomes["site"]) * (keys != 0)
+            result = engine.learn(views)
+            outcomes = result.outcomes
+            keys = views.rows["reader_key"].astype(np.int64)
+            columns["ts"][rows] = views.rows["ts"]
+            columns["reader"][rows] = (keys + outcomes["site"]) * (keys != 0)
             # An anonymous view belongs to no session, like a late one.
             columns["verdict"][rows] = np.where(
                 (keys == 0) & (outcomes["verdict"] == Verdict.VIEW), Verdict.LATE, outcomes["verdict"]
             )
             columns["opens"][rows] = (columns["verdict"][rows] == Verdict.VIEW) & (outcomes["depth"] == 0)
             if traits:
-                described[rows] = traits.observe(answers, engine.catalogue)
+                described[rows] = traits.observe(result, engine.catalogue)
         return columns, described
 
     def _part(self, start: int, end: int) -> Part:
@@ -135,7 +146,8 @@ class Study:
 
 def _sessions(rows: dict[str, NDArray[Any]]) -> Indexes:
     """Number the sessions. A row that is no view, such as a reload, joins its reader's latest."""
-    order, sessions = np.argsort(rows["reader"], kind="stable"), np.zeros(len(rows["reader"]), np.int64)
+    order = np.argsort(rows["reader"], kind="stable")
+    sessions = np.zeros(len(rows["reader"]), np.int64)
     readers = rows["reader"][order]
     sessions[order] = np.cumsum(rows["opens"][order] | (readers != np.roll(readers, 1)), dtype=np.int64)
     return sessions
@@ -143,7 +155,8 @@ def _sessions(rows: dict[str, NDArray[Any]]) -> Indexes:
 
 def _in_longer_sessions(rows: dict[str, NDArray[Any]]) -> NDArray[np.bool_]:
     """The rows to keep: those of sessions with two views or more, and readers' wishes."""
-    sessions, verdicts = _sessions(rows), rows["verdict"]
+    sessions = _sessions(rows)
+    verdicts = rows["verdict"]
     longer = np.bincount(sessions, verdicts == Verdict.VIEW)[sessions] > 1
     return np.asarray(longer & (verdicts != Verdict.LATE) | (verdicts == Verdict.NOTICE))
 

@@ -10,7 +10,9 @@ _FIGURES = {"mean": "Mean P@5", "hr@5": "HR@5", "hr@20": "HR@20", "mrr@20": "MRR
 
 
 def print_results(results: dict[str, Any]) -> None:
-    console, protocol, test = plain_console(), results["protocol"], results["protocol"]["test"]
+    console = plain_console()
+    protocol = results["protocol"]
+    test = protocol["test"]
     console.print(events_in_words(results["events"]))
     console.print(
         f"{protocol['views']:,} views are in sessions of two articles or more. The last tenth, from "

@@ -22,6 +22,8 @@ _ROUND_LENGTHS_MS = np.array(
 
 @dataclass(frozen=True)
 class Periods:
+    """`count` periods of equal length, one after another from `start_ms`."""
+
     start_ms: int
     length_ms: int
     count: int

@@ -60,7 +60,8 @@ def _axes(width: float, height: float, x: str = "", y: str = "") -> Axes:
 
 
 def _svg(axes: Axes) -> str:
-    figure, text = axes.get_figure(root=True), io.StringIO()
+    figure = axes.get_figure(root=True)
+    text = io.StringIO()
     assert figure is not None
     figure.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return "<svg" + text.getvalue().partition("<svg")[2]
@@ -121,7 +122,8 @@ def by_length(models: Rows, colours: Colours) -> str:
 
 def breakdown(groups: Sequence[Mapping[str, Any]], colours: Colours) -> str:
     height = 0.8 + len(groups) * (0.38 if len(groups) > 8 else 0.27)  # a long one stands beside two others
-    axes, cases = _axes(_HALF, height, "hit rate@5"), sum(group["cases"] for group in groups)
+    axes = _axes(_HALF, height, "hit rate@5")
+    cases = sum(group["cases"] for group in groups)
     for name, colour in reversed(list(colours.items())):
         rates = [group["hr@5"][name] for group in groups]
         axes.plot(rates, range(len(groups)), "o", color=colour, markersize=7, mec=CARD, mew=0.7, clip_on=False)
@@ -134,7 +136,8 @@ def breakdown(groups: Sequence[Mapping[str, Any]], colours: Colours) -> str:
 
 
 def lives(categories: Sequence[Mapping[str, Any]]) -> str:
-    axes, places = _axes(_WIDE, 0.7 + 0.22 * len(categories), "age of the article"), range(len(categories))
+    axes = _axes(_WIDE, 0.7 + 0.22 * len(categories), "age of the article")
+    places = range(len(categories))
     half, most = ([category[key] for category in categories] for key in ("half_ms", "most_ms"))
     axes.hlines(places, half, most, color=FAINT)
     axes.plot(most, places, "o", color=INK, markerfacecolor=CARD, markersize=6)

@@ -20,23 +20,25 @@ _PERIODS = 48
 
 
 class ReplayReport:
+    """Collects a replay's cases batch by batch, and writes its HTML report."""
+
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._traits = engine, Traits()
+        self._engine = engine
+        self._traits = Traits()
         self._varieties = {name: Variety() for name in engine.model_names}
         self._cases: list[tuple[NDArray[Any], ...]] = []
 
-    def observe(self, answers: BatchResult, scored: NDArray[np.bool_]) -> None:
+    def observe(self, result: BatchResult, scored: NDArray[np.bool_]) -> None:
         """Take every batch. `scored` marks the rows whose case counts."""
-        outcomes, traits = answers.outcomes, self._traits.observe(answers, self._engine.catalogue)
-        cases = scored & (answers.ranks >= 0).any(1)
+        outcomes = result.outcomes
+        traits = self._traits.observe(result, self._engine.catalogue)
+        cases = scored & (result.ranks >= 0).any(1)
         if cases.any():
-            self._cases.append(
-                (outcomes["listed_ms"][cases], traits[cases], answers.ranks[cases], answers.shown[cases])
-            )
+            self._cases.append((outcomes["listed_ms"][cases], traits[cases], result.ranks[cases], result.shown[cases]))
         if self._cases:
-            listed = are_listed(outcomes["verdict"]) & (answers.views.rows["ts"] >= self._cases[0][0].min())
-            for items, variety in zip(answers.items, self._varieties.values(), strict=True):
-                variety.add(outcomes["site"][listed], outcomes["article"][listed], items[listed], answers.names)
+            listed = are_listed(outcomes["verdict"]) & (result.views.rows["ts"] >= self._cases[0][0].min())
+            for items, variety in zip(result.items, self._varieties.values(), strict=True):
+                variety.add(outcomes["site"][listed], outcomes["article"][listed], items[listed], result.names)
 
     def write(
         self, path: Path, *, files: Sequence[Path], figures: Mapping[str, Mapping[str, Any]], frozen: bool = False

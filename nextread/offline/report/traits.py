@@ -43,12 +43,14 @@ class Traits:
         self._sites: dict[str, int] = defaultdict(count().__next__)
         self._ages: dict[int, NDArray[np.int64]] = defaultdict(lambda: np.zeros(len(_LIFE_STEPS_MS), np.int64))
 
-    def observe(self, answers: BatchResult, catalogue: Catalogue) -> NDArray[np.void]:
-        outcomes, traits = answers.outcomes, np.zeros(len(answers), TRAIT)
+    def observe(self, result: BatchResult, catalogue: Catalogue) -> NDArray[np.void]:
+        outcomes = result.outcomes
+        traits = np.zeros(len(result), TRAIT)
         numbers, first_rows, places = np.unique(outcomes["article"], return_index=True, return_inverse=True)
-        sites, codes = answers.views.take(first_rows).column("site"), []
+        sites = result.views.take(first_rows).column("site")
+        codes = []
         for site, number in zip(sites, numbers.tolist(), strict=True):
-            name = answers.names[number]
+            name = result.names[number]
             category = catalogue.entry(site, name).category or _NO_CATEGORY
             codes.append((self._articles[site, name], self._categories[category], self._sites[site]))
         traits["article"], traits["category"], traits["site"] = np.array(codes, np.int32).reshape(-1, 3)[places].T
@@ -91,7 +93,8 @@ class Traits:
 
     def lives(self) -> list[dict[str, Any]]:
         """For the most viewed categories, the ages by which articles had had half and nine tenths of their views."""
-        lives, labels = [], list(self._categories)
+        lives = []
+        labels = list(self._categories)
         for category, views in sorted(self._ages.items(), key=lambda item: -item[1].sum())[: 2 * _LARGEST_GROUPS]:
             half, most = _LIFE_STEPS_MS[np.searchsorted(views.cumsum(), np.array([0.5, 0.9]) * views.sum())]
             lives.append(

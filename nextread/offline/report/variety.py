@@ -13,6 +13,8 @@ _PLACES = 5
 
 
 class Variety:
+    """How widely one model's lists spread over the articles."""
+
     def __init__(self) -> None:
         self._coverage = Coverage(1)
         self._waiting = np.zeros((0, 2 + _PLACES), np.int32)  # site, article viewed, the head of its list

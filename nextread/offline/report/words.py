@@ -21,11 +21,14 @@ def verdict(results: dict[str, Any]) -> str:
     """How the winner, or a replay's best model, stands against the best of the others."""
     models = results["models"] or results["frozen"]
     name = results.get("winner") or next(iter(models))
-    row, rival = models[name], next((other for other in models if other != name), None)
+    row = models[name]
+    rival = next((other for other in models if other != name), None)
     opening = f"{name} puts the next article in its first five in {row['hr@5']:.1%} of the cases."
     if rival is None:
         return opening
-    p, ours, theirs = row["p"][rival], row["mean"], models[rival]["mean"]
+    p = row["p"][rival]
+    ours = row["mean"]
+    theirs = models[rival]["mean"]
     means = f"mean precision@5 {ours:.4f} against {theirs:.4f}"
     if p is None:
         return f"{opening} A test against {rival} needs the same cases, over two periods or more ({means})."

@@ -16,19 +16,21 @@ OPEN_MINUTES = 60
 MAX_SITES = 20_000  # twice the most that an engine can hold at a time
 
 
-def score(lesson: ReplicatedBatch, settings: Settings) -> list[Score]:
+def score(batch: ReplicatedBatch, settings: Settings) -> list[Score]:
     """The accuracy `Sums` of a batch, by site, model, variant and minute."""
-    rows, numbers = lesson.views.rows, dict[str, int]()
+    rows = batch.views.rows
+    numbers = dict[str, int]()
     codes = np.bincount(rows["site"]).nonzero()[0]  # several may name one site
-    sites = np.zeros(len(lesson.views.texts), np.int64)
-    sites[codes] = [numbers.setdefault(name, len(numbers)) for name in lesson.views.texts.tolist(codes)]
-    texts, variants = list(numbers), lesson.outcomes["variant"].astype(int) + 1
+    sites = np.zeros(len(batch.views.texts), np.int64)
+    sites[codes] = [numbers.setdefault(name, len(numbers)) for name in batch.views.texts.tolist(codes)]
+    texts = list(numbers)
+    variants = batch.outcomes["variant"].astype(int) + 1
     groups = (rows["ts"] // MINUTE_MS * len(texts) + sites[rows["site"]]) * 256 + variants
     scores = []
-    for column, model in enumerate(lesson.model_names):
-        cases = (lesson.ranks[:, column] != NO_CASE).nonzero()[0]
+    for column, model in enumerate(batch.model_names):
+        cases = (batch.ranks[:, column] != NO_CASE).nonzero()[0]
         keys, members = np.unique(groups[cases], return_inverse=True)
-        totals = sums_by_group(members, lesson.ranks[cases, column], lesson.shown[cases, column])
+        totals = sums_by_group(members, batch.ranks[cases, column], batch.shown[cases, column])
         for key, sums in zip(keys.tolist(), totals, strict=True):
             minute, site = divmod(key // 256, len(texts))
             scores.append(Score(texts[site], model, _variant_name(settings, texts[site], key % 256 - 1), minute, sums))
@@ -41,6 +43,8 @@ def _variant_name(settings: Settings, site: str, variant: int) -> str:
 
 
 class SiteMinutes(msgspec.Struct):
+    """One site's accuracy sums by minute, and its latest minute."""
+
     latest: int = 0
     sums: dict[tuple[str, str, int], list[int]] = {}  # by model, variant and minute
 
@@ -61,8 +65,8 @@ class Minutes(msgspec.Struct):
             self.unsent[name, model, variant, minute] = offset
         for name, _, _, minute, _ in scores:
             if minute > self.sites[name].latest:
-                site = self.sites[name] = self.sites.pop(name)  # keeps the longest silent first
-                site.latest = minute
+                self.sites[name] = self.sites.pop(name)  # keeps the longest silent first
+                self.sites[name].latest = minute
 
     def records(self) -> Iterator[tuple[bytes, bytes]]:
         """The key and value of each minute that has changed since it was last sent."""

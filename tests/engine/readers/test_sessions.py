@@ -119,18 +119,18 @@ TIMELINES = {
 def test_timeline(rule):
     rows, counts = TIMELINES[rule]
     engine = engine_for("most-read")
-    answers = engine.process(batch([record for record, _, _ in rows]))
-    found = list(zip(answers.outcomes["verdict"].tolist(), (answers.ranks[:, 0] >= 0).tolist(), strict=True))
+    result = engine.process(batch([record for record, _, _ in rows]))
+    found = list(zip(result.outcomes["verdict"].tolist(), (result.ranks[:, 0] >= 0).tolist(), strict=True))
     assert found == [(verdict, case) for _, verdict, case in rows]
-    assert len(answers.records()[1]) == sum(verdict in (Verdict.VIEW, Verdict.LATE) for _, verdict, _ in rows)
+    assert len(result.records()[1]) == sum(verdict in (Verdict.VIEW, Verdict.LATE) for _, verdict, _ in rows)
     assert scores(engine) == counts
 
 
 def test_a_late_view_makes_no_transition_and_its_list_is_not_the_last():
     engine = engine_for("transitions", top=1)
     engine.process(batch(visits(0, r1="ac", r2="bd")))
-    answers = engine.process(batch([view(5, "ann", "a"), view(4, "ann", "b"), view(6, "ann", "c")]))
-    assert answers.ranks[:, 0].tolist() == [-1, -1, 1]
+    result = engine.process(batch([view(5, "ann", "a"), view(4, "ann", "b"), view(6, "ann", "c")]))
+    assert result.ranks[:, 0].tolist() == [-1, -1, 1]
     assert scores(engine, article="a") == {"c": 1}
 
 
@@ -152,9 +152,9 @@ def test_a_click_is_credited_once(order, landing):
 
 
 def test_the_figures_follow_from_the_ranks():
-    answers = engine_for("most-read").process(batch(visits(0, r1="ab", r2="ac", r3="ac", r4="ac")))
+    result = engine_for("most-read").process(batch(visits(0, r1="ab", r2="ac", r3="ac", r4="ac")))
     tally = Tally()
-    tally.add(answers.ranks[:, 0], answers.shown[:, 0])  # ranks: miss, miss, 2, 1; lengths: 0, 1, 2, 2
+    tally.add(result.ranks[:, 0], result.shown[:, 0])  # ranks: miss, miss, 2, 1; lengths: 0, 1, 2, 2
     expected = {"cases": 4, "precision@5": 2 / 5, "hr@5": 0.5, "hr@20": 0.5, "mrr@20": 1.5 / 4, "ndcg@20": 1.63093 / 4}
     assert tally.figures() == pytest.approx(expected, abs=1e-5)
 
@@ -183,11 +183,9 @@ def test_variants_keep_their_shares_and_a_control_gets_no_items():
 
 def test_a_site_can_have_its_own_models():
     engine = engine_for("transitions", sites={"shop": Site(models=("most-read",))})
-    answers = engine.process(
-        batch([view(at, "ann", f"a{at}", site=site) for at in (0, 1) for site in ("news", "shop")])
-    )
-    assert answers.outcomes["model"].tolist() == [0, 1, 0, 1]
-    assert answers.ranks[2:].tolist() == [[0, -1], [-1, 0]]
+    result = engine.process(batch([view(at, "ann", f"a{at}", site=site) for at in (0, 1) for site in ("news", "shop")]))
+    assert result.outcomes["model"].tolist() == [0, 1, 0, 1]
+    assert result.ranks[2:].tolist() == [[0, -1], [-1, 0]]
 
 
 def test_a_page_known_by_url_waits_for_ten_distinct_readers_also_across_a_restart():
@@ -240,8 +238,8 @@ def test_a_site_can_require_consent():
 
 def test_what_goes_to_other_workers_names_no_reader():
     engine = engine_for()
-    lesson = engine.process(batch(visits(0, someone_in_particular="ab"))).replicated().pack()
-    assert b"someone_in_particular" not in lesson + b"".join(engine.snapshot())
+    replicated = engine.process(batch(visits(0, someone_in_particular="ab"))).replicated().pack()
+    assert b"someone_in_particular" not in replicated + b"".join(engine.snapshot())
 
 
 @pytest.mark.parametrize(("reader", "minute"), [("ann", -5), ("bob", -10 * 24 * 60)])

@@ -26,23 +26,23 @@ def cases(minutes):
 def test_each_minute_has_the_figures_that_replay_would_give_for_it():
     site = Site(experiment=Experiment("trial", {"old": Variant(), "new": Variant()}))
     settings, minutes = Settings(models=("transitions", "most-read"), site=site), Minutes()
-    lesson = Engine(settings).process(Newsroom(1).advance(20 * MINUTE_MS).views).replicated()
+    replicated = Engine(settings).process(Newsroom(1).advance(20 * MINUTE_MS).views).replicated()
     for half in (slice(500), slice(500, None)):
-        minutes.add(score(lesson.take(half), settings), 1)
+        minutes.add(score(replicated.take(half), settings), 1)
     records = sent(minutes)
-    assert sum(record["cases"] for record in records) == (lesson.ranks >= 0).sum() > 500
+    assert sum(record["cases"] for record in records) == (replicated.ranks >= 0).sum() > 500
     for record in records:
-        times, column = lesson.views.rows["ts"], settings.models.index(record["model"])
+        times, column = replicated.views.rows["ts"], settings.models.index(record["model"])
         own = (record["from"] <= times) & (times < record["to"])
-        own &= lesson.outcomes["variant"] == ["old", "new"].index(record["variant"])
-        (tally := Tally()).add(lesson.ranks[own, column], lesson.shown[own, column])
+        own &= replicated.outcomes["variant"] == ["old", "new"].index(record["variant"])
+        (tally := Tally()).add(replicated.ranks[own, column], replicated.shown[own, column])
         assert {name: record[name] for name in tally.figures()} == pytest.approx(tally.figures(), abs=1e-6)
         assert (record["hits@5"], record["hits@20"]) == (tally.hits(5), tally.hits(20))
 
 
 def test_a_case_over_an_hour_late_goes_to_its_sites_oldest_open_minute():
     minutes = Minutes()
-    minutes.add([case(1_000), case(100)], 1)  # one segment of a slow site's backlog: neither is late
+    minutes.add([case(1_000), case(100)], 1)  # one commit of a slow site's backlog: neither is late
     minutes.add([case(999), case(5), case(5, "quiet")], 2)
     oldest = 1_000 - OPEN_MINUTES
     assert cases(minutes) == dict.fromkeys([*(("daily", at) for at in (1_000, 100, 999, oldest)), ("quiet", 5)], 1)
