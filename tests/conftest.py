@@ -17,6 +17,7 @@ MARKED_BY = {
     "server": {"broker", "own_broker", "three_brokers", "secured", "released", "browser"},
     "slow": {"bounds_checked"},
 }
+SLOW_FILES = ("cli/test_evaluate.py",)
 # These import torch. Elsewhere, a test that needs it has the marker `comparators`, or an id that NEEDS_TORCH matches.
 IMPORT_TORCH = ("offline/comparators/test_comparators.py", "offline/test_evaluate.py")
 NEEDS_TORCH = re.compile(r"::test_a_comparator_|test_a_command_runs\[.*gru4rec")
@@ -41,6 +42,8 @@ def pytest_itemcollected(item):
     for marker, fixtures in MARKED_BY.items():
         if fixtures.intersection(item.fixturenames):
             item.add_marker(marker)
+    if item.path.as_posix().endswith(SLOW_FILES):
+        item.add_marker("slow")
     if item.path.as_posix().endswith(IMPORT_TORCH) or NEEDS_TORCH.search(item.nodeid):
         item.add_marker("comparators")
 
