@@ -74,10 +74,11 @@ def test_every_shape_gives_the_lists_and_figures_of_the_files(shape, traffic, ca
     assert nextread.replay(shape(traffic.events), articles=shape(catalogue)) == figures
 
 
-def test_one_event_a_call_gives_the_same_lists(traffic, catalogue, replayed):
+@pytest.mark.parametrize("shape", [dict, lambda event: pa.Table.from_pylist([event])], ids=["dict", "table"])
+def test_one_event_a_call_gives_the_same_lists(shape, traffic, catalogue, replayed):
     recommender = Recommender()
     recommender.update_articles(catalogue)
-    assert [made for event in traffic.events for made in recommender.process(event)] == replayed[1]
+    assert [made for event in traffic.events for made in recommender.process(shape(event))] == replayed[1]
 
 
 def test_a_batch_over_the_engines_limit_is_split(monkeypatch):

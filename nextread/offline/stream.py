@@ -50,6 +50,15 @@ class Stream:
         self.corrected: Counter[str] = Counter()
 
     def process(self, events: Records) -> list[dict[str, Any]]:
+        collecting = gc.isenabled()
+        gc.disable()  # the lists have no cycles, and the collector would walk them again and again
+        try:
+            return self._process(events)
+        finally:
+            if collecting:
+                gc.enable()
+
+    def _process(self, events: Records) -> list[dict[str, Any]]:
         lists: list[dict[str, Any]] = []
         start = self._intake.read
         for part in read_given(events, self._decoder.format):
@@ -103,13 +112,7 @@ class Stream:
         result = self._engine.process(views)
         self._verdicts += np.bincount(result.outcomes["verdict"], minlength=len(self._verdicts))
         _, records = result.written()
-        collecting = gc.isenabled()
-        gc.disable()  # the lists have no cycles, and the collector would walk them again and again
-        try:
-            return _parse_lists(records.data.data)
-        finally:
-            if collecting:
-                gc.enable()
+        return _parse_lists(records.data.data)
 
     def _warn(self, reason: str, message: str) -> None:
         if reason not in self._warned:

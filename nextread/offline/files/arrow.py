@@ -21,6 +21,7 @@ from nextread.events.times import ABSENT, LATEST_MS, UNREADABLE, column_to_ms
 from nextread.offline.files.delimited import match_columns
 
 _PARQUET_ROWS = 32_768
+_FEW_ROWS = 32  # up to here, Python is quicker than the calls into Arrow
 _WITH_POINT = re.compile(r"-?\d+\.0")
 _WITH_EXPONENT = re.compile(r"-?\d(?:[.,]\d+)?[eE]\+\d+")
 
@@ -56,13 +57,17 @@ class ArrowTable(Table):
         array = self.fields.get(path)
         if array is None or not (pa.types.is_string(array.type) or pa.types.is_integer(array.type)):
             return super().column(path)
-        encoded = array.dictionary_encode(null_encoding="encode")
-        distinct = encoded.dictionary.cast(pa.string()).fill_null("")
-        texts = pc.utf8_trim_whitespace(distinct).to_numpy(zero_copy_only=False).tolist()
+        if self.size <= _FEW_ROWS:
+            codes, texts = Column.of(array.to_pylist())
+        else:
+            encoded = array.dictionary_encode(null_encoding="encode")
+            codes = encoded.indices.to_numpy()
+            distinct = encoded.dictionary.cast(pa.string()).fill_null("")
+            texts = pc.utf8_trim_whitespace(distinct).to_numpy(zero_copy_only=False).tolist()
         joined = "\n".join(texts) + "\n"
         if any(mark in joined for mark in (NOT_UTF8, ".0\n", "E+", "e+")):
             texts = list(map(_mended, texts))
-        return Column(encoded.indices.to_numpy(), texts)
+        return Column(codes, texts)
 
     def words(self, path: str) -> Column | None:
         is_text = path in self.fields and pa.types.is_string(self.fields[path].type)
@@ -99,8 +104,9 @@ def _quick_times(array: Any, unit: str | None, zone: tzinfo) -> NDArray[np.int64
         kinds = [array.type]
     for kind in kinds:
         try:
-            array[:1].cast(kind)  # a cast that fails goes through the whole column first
-            typed = array.cast(kind)
+            if array.type != kind:
+                array[:1].cast(kind)  # a cast that fails goes through the whole column first
+            typed = array if array.type == kind else array.cast(kind)
         except pa.ArrowInvalid:
             continue
         if kind == pa.int64():

@@ -4,6 +4,7 @@ import csv
 import logging
 import re
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -31,6 +32,7 @@ class Header(NamedTuple):
     end: int  # where the rows begin
 
 
+@lru_cache(maxsize=1024)  # `Recommender.process` may be given one row a call
 def column_key(name: str) -> str:
     """`Page URL`, `PAGE_URL` and `pageUrl` are one column."""
     return re.sub(r'[\s_"-]+', "", name.casefold())

@@ -55,16 +55,19 @@ def _read_table(name: str, given: Any, wanted: Collection[str]) -> Contents:
     from nextread.offline.files.arrow import ArrowTable
 
     try:
-        table = pa.table(given.to_arrow() if hasattr(given, "to_arrow") else given)
+        table = given.to_arrow() if hasattr(given, "to_arrow") else given
+        if not isinstance(table, pa.Table):
+            table = pa.table(table)
     except (pa.ArrowException, OverflowError, ValueError) as error:
         if not hasattr(given, "reset_index") or not given.columns.is_unique:
             raise UserError(f"`{name}` cannot be read as a table: {error}") from None
         # Only pandas lets a column mix types, such as the ids 7 and "a7".
         return read_memory(name, given.reset_index().to_dict("records"), wanted)
-    columns = match_columns(f"`{name}`", table.column_names, wanted)
+    names = table.column_names
+    columns = match_columns(f"`{name}`", names, wanted)
     slices = (table.slice(start, BATCH_ROWS) for start in range(0, len(table), BATCH_ROWS))
     tables = (ArrowTable({key: rows.column(at) for key, at in columns.items()}, len(rows)) for rows in slices)
-    return Contents(table.column_names if len(table) else None, (Part(table=each) for each in tables))
+    return Contents(names if len(table) else None, (Part(table=each) for each in tables))
 
 
 def _as_lines(name: str, records: list[Any]) -> list[bytes]:
