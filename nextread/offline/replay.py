@@ -12,7 +12,7 @@ from nextread.engine.batch_result import BatchResult
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.accuracy import Tally
 from nextread.engine.metrics.experiments import ExperimentReport
-from nextread.engine.outcomes import DUPLICATE, LATE, NOTICE, RELOAD, TOO_MANY_SITES, VIEW
+from nextread.engine.outcomes import Verdict, are_listed
 from nextread.events.views import Views
 from nextread.offline.files import Batch
 from nextread.offline.scores import Coverage, LastCases, Newsreel
@@ -38,10 +38,14 @@ class Events(msgspec.Struct):
 
 def count_events(verdicts: NDArray[np.int64], ignored: Mapping[str, int], rejected: Mapping[str, int]) -> Events:
     """`verdicts` counts the engine's rows by verdict; the others, the events that never reached it."""
-    count = verdicts.tolist()
-    views = count[VIEW] + count[LATE]
-    ignored = Counter(ignored) + Counter(reload=count[RELOAD], duplicate=count[DUPLICATE], not_view=count[NOTICE])
-    rejected = Counter(rejected) + Counter(too_many_sites=count[TOO_MANY_SITES])
+    count = Counter(dict(zip(Verdict, verdicts.tolist(), strict=False)))
+    views = count[Verdict.VIEW] + count[Verdict.LATE]
+    ignored = Counter(ignored) + Counter(
+        reload=count[Verdict.RELOAD],
+        duplicate=count[Verdict.DUPLICATE],
+        not_view=count[Verdict.NOTICE] + count[Verdict.UNKNOWN_KIND],
+    )
+    rejected = Counter(rejected) + Counter(too_many_sites=count[Verdict.TOO_MANY_SITES])
     read = views + ignored.total() + rejected.total()
     return Events(read, views, dict(ignored.most_common()), dict(rejected.most_common()))
 
@@ -77,7 +81,7 @@ class Replay:
         self._coverage = Coverage(models)
         self._newsreel = Newsreel(models)
         self._last_cases = LastCases()
-        self._verdicts = np.zeros(NOTICE + 1, np.int64)
+        self._verdicts = np.zeros(len(Verdict), np.int64)
 
     def run(self, batches: Iterable[Batch]) -> None:
         for batch in batches:
@@ -104,11 +108,11 @@ class Replay:
         outcomes = processed.outcomes
         verdicts = outcomes["verdict"].copy()
         self._verdicts += np.bincount(verdicts, minlength=len(self._verdicts))
-        scored = (verdicts == VIEW) & (outcomes["depth"] >= scoring.min_views)
+        scored = (verdicts == Verdict.VIEW) & (outcomes["depth"] >= scoring.min_views)
         scored &= outcomes["listed_ms"] >= scoring.from_ms
         if self._observe:
             self._observe(processed, scored)
-        listed = ((verdicts <= LATE) & (views.rows["ts"] >= scoring.from_ms)).nonzero()[0]
+        listed = (are_listed(verdicts) & (views.rows["ts"] >= scoring.from_ms)).nonzero()[0]
         if not len(listed):
             return
         lists = processed.items.take(listed, axis=1)

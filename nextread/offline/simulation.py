@@ -13,7 +13,8 @@ import msgspec
 
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from nextread.events.articles import ArticleRecord
-from nextread.events.views import CLICK, IMPRESSION, Views
+from nextread.events.kinds import Kind
+from nextread.events.views import Views
 from nextread.offline.headlines import PLACES, PLOTS
 
 START_MS = 1_767_247_200_000  # 2026-01-01T06:00Z
@@ -58,7 +59,7 @@ class Traffic:
     def views(self) -> Views:
         views = Views.of(
             [
-                {**event, "kind": CLICK if "list" in event else IMPRESSION, "position": position}
+                {**event, "kind": Kind.CLICK if "list" in event else Kind.IMPRESSION, "position": position}
                 for position, event in enumerate(self.events, self.first_position)
             ]
         )

@@ -10,7 +10,7 @@ import numpy as np
 
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
-from nextread.engine.outcomes import NOTICE, TOO_MANY_SITES
+from nextread.engine.outcomes import Verdict
 from nextread.events.clocks import StreamClock, in_the_future, wall_clock_ms
 from nextread.events.decode import Decoder
 from nextread.events.views import Views
@@ -45,7 +45,7 @@ class Stream:
         self._decoder = Decoder(settings)
         self._intake = Intake()
         self._clock = StreamClock()
-        self._verdicts = np.zeros(NOTICE + 1, np.int64)
+        self._verdicts = np.zeros(len(Verdict), np.int64)
         self._warned: set[str] = set()
         self.corrected: Counter[str] = Counter()
 
@@ -72,7 +72,7 @@ class Stream:
                     lists += self._answer(batch)
         for reason, example in self._intake.examples.items():
             self._warn(reason, f"Events are rejected as {reason}. The first: {example}")
-        if self._verdicts[TOO_MANY_SITES]:
+        if self._verdicts[Verdict.TOO_MANY_SITES]:
             self._warn("too_many_sites", "Events are rejected as too_many_sites. Raise limits.sites")
         return lists
 

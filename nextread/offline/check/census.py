@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nextread.config.settings import Settings
 from nextread.engine.batch_result import BatchResult
 from nextread.engine.engine import Engine
-from nextread.engine.outcomes import LATE, VIEW
+from nextread.engine.outcomes import Verdict, are_listed
 from nextread.events.times import iso
 from nextread.events.views import BY_URL, CONSENTED
 from nextread.offline.check.report import Article, Report
@@ -63,7 +63,7 @@ class Census:
 
     def _observe(self, processed: BatchResult, _: NDArray[np.bool_]) -> None:
         verdicts = processed.outcomes["verdict"]
-        views = processed.views.take(verdicts <= LATE)
+        views = processed.views.take(are_listed(verdicts))
         if not len(views):
             return
         rows = views.rows
@@ -79,5 +79,5 @@ class Census:
         having |= {"id": rows["event"], "consent": rows["flags"] & CONSENTED, "known_by_url": rows["flags"] & BY_URL}
         having |= dict(zip(CONTEXT, rows["context"].T, strict=True))
         self._having.update({name: int(np.count_nonzero(column)) for name, column in having.items()})
-        depths = processed.outcomes["depth"][(verdicts == VIEW) & (processed.views.rows["reader_key"] > 0)]
+        depths = processed.outcomes["depth"][(verdicts == Verdict.VIEW) & (processed.views.rows["reader_key"] > 0)]
         self._depths += np.bincount(depths[depths < _LONGEST_SESSION], minlength=len(self._depths))

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.events.decode import Decoded, Decoder
+from nextread.events.kinds import IS_VIEW
 from nextread.events.times import iso
-from nextread.events.views import CLICK, TEXT_FIELDS
+from nextread.events.views import TEXT_FIELDS
 from nextread.offline.check.report import Sample
 from nextread.offline.files.parts import Part
 
@@ -45,5 +46,5 @@ def _meaning(decoded: Decoded) -> tuple[str, dict[str, str]]:
     row = decoded.views.rows[0]
     fields = {name: text for name in TEXT_FIELDS if (text := decoded.views.texts[row[name]])}
     kind = _KINDS[row["kind"]]
-    anonymous = not row["reader"] and row["kind"] <= CLICK
+    anonymous = not row["reader"] and IS_VIEW[row["kind"]]
     return f"anonymous {kind}" if anonymous else kind, fields | {"ts": iso(int(row["ts"]))}

@@ -11,10 +11,11 @@ from nextread.config.formats import PLACEHOLDERS
 from nextread.events.columns import WRONG
 from nextread.events.decode import Decoded
 from nextread.events.format import Format
+from nextread.events.kinds import Kind
 from nextread.events.paths import parse_path
 from nextread.events.table import Table
 from nextread.events.texts import Texts
-from nextread.events.views import CLICK, VIEW, Views
+from nextread.events.views import VIEW, Views
 from nextread.offline.files.parts import Part
 from nextread.store.visit import CONTEXT
 
@@ -47,7 +48,7 @@ def wrap(part: Part, decoded: Decoded, format: Format, previous_ms: int) -> View
 
 def unwrap(views: Views) -> Records:
     values = [text.encode("latin-1") for text in views.column("title")]
-    return Records(values, views.rows["ts"], views.rows["kind"] == CLICK, views.rows["reader_key"])
+    return Records(values, views.rows["ts"], views.rows["kind"] == Kind.CLICK, views.rows["reader_key"])
 
 
 def _encode(table: Table, decoded: Decoded, format: Format) -> list[bytes]:

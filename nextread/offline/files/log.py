@@ -12,8 +12,9 @@ from nextread.config.settings import Settings
 from nextread.errors import UserError
 from nextread.events.clocks import Span, in_the_future, wall_clock_ms
 from nextread.events.decode import Decoded, Decoder
+from nextread.events.kinds import are_views
 from nextread.events.times import iso
-from nextread.events.views import CLICK, Views
+from nextread.events.views import Views
 from nextread.offline.files import feed
 from nextread.offline.files.blocks import NotEvents, find_files, opened
 from nextread.offline.files.changes import Batch, split_changes, with_changes
@@ -73,7 +74,7 @@ class Log:
             sorter = Sorter()
             for _, decoded, first in self._decode():
                 views = self._select(decoded.views)
-                self._span.add(views.rows["ts"][views.rows["kind"] <= CLICK])
+                self._span.add(views.rows["ts"][are_views(views.rows["kind"])])
                 sorter.add(with_changes(views, decoded, first, self._site) if decoded.articles else views)
             if self._other_sites and not self.views and not self.ignored["not_sampled"]:
                 sites = ", ".join(sorted(self._other_sites)[:10])
@@ -102,7 +103,7 @@ class Log:
         with progress("Replaying", self.views) as advance:
             for views in self.load():
                 if views.rows["ts"][-1] >= end_ms:
-                    views = views.take((views.rows["ts"] < end_ms) | (views.rows["kind"] > CLICK))
+                    views = views.take((views.rows["ts"] < end_ms) | ~are_views(views.rows["kind"]))
                 if len(views):
                     yield from split_changes(views)
                 advance(len(views))
