@@ -13,8 +13,7 @@ import numpy as np
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from benchmarks.g1 import G1, catch_up, first_events, g1_log
-from nextread.streams.log.kafka.clients import connection
-from nextread.streams.tools.sender import Sender
+from benchmarks.load import Load
 from tests.support.broker import Broker
 from tests.support.waiting import wait_until
 from tests.support.workers import Deployment
@@ -40,15 +39,16 @@ class Readers:
 
     async def _delays_ms(self, seconds, halfway):
         outputs = [TopicPartition(self._kafka.topic("recommendations"), number) for number in range(4)]
-        async with AIOKafkaConsumer(**connection(self._kafka)) as consumer:
+        async with AIOKafkaConsumer(bootstrap_servers=self._kafka.broker) as consumer:
             consumer.assign(outputs)
             for partition, end in (await consumer.end_offsets(outputs)).items():
                 consumer.seek(partition, end)
             first, delays = self._sent, {}
-            async with Sender(self._kafka, {"impressions": 4}) as sender:
-                await self._send(sender, 2)
-                halfway()
-                await self._send(sender, seconds - 2)
+            load = Load(self._kafka.broker, self._kafka.topic("impressions"), 4)
+            await self._send(load, 2)
+            halfway()
+            await self._send(load, seconds - 2)
+            await load.confirm()
             async with asyncio.timeout(120):
                 while len(delays) < self._sent - first:
                     for records in (await consumer.getmany(timeout_ms=1_000)).values():
@@ -57,14 +57,12 @@ class Readers:
                             delays.setdefault(listed["id"], record.timestamp - self._shift_ms - listed["ts"])
         return np.array(list(delays.values()))
 
-    async def _send(self, sender, seconds):
+    async def _send(self, load, seconds):
         started, first = time.monotonic(), self._sent
         while (elapsed := time.monotonic() - started) < seconds:
             numbers, ts = range(self._sent, first + int(elapsed * RATE)), time.time_ns() // 1_000_000 - self._shift_ms
             views = ({"reader": f"new-{at // 3}", "article": self._articles[at % 499], "ts": ts} for at in numbers)
-            await sender.events(
-                "impressions", list(map(msgspec.json.encode, views)), np.array(numbers, np.uint64) // 3 + 1
-            )
+            load.send(list(map(msgspec.json.encode, views)), [at // 3 for at in numbers])
             self._sent += len(numbers)
             await asyncio.sleep(0.005)
 

@@ -9,10 +9,9 @@ import msgspec
 import numpy as np
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
+from benchmarks.load import Load
 from benchmarks.traffic import hit_rate
 from nextread.config.kafka import Kafka
-from nextread.streams.log.kafka.clients import connection
-from nextread.streams.tools.sender import Sender
 
 PARTITIONS = 4
 STEADY, PEAK = 2_000, 20_000
@@ -60,10 +59,8 @@ class Trial:
 
     async def run(self, sizes):
         contender, result = self._contender, Result()
-        async with (
-            Sender(self._kafka, {"impressions": sizes.partitions}) as self._sender,
-            self._consumer() as self._watcher,
-        ):
+        self._load = Load(self._kafka.broker, "impressions", sizes.partitions)
+        async with self._consumer() as self._watcher:
             await self._flood(sizes.backlog)
             await asyncio.to_thread(contender.start, self._kafka.broker)
             await self._drain()
@@ -90,18 +87,20 @@ class Trial:
         return result
 
     def _consumer(self):
-        return AIOKafkaConsumer(**connection(self._kafka), auto_offset_reset="earliest", fetch_max_wait_ms=100)
+        return AIOKafkaConsumer(
+            bootstrap_servers=self._kafka.broker, auto_offset_reset="earliest", fetch_max_wait_ms=100
+        )
 
-    async def _send(self, count):
+    def _send(self, count):
         """With no keys, in turn to each partition."""
         values = self._values[self._sent : self._sent + count]
+        self._load.send(values, range(self._sent, self._sent + count))
         self._sent += count
-        await self._sender.events("impressions", values, np.zeros(count, np.uint64))
 
     async def _flood(self, count):
         for start in range(0, count, STEP):
-            await self._send(min(STEP, count - start))
-            await self._sender.confirm()
+            self._send(min(STEP, count - start))
+            await self._load.confirm()
 
     async def _time(self, count, label):
         """CPU µs a view, and views a second. The warm-up's figures are printed too, to show that they have settled."""
@@ -164,7 +163,7 @@ class Trial:
                 await asyncio.sleep(TICK_S)
                 due = min(count, int((time.monotonic() - started) * rate))
                 sent_at[done:due] = time.monotonic()
-                await self._send(due - done)
+                self._send(due - done)
             offered = count / (time.monotonic() - started)
             await self._drain()
             await receiving

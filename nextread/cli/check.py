@@ -26,6 +26,8 @@ def command(
     json: JsonOption = False,
 ) -> None:
     """Say how a sample of events is understood, and what is wrong with it. Writes nothing."""
+    import asyncio
+
     import msgspec
 
     from nextread.config.load import load_settings
@@ -35,7 +37,7 @@ def command(
     Format(settings)  # a faulty format is named before anything is read
     if files and broker:
         raise UserError("Give files or --broker, not both.")
-    records = None if files else _latest(settings.kafka, last)
+    records = None if files else asyncio.run(_latest(settings.kafka, last))
 
     from nextread.offline.check import as_text, check_files, check_records
 
@@ -46,24 +48,17 @@ def command(
     print(msgspec.json.encode(report).decode() if json else as_text(report))
 
 
-def _latest(kafka: "Kafka", count: int) -> dict[str, list[Any]]:
+async def _latest(kafka: "Kafka", count: int) -> dict[str, list[Any]]:
     """The latest records of each input topic. One that a worker would create need not exist."""
-    import asyncio
-
     from nextread.config.kafka import INPUTS
-    from nextread.streams.log.kafka.clients import admin
-    from nextread.streams.log.kafka.topics import open_by_name, open_topics
-    from nextread.streams.tools.tail import tail
+    from nextread.streams.log.opening import log_for_command
+    from nextread.streams.tools.tail import latest
 
-    name = kafka.topic("impressions")
-    open_by_name(kafka, name)
-    with admin(kafka) as client:
-        existing = client.list_topics()
-    roles = [role for role in INPUTS if kafka.topic(role) in existing or getattr(kafka.topics, role)]
-    roles = [role for role in roles if role == "impressions" or kafka.topic(role) != name]
-
-    async def read(topic: str, partitions: int) -> list[Any]:
-        return [record async for some in tail(kafka, topic, partitions, last=count, follow=False) for record in some]
-
-    partitions = open_topics(kafka, dict.fromkeys(roles, ("READ",)))
-    return {role: asyncio.run(read(kafka.topic(role), partitions[role])) for role in roles}
+    impressions = kafka.topic("impressions")
+    with log_for_command(kafka) as log:
+        await log.open_by_name(impressions)
+        topics = await log.describe(list({kafka.topic(role) for role in INPUTS}))
+        roles = [role for role in INPUTS if topics[kafka.topic(role)].partitions or getattr(kafka.topics, role)]
+        roles = [role for role in roles if role == "impressions" or kafka.topic(role) != impressions]
+        await log.open_topics(dict.fromkeys(roles, ("READ",)))
+        return {role: await latest(log, kafka.topic(role), count) for role in roles}

@@ -10,6 +10,11 @@ from typer import Option
 from nextread.cli.options import ArticlesOption, BrokerOption, ConfigOption, FilesArgument, FormatOption
 from nextread.errors import UserError
 
+_NOT_EMPTY = (
+    "The topic `{}` at {} holds records already, and a log would mix with them for good. "
+    "For a trial, set `kafka.prefix` to get topics of your own. To send all the same, add --force."
+)
+
 
 def command(
     files: FilesArgument,
@@ -28,39 +33,41 @@ def command(
 
     from nextread.config.load import load_settings
     from nextread.offline.files import Log, read_articles
-    from nextread.streams.log.kafka.topics import Rights, count_records, open_topics
+    from nextread.streams.log.interface import Rights
+    from nextread.streams.log.opening import log_for_command
     from nextread.streams.tools.feed import Pace, feed
     from nextread.streams.tools.sender import Sender
+    from nextread.streams.tools.tail import all_bounds
 
     _check_pace(speed, rate)
     settings = load_settings(config, {"kafka.broker": broker, "format": format})
-    kafka, log = settings.kafka, Log(files, settings)
+    kafka = settings.kafka
+    events = Log(files, settings)
     rights: Rights = {"impressions": ("WRITE",), "clicks": ("WRITE",)}
     if articles:
         rights = {**rights, "articles": ("WRITE",)}
-    partitions = open_topics(kafka, rights, create=True)
-    if not force and (used := [topic for topic, count in count_records(kafka, partitions).items() if count]):
-        raise UserError(
-            f"The topic `{min(used)}` at {kafka.broker} holds records already, and a log would mix with them for good. "
-            "For a trial, set `kafka.prefix` to get topics of your own. To send all the same, add --force."
-        )
-    # All files are read before anything is sent, so that a faulty one leaves the topics empty.
-    catalogue = list(read_articles(articles)) if articles else []
-    rest = log.records()
-    batches = chain(list(islice(rest, 1)), rest)
 
-    async def send() -> int:
-        async with Sender(kafka, partitions) as sender:
-            if catalogue:
-                await sender.articles(catalogue)
-            return await feed(sender, batches, Pace(speed=speed, rate=rate))
+    async def send() -> None:
+        with log_for_command(kafka) as log:
+            partitions = await log.open_topics(rights, create=True)
+            for role in () if force else sorted(rights):
+                firsts, ends = await all_bounds(log, kafka.topic(role), partitions[role])
+                if firsts != ends:
+                    raise UserError(_NOT_EMPTY.format(kafka.topic(role), log.name))
+            # All files are read before anything is sent, so that a faulty one leaves the topics empty.
+            catalogue = list(read_articles(articles)) if articles else []
+            rest = events.records()
+            batches = chain(list(islice(rest, 1)), rest)
+            started = time.monotonic()
+            sender = Sender(log, kafka, partitions)
+            await sender.articles(catalogue)
+            sent = await feed(sender, batches, Pace(speed=speed, rate=rate))
+        also = f" and {len(catalogue):,} articles" if articles else ""
+        print(f"Sent {sent:,} of {events.read:,} events{also} to {log.name} in {time.monotonic() - started:.1f} s.")
 
-    started = time.monotonic()
-    sent = asyncio.run(send())
-    also = f" and {len(catalogue):,} articles" if articles else ""
-    print(f"Sent {sent:,} of {log.read:,} events{also} to {kafka.broker} in {time.monotonic() - started:.1f} s.")
-    for reason, count in log.rejected.most_common():
-        print(f"Faulty, as {reason}: {count:,}. The first is {log.examples[reason]}")
+    asyncio.run(send())
+    for reason, count in events.rejected.most_common():
+        print(f"Faulty, as {reason}: {count:,}. The first is {events.examples[reason]}")
 
 
 def _check_pace(speed: float | None, rate: float | None) -> None:

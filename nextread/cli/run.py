@@ -41,7 +41,8 @@ def command(
     if files and not warm:
         raise UserError(f"`run` reads Kafka topics. To learn from {files[0]} first, put --warm before it.")
     overrides = {"kafka.broker": broker, "http.port": port, "format": format, "models": models, "top": top}
-    settings, logs = load_settings(config, overrides), None
+    settings = load_settings(config, overrides)
+    logs = None
     if warm:
         from nextread.offline.files import Log
 

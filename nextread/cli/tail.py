@@ -27,25 +27,25 @@ def command(
 
     from nextread.config.kafka import ROLES
     from nextread.config.load import load_settings
-    from nextread.streams.log.kafka.topics import open_by_name
+    from nextread.streams.log.opening import log_for_command
     from nextread.streams.records import describe
     from nextread.streams.tools.readable import line, parse
     from nextread.streams.tools.tail import tail
 
     kafka = load_settings(config, {"kafka.broker": broker}).kafka
     name = kafka.topic(topic) if topic in ROLES else topic
-    partitions = open_by_name(kafka, name)
     read = describe if name in (kafka.topic("views"), kafka.topic("changelog")) else parse
 
     async def show() -> int:
         count = 0
-        async with aclosing(tail(kafka, name, partitions, last=None if everything else last, follow=follow)) as batches:
-            async for records in batches:
-                for record in records:
-                    value = read(record.value)
-                    print(msgspec.json.encode(value).decode() if json else line(record, value))
-                sys.stdout.flush()
-                count += len(records)
+        with log_for_command(kafka) as log:
+            async with aclosing(tail(log, name, last=None if everything else last, follow=follow)) as batches:
+                async for records in batches:
+                    for record in records:
+                        value = read(record.value)
+                        print(msgspec.json.encode(value).decode() if json else line(record, value))
+                    sys.stdout.flush()
+                    count += len(records)
         return count
 
     if not asyncio.run(show()) and last:

@@ -29,7 +29,6 @@ def command(
     from nextread.config.load import load_settings
     from nextread.events.articles import article_record
     from nextread.events.records import BadRecord
-    from nextread.streams.log.kafka.clients import reach
     from nextread.streams.tools.commands import withdraw
     from nextread.streams.tools.tail import recent_sites
 
@@ -38,7 +37,6 @@ def command(
         article = article_record({"site": site, "article": article.strip()}).article
     except BadRecord as fault:
         raise UserError(f"Cannot withdraw this: {fault}.") from None
-    reach(settings.kafka)
     active = recent_sites(settings.kafka)
     site = site or choose_site(article, settings, active)
     confirmed = withdraw(settings, site, article, wait)

@@ -41,12 +41,40 @@ class Topics(Section, frozen=True):
 class Sasl(Section, frozen=True):
     """Signing in to the broker."""
 
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
-    """How to sign in. `PLAIN` sends the password as it is, so use it with `tls`."""
-    username: Annotated[str, Meta(min_length=1)]
-    """The user, or the API key."""
-    password: Annotated[str, Meta(min_length=1)]
-    """The password, or the API secret. Best given as a variable; it is never printed."""
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
+    """How to sign in. `PLAIN` and `OAUTHBEARER` send their secret as it is, so use them with `tls`."""
+    username: Annotated[str, Meta(min_length=1)] | None = None
+    """The user, the API key, or OAuth's client id."""
+    password: Annotated[str, Meta(min_length=1)] | None = None
+    """The password, the API secret, or OAuth's client secret. Best given as a variable; it is never printed."""
+    token_url: str | None = None
+    """For `OAUTHBEARER`: the endpoint that gives tokens for client credentials."""
+    scope: str | None = None
+    """For `OAUTHBEARER`: the scope to ask for."""
+    extensions: dict[str, str] = {}
+    """For `OAUTHBEARER`: SASL extensions, such as Confluent Cloud's `logicalCluster` and `identityPoolId`."""
+    region: str | None = None
+    """For `AWS_MSK_IAM`: the cluster's region. The credentials are AWS's usual ones. Needs the extra `msk`."""
+
+    def __post_init__(self) -> None:
+        needed, optional = _SASL_KEYS.get(self.mechanism, (("username", "password"), ()))
+        for key in self.__struct_fields__[1:]:
+            if key in needed and not getattr(self, key):
+                raise ValueError(f"{self.mechanism} needs `{key}`")
+            if key not in needed + optional and getattr(self, key):
+                raise ValueError(f"{self.mechanism} takes no `{key}`")
+        if self.token_url and not re.fullmatch(r"https?://[^\s@/]+(/\S*)?", self.token_url, re.ASCII):
+            raise ValueError("`token_url` must be an http or https URL, with no user in it")
+
+    @property
+    def uses_tokens(self) -> bool:
+        return self.mechanism in _SASL_KEYS
+
+
+_SASL_KEYS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {  # those needed, and those that are optional
+    "OAUTHBEARER": (("username", "password", "token_url"), ("scope", "extensions")),
+    "AWS_MSK_IAM": (("region",), ()),
+}
 
 
 class Kafka(Section, frozen=True):
@@ -61,15 +89,17 @@ class Kafka(Section, frozen=True):
     recommendations: bool = True
     """Write a list for each view to the `recommendations` topic. HTTP answers either way."""
     compression: Literal["none", "lz4", "zstd", "gzip", "snappy"] = "lz4"
-    """How the `recommendations` topic is compressed."""
+    """How workers and commands compress what they write. The changelog packs its own records, so it is left out."""
     snapshot_every: Duration = Duration(DAY_MS)
     """The longest time between two snapshots of the state. Each lets the changelog before it be deleted."""
     snapshot_min_bytes: Annotated[int, Meta(ge=1)] = 64_000_000
     """A snapshot is also due when the changelog has grown by this much, or by the state's size if that is larger."""
+    trim_changelog: bool = True
+    """Turn it off on a broker that cannot delete records. The changelog then grows, and keeps erased readers."""
     session_timeout: Duration = Duration(10 * SECOND_MS)
     """How long a worker may be silent before the others take its readers. Brokers refuse under 6s by default."""
     tls: bool = False
-    """Encrypt the connection and verify the broker's certificate. `ca_file` or `cert_file` turns it on too."""
+    """Encrypt the connection and verify the broker's certificate. `ca_file`, `cert_file` or MSK's IAM turns it on."""
     ca_file: str | None = None
     """A PEM file of the authorities to trust, in place of the system's."""
     cert_file: str | None = None
@@ -106,8 +136,13 @@ class Kafka(Section, frozen=True):
         return [server.strip() for server in self.broker.split(",")]
 
     @property
+    def rebalance_s(self) -> float:
+        """The longest that a rebalance takes: it waits for a member that died, and the others need time to commit."""
+        return self.session_timeout / 1000 + 5
+
+    @property
     def uses_tls(self) -> bool:
-        return self.tls or bool(self.ca_file or self.cert_file)
+        return self.tls or bool(self.ca_file or self.cert_file or (self.sasl and self.sasl.region))
 
     def topic(self, role: Role) -> str:
         named: str | None = getattr(self.topics, role)

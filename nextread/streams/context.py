@@ -2,20 +2,16 @@
 
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import msgspec
-from msgspec import UNSET, UnsetType
 
 from nextread.config.settings import Settings
 from nextread.engine.metrics.activity import Activity
-from nextread.streams.alarms import Alarms
-from nextread.streams.log import batches
-from nextread.streams.log.cluster import Cluster
-from nextread.streams.log.kafka.clients import connection
+from nextread.streams.alarms import WorkerAlarms
+from nextread.streams.log.opening import new_log
 from nextread.streams.records import Entry, encode
-
-MAX_ORIGINAL_BYTES = 64 * 1024
+from nextread.streams.rejects import Fault
+from nextread.streams.state import WorkerState
 
 
 def now_ms() -> int:
@@ -23,55 +19,37 @@ def now_ms() -> int:
 
 
 class Restart(Exception):
-    """The worker must leave the group and join again, restoring itself first if its state is not the counted one."""
-
-
-class Reject(msgspec.Struct):
-    """A record of `rejected`. The original is in `value` if it is UTF-8 text, and else in `value_base64`."""
-
-    reason: str
-    detail: str
-    topic: str
-    partition: int
-    offset: int
-    size: int
-    value: str | UnsetType | None = UNSET
-    value_base64: bytes | UnsetType = UNSET
-
-
-class Fault(NamedTuple):
-    reason: str
-    detail: str
-    source: str
-    offset: int
-    value: bytes | None
-
-    def reject(self) -> Reject:
-        topic, partition, _ = self.source.split("/")
-        reject = Reject(self.reason, self.detail, topic, int(partition), self.offset, len(self.value or b""))
-        start = self.value and self.value[:MAX_ORIGINAL_BYTES]
-        try:
-            reject.value = None if start is None else start.decode()
-        except UnicodeDecodeError:
-            reject.value_base64 = start or b""
-        return reject
+    """The worker must leave the group and join again, restoring itself first if its state is not the committed one."""
 
 
 class Context:
-    def __init__(self, settings: Settings, activity: Activity) -> None:
-        self.settings, self.kafka, self.activity = settings, settings.kafka, activity
-        self.alarms = Alarms(activity)
-        self.cluster = Cluster(connection(settings.kafka), self.alarms)
-        self.changelog = settings.kafka.topic("changelog")
+    """A worker's settings, log, state and alarms. It only writes to `activity`, which is for people."""
 
-    async def append(self, entry: Entry, line: str = "") -> None:
-        """Write to the changelog. Whether the entry counts shows only when it is read back."""
-        await self.cluster.write(self.changelog, {0: batches.single(encode(entry))}, line)
+    def __init__(self, settings: Settings, activity: Activity) -> None:
+        self.settings = settings
+        self.kafka = settings.kafka
+        self.activity = activity
+        self.alarms = WorkerAlarms(activity)
+        self.log = new_log(settings.kafka, self.alarms)
+        self.changelog = settings.kafka.topic("changelog")
+        self.state = WorkerState.RESTORING
+
+    def enter(self, state: WorkerState, partitions: int = 0) -> None:
+        self.state = state
+        self.activity.ready |= state is not WorkerState.RESTORING  # the old engine answers during a later restore
+        self.activity.ingesting = state is WorkerState.LEADING
+        self.activity.partitions = partitions
+
+    async def append(self, *entries: Entry) -> None:
+        """Write to the changelog, in order. Whether an entry counts shows only when it is read back."""
+        await self.log.append(self.changelog, list(map(encode, entries)), partitions=[0] * len(entries))
+
+    async def changelog_end(self) -> int:
+        return (await self.log.bounds(self.changelog))[1]
 
     async def reject(self, faults: Sequence[Fault]) -> None:
         rejects = [fault.reject() for fault in faults]
-        values = list(map(msgspec.json.encode, rejects))
-        await self.cluster.write_keyed(self.kafka.topic("rejected"), [b""] * len(values), values, "lz4")
+        await self.log.append(self.kafka.topic("rejected"), list(map(msgspec.json.encode, rejects)))
         for reject in rejects:
             if reject.reason != "too_many_sites":  # `observe` counts these from the engine's verdicts
                 self.activity.reject(reject.reason, reject.detail, f"{reject.topic}/{reject.partition}@{reject.offset}")

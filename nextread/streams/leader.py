@@ -1,4 +1,4 @@
-"""What the ingesting worker does for the whole deployment: the `metrics` topic, snapshots and saved weights."""
+"""What the leading worker does for the whole deployment: the `metrics` topic, snapshots and saved weights."""
 
 import asyncio
 import logging
@@ -10,20 +10,24 @@ from xxhash import xxh3_64_intdigest
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.changelog.snapshots import write_chunks
 from nextread.streams.context import Context, now_ms
-from nextread.streams.records import Marks, Report, Weights
+from nextread.streams.records import Report, SourceOffsets, Weights
 
 REPORT_S = 1.0
-WEIGHTS_S, WEIGHT_SITES = 60.0, 4
+WEIGHTS_S = 60.0
+WEIGHT_SITES = 4
 SNAPSHOT_RETRY_S = 60.0
-log = logging.getLogger("nextread")
+logger = logging.getLogger("nextread")
 
 
 class LeaderTasks:
-    """`seal` puts all of this worker's own work so far into segments."""
+    """`seal` puts all of this worker's own work so far into commits."""
 
     def __init__(self, context: Context, replica: Replica, seal: Callable[[], None]) -> None:
-        self._context, self._replica, self._ledger, self._seal = context, replica, replica.ledger, seal
-        self._done: Marks = {}
+        self._context = context
+        self._replica = replica
+        self._committed = replica.committed
+        self._seal = seal
+        self._reported: SourceOffsets = {}
         self._saved_weights: dict[str, int] = {}  # a checksum for each site
         self._weights_turn = 0
 
@@ -36,17 +40,22 @@ class LeaderTasks:
             await asyncio.sleep(REPORT_S)
 
     async def report(self) -> None:
-        ledger, kafka = self._ledger, self._context.kafka
-        position, minutes = ledger.position, list(ledger.minutes.records())
-        commands = [source for source in ledger.marks.get(0, ()) if source.startswith(kafka.topic("commands") + "/")]
-        done = ledger.catalogue_marks | {source: ledger.lowest_mark(source) for source in commands}
+        """Publish the accuracy that has changed, and tell waiting commands how far their topics have been obeyed."""
+        committed = self._committed
+        kafka = self._context.kafka
+        position = committed.position
+        minutes = list(committed.minutes.records())
+        commands = [
+            each for each in committed.source_offsets.get(0, ()) if each.startswith(kafka.topic("commands") + "/")
+        ]
+        done = committed.catalogue_offsets | {source: committed.counted_below(source) for source in commands}
         if minutes:
             keys, values = zip(*minutes, strict=True)
-            await self._context.cluster.write_keyed(kafka.topic("metrics"), keys, values, "lz4")
-        moved = {source: mark for source, mark in done.items() if mark != self._done.get(source)}
+            await self._context.log.append(kafka.topic("metrics"), values, keys=keys)
+        moved = {source: offset for source, offset in done.items() if offset != self._reported.get(source)}
         if moved or minutes:
-            await self._context.append(Report(position, moved), "keeper")
-            self._done = done
+            await self._context.append(Report(position, moved))
+            self._reported = done
 
     async def _save_weights_often(self) -> None:
         while True:
@@ -57,17 +66,19 @@ class LeaderTasks:
         """Write the weights that have changed. Under a `limit` sites take turns, or many would swamp the log."""
         sites = list(self._replica.engine.clocks())
         for _ in sites[:limit]:
-            site, self._weights_turn = sites[self._weights_turn % len(sites)], self._weights_turn + 1
+            site = sites[self._weights_turn % len(sites)]
+            self._weights_turn += 1
             for chunk in self._replica.engine.save_weights(site):
                 if self._saved_weights.get(site) != (digest := xxh3_64_intdigest(chunk)):
-                    await self._context.append(Weights(chunk), "keeper")
+                    await self._context.append(Weights(chunk))
                     self._saved_weights[site] = digest
 
     async def _snapshot_when_due(self) -> None:
-        kafka, alarms = self._context.kafka, self._context.alarms
+        kafka = self._context.kafka
+        alarms = self._context.alarms
         while True:
             await asyncio.sleep(1)
-            if self._ledger.snapshot_due(now_ms(), kafka.snapshot_every, kafka.snapshot_min_bytes):
+            if self._committed.snapshot_due(now_ms(), kafka.snapshot_every, kafka.snapshot_min_bytes):
                 try:
                     await self._snapshot()
                     alarms.clear("snapshot_failed")
@@ -76,21 +87,23 @@ class LeaderTasks:
                     await asyncio.sleep(SNAPSHOT_RETRY_S)
 
     async def _trim_changelog(self) -> None:
-        """Apart from the snapshot itself, so that the next keeper makes up for one that crashed in between."""
+        """Apart from the snapshot itself, so that the next leader makes up for one that crashed in between."""
         trimmed = None
-        while True:
+        while self._context.kafka.trim_changelog:
             await asyncio.sleep(1)
-            if (snapshot := self._ledger.snapshot) and snapshot is not trimmed:
-                await self._context.cluster.delete_before(self._context.changelog, snapshot.position)
+            if (snapshot := self._committed.snapshot) and snapshot is not trimmed:
+                await self._context.log.trim(self._context.changelog, snapshot.position)
                 trimmed = snapshot
 
     async def _snapshot(self) -> None:
-        started, ledger = time.monotonic(), self._ledger
+        started = time.monotonic()
         self._seal()
         manifest = await write_chunks(self._context, self._replica)
-        # The engine was ahead of the ledger by this worker's own segments, so the snapshot is true only if they count.
-        await self._replica.until(lambda: all(ledger.sequence(claim) >= at for claim, at in manifest.ahead.items()))
-        await self._context.append(manifest, "snapshot")
-        await self._replica.reach((await self._context.cluster.bounds(self._context.changelog))[1])
+        # The engine was ahead by this worker's own commits, so the snapshot is true only if they count.
+        await self._replica.until(
+            lambda: all(self._committed.sequence(lease) >= at for lease, at in manifest.ahead.items())
+        )
+        await self._context.append(manifest)
+        await self._replica.reach(await self._context.changelog_end())
         self._context.activity.incidents["snapshot"] += 1
-        log.info("Wrote a snapshot of %.1f MB in %.1f s.", manifest.size / 1e6, time.monotonic() - started)
+        logger.info("Wrote a snapshot of %.1f MB in %.1f s.", manifest.size / 1e6, time.monotonic() - started)

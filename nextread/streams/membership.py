@@ -1,4 +1,4 @@
-"""One stay in the consumer group, from joining to leaving. Whoever holds partition 0 also ingests and keeps house."""
+"""One stay in the consumer group, from joining to leaving. Each rebalance decides the worker's state."""
 
 import asyncio
 import logging
@@ -7,48 +7,55 @@ from contextlib import suppress
 from typing import Any
 
 from nextread.events.decode import Decoder
-from nextread.streams.agent import GroupFailed, take_part
 from nextread.streams.changelog.replica import Replica
-from nextread.streams.context import Context
+from nextread.streams.context import Context, Restart
 from nextread.streams.ingest.service import Ingest
 from nextread.streams.leader import LeaderTasks
+from nextread.streams.log.interface import GroupFailed
 from nextread.streams.processor import PartitionProcessor
+from nextread.streams.state import WorkerState
 from nextread.streams.watchdog import ALARM, Watchdog
 
 COMMIT_S = 2.0
 TIDY_S = 60.0
-log = logging.getLogger("nextread")
+logger = logging.getLogger("nextread")
 Task = asyncio.Task[None]
 
 
 class GroupMembership:
+    """The log's `Member`. It starts and stops the tasks that each state needs; if one fails, the stay ends."""
+
     def __init__(self, context: Context, replica: Replica, decoder: Decoder) -> None:
-        self._context, self._replica, self._decoder = context, replica, decoder
+        self._context = context
+        self._replica = replica
+        self._decoder = decoder
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._tasks: set[Task] = set()
-        self._recommender: PartitionProcessor | None = None
-        self._recommending: list[Task] = []
-        self._leader: tuple[Ingest, LeaderTasks, list[Task]] | None = None
+        self._processor: PartitionProcessor | None = None
+        self._processing: list[Task] = []
+        self._leader: LeaderTasks | None = None
+        self._leading: list[Task] = []
         self._ending = False
 
     @property
     def settled(self) -> bool:
-        """Whether the engine holds nothing but counted work."""
-        return self._recommender is None or self._recommender.settled
+        """Whether the engine holds nothing but committed work."""
+        return self._processor is None or self._processor.settled
 
     async def run(self) -> None:
         """Work until something fails. When cancelled, commit what is done before leaving."""
-        self._replica.on_change = lambda: self._recommender.check() if self._recommender else None
+        context = self._context
+        context.enter(WorkerState.STANDBY)
+        self._replica.on_change = lambda: self._processor.check() if self._processor else None
         self._spawn(self._replica.follow())
         self._spawn(self._tidy())
-        partitions = self._replica.ledger.origin.partitions
-        self._spawn(take_part(self._context.kafka, partitions, self, self._fail))
-        self._spawn(Watchdog(self._context, partitions, self.offsets).run())
+        self._spawn(context.log.take_part(self._replica.committed.origin.partitions, self))
+        self._spawn(Watchdog(context, self._replica, self.offsets).run())
         try:
             await asyncio.shield(self._failure)
         except GroupFailed as failure:
-            self._context.alarms.ring(ALARM, str(failure))
-            raise
+            context.alarms.ring(ALARM, str(failure))
+            raise Restart(str(failure)) from failure
         except asyncio.CancelledError:
             self._ending = True
             with suppress(TimeoutError):
@@ -57,82 +64,83 @@ class GroupMembership:
             raise
         finally:
             self._ending = True
-            if self._recommender:
-                self._recommender.close()
-            await self._step_down()
+            self._close_processor()
             await _cancel(self._tasks)
             self._replica.on_change = lambda: None
-            self._context.activity.partitions = 0
+            context.enter(WorkerState.STANDBY)
 
     def discard(self) -> None:
-        """Let go of the work that was not counted, which refers to the engine's state."""
-        if self._recommender:
-            self._recommender.discard()
+        """Let go of the work that was not committed, which refers to the engine's state."""
+        if self._processor:
+            self._processor.discard()
 
     async def revoke(self) -> None:
-        if self._recommender and not self._ending:
-            self._recommender.close()
+        if self._processor and not self._ending:
             with suppress(TimeoutError):
                 async with asyncio.timeout(COMMIT_S):
-                    await self._replica.until(lambda: self.settled)
+                    await self._commit_all()
 
     async def assign(self, partitions: list[int]) -> None:
         if not self._ending:
             await asyncio.wait([self._spawn(self._take_over(partitions))])
 
     def offsets(self) -> Mapping[int, int]:
-        return self._recommender.offsets if self._recommender else {}
+        return self._processor.offsets if self._processor else {}
 
     def receive(self, partition: int, offset: int, value: bytes | None) -> None:
-        if self._recommender and not self._failure.done():
-            self._recommender.receive(partition, offset, value)
+        if self._processor and not self._failure.done():
+            self._processor.receive(partition, offset, value)
 
     async def _take_over(self, assigned: list[int]) -> None:
-        context, activity = self._context, self._context.activity
-        partitions = [partition for partition in assigned if partition < self._replica.ledger.origin.partitions]
-        if 0 not in partitions:
-            await self._step_down()
-        if self._recommender:
-            self._recommender.close()
-        await self._replica.until(lambda: self.settled)
-        await _cancel(self._recommending)
-        self._recommender = None
-        if partitions:
-            self._recommender = await PartitionProcessor.claim(context, self._replica, partitions)
-            self._recommending = list(map(self._spawn, self._recommender.jobs()))
-        if 0 in partitions and not self._leader and not self._ending:
-            await self._lead()
-        activity.partitions = len(partitions)
-        activity.incidents["rebalance"] += 1
-        held = f"Holding partitions {', '.join(map(str, partitions))} of views" if partitions else "Standing by"
-        log.info("%s%s.", held, ", and ingesting" if self._leader else "")
-
-    async def _lead(self) -> None:
-        ingest = Ingest(self._context, self._replica, self._decoder, self._fail)
-        keeper = LeaderTasks(
-            self._context, self._replica, lambda: self._recommender.seal() if self._recommender else None
+        partitions = [partition for partition in assigned if partition < self._replica.committed.origin.partitions]
+        state = (
+            WorkerState.LEADING if 0 in partitions else WorkerState.PROCESSING if partitions else WorkerState.STANDBY
         )
-        self._leader, self._context.activity.ingesting = (ingest, keeper, list(map(self._spawn, keeper.jobs()))), True
-        await ingest.start()
+        if state is not WorkerState.LEADING:
+            await self._step_down()
+        await self._commit_all()
+        await _cancel(self._processing)
+        self._processor = None
+        if partitions:
+            self._processor = await PartitionProcessor.lease(self._context, self._replica, partitions)
+            self._processing = list(map(self._spawn, self._processor.jobs()))
+        if state is WorkerState.LEADING and not self._leader and not self._ending:
+            self._lead()
+        self._context.enter(state, len(partitions))
+        self._context.activity.incidents["rebalance"] += 1
+        held = f"Holding partitions {', '.join(map(str, partitions))} of views" if partitions else "Standing by"
+        logger.info("%s%s.", held, ", and ingesting" if self._leader else "")
+
+    def _lead(self) -> None:
+        ingest = Ingest(self._context, self._replica, self._decoder)
+        self._leader = LeaderTasks(self._context, self._replica, self._seal)
+        self._leading = list(map(self._spawn, [*ingest.jobs(), *self._leader.jobs()]))
 
     async def _step_down(self) -> None:
-        if self._leader:
-            ingest, _, tasks = self._leader
-            await ingest.stop()
-            await _cancel(tasks)
-            self._leader, self._context.activity.ingesting = None, False
+        await _cancel(self._leading)
+        self._leader = None
+
+    def _seal(self) -> None:
+        if self._processor:
+            self._processor.seal()
+
+    def _close_processor(self) -> None:
+        if self._processor:
+            self._processor.close()
+
+    async def _commit_all(self) -> None:
+        self._close_processor()
+        await self._replica.until(lambda: self.settled)
 
     async def _hand_over(self) -> None:
-        keeper = self._leader[1] if self._leader else None
-        if keeper:
+        leader = self._leader
+        if leader:
             await self._step_down()
             await asyncio.sleep(0.05)  # for the last round to come back
-        if self._recommender:
-            self._recommender.close()
-        await self._replica.until(lambda: self.settled)
-        if keeper:
-            await keeper.report()
-            await keeper.save_weights()
+        await self._commit_all()
+        if leader:
+            await leader.report()
+            await leader.save_weights()
 
     async def _tidy(self) -> None:
         while True:
@@ -147,11 +155,8 @@ class GroupMembership:
 
     def _ended(self, task: Task) -> None:
         self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            self._fail(error)
-
-    def _fail(self, error: BaseException) -> None:
-        if not self._failure.done() and not self._ending:
+        error = None if task.cancelled() else task.exception()
+        if error and not self._failure.done() and not self._ending:
             self._failure.set_exception(error)
 
 

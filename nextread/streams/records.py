@@ -1,32 +1,40 @@
 """The records of `views` and `changelog`: one byte of format version, then MessagePack.
 
-A source is one partition of one incarnation of an input topic, named `topic/partition/id`. A mark is the offset in a
-source below which everything has been dealt with.
+A source is one partition of one incarnation of an input topic, named `topic/partition/id`. A source offset says that
+everything of the source below it has been dealt with. A record's tag and the order of its fields are stored.
 """
 
 import re
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import cramjam
 import msgspec
 
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
+from nextread.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH
 
 FORMAT = 1
 """Raise it with any change to these records, to the rows of `Views` or `ReplicatedBatch`, or to readers' hashes."""
 MAX_RECORD_BYTES = 512_000
 MAX_PIECE_BYTES = 400_000
 
-Marks = dict[str, int]
+SourceOffsets = dict[str, int]
 Spans = dict[str, tuple[int, int]]  # source -> the offsets [from, to)
 
 
-class Record(msgspec.Struct, tag=True, array_like=True):
-    pass
+class Forget(msgspec.Struct):
+    """A record of `commands`, in JSON. With no site, the reader is erased on all."""
+
+    forget: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+    site: Annotated[str, msgspec.Meta(max_length=MAX_SITE_LENGTH)] = ""
 
 
-class Part(Record):
+class Record(msgspec.Struct, array_like=True):
+    """What all records of `views` and `changelog` share."""
+
+
+class Part(Record, tag="Part"):
     """One `views` partition's share of a round. Every round has a part for every partition, if only an empty one."""
 
     deployment: int
@@ -36,24 +44,25 @@ class Part(Record):
     arrivals: bytes  # `rounds.ARRIVAL` for each view
 
 
-class Origin(Record):
+class Origin(Record, tag="Origin"):
     """The first record of a changelog."""
 
     deployment: int
     key: int  # of the readers' hashes and the lists' ids
     partitions: int  # of `views`
     at_ms: int
+    topic_ids: bool = True  # whether the broker had them then
 
 
 class Lease(Record, tag="Claim"):
-    """A worker takes over partitions of `views`. From then on the claim is known by its offset."""
+    """A worker takes over partitions of `views`. From then on the lease is known by its offset."""
 
-    token: int
+    fencing_token: int
     partitions: list[int]
 
 
 class Score(NamedTuple):
-    """What a segment adds to one minute of the `metrics` topic."""
+    """What a commit adds to one minute of the `metrics` topic."""
 
     site: str
     model: str
@@ -63,61 +72,66 @@ class Score(NamedTuple):
 
 
 class Progress(msgspec.Struct, array_like=True):
-    """Where a segment ends, by partition of `views`."""
+    """Where a commit ends, by partition of `views`."""
 
     offsets: dict[int, int]
-    marks: dict[int, Marks]  # those that moved
+    source_offsets: dict[int, SourceOffsets]  # those that moved
 
 
 class Commit(Record, tag="Segment"):
-    """Work done under a claim. A large body is cut into pieces, and counts with the last, which has the progress."""
+    """Work done under a lease. A large body is cut into pieces, and counts with the last, which has the progress."""
 
-    claim: int
+    lease: int
     sequence: int
     piece: bytes  # of what `pack_body` gives, or nothing if there were no views
     progress: Progress | None
 
 
-class Changes(Record):
-    """The changes to the catalogue that a source holds below `mark`, each with its offset and its record's time."""
+class Changes(Record, tag="Changes"):
+    """The changes to the catalogue that a source holds below `end`, each with its offset and its record's time."""
 
     source: str
     changes: list[tuple[int, int, ArticleRecord]]
-    mark: int
+    end: int
 
 
-class Report(Record):
+class Report(Record, tag="Report"):
     """`metrics` holds all scores from below `position`, and the commands below `done` have been carried out."""
 
     position: int
-    done: Marks
+    done: SourceOffsets
 
 
-class Weights(Record):
+class Weights(Record, tag="Weights"):
+    """What one model has learned of one site."""
+
     chunk: bytes
 
 
-class Chunk(Record):
+class Chunk(Record, tag="Chunk"):
+    """A piece of a snapshot."""
+
     snapshot: int
     index: int
     data: bytes
 
 
-class Manifest(Record):
-    """Ends a snapshot: the ledger as of `position`, the engine and its weights, with an empty chunk between each."""
+class Manifest(Record, tag="Manifest"):
+    """Ends a snapshot: the commit state at `position`, the engine and its weights, with an empty chunk between."""
 
     snapshot: int
     position: int
     chunks: int
     size: int
     at_ms: int
-    ahead: dict[int, int]  # claim -> the sequence below which its segments are in the engine already
-    warm: bool  # the engine has learned from files, which no segment repeats
+    ahead: dict[int, int]  # lease -> the sequence below which its commits are in the engine already
+    warm: bool  # the engine has learned from files, which no commit repeats
 
 
 Entry = Origin | Lease | Commit | Changes | Report | Weights | Chunk | Manifest
 # In every format: the version, a short array, and the name of a kind of record.
 _OURS = re.compile(rb"[\x01-\x1f][\x91-\x9f][\xa4-\xb0][A-Z][A-Za-z]{3}")
+_SHOWN_AS = {"fencing_token": "token", "lease": "claim", "end": "mark"}  # by `nextread tail`, like the tags
 _ENCODER = msgspec.msgpack.Encoder()
 _DECODER = msgspec.msgpack.Decoder(Part | Entry)
 _BODY = msgspec.msgpack.Decoder(tuple[list[Score], memoryview])
@@ -143,9 +157,9 @@ def decode(value: bytes | None) -> Part | Entry | None:
     return record
 
 
-def pack_body(scores: list[Score], lesson: bytes) -> memoryview:
-    """The lesson is compressed by itself, so that its own writer need not unpack it."""
-    return memoryview(_ENCODER.encode((scores, memoryview(cramjam.lz4.compress_block(lesson)))))
+def pack_body(scores: list[Score], batch: bytes) -> memoryview:
+    """The batch is compressed by itself, so that its own writer need not unpack it."""
+    return memoryview(_ENCODER.encode((scores, memoryview(cramjam.lz4.compress_block(batch)))))
 
 
 def unpack_body(body: bytes) -> tuple[list[Score], memoryview]:
@@ -163,6 +177,7 @@ def describe(value: bytes | None) -> dict[str, Any]:
         return {"record": "foreign", "size": len(value or b"")}
     fields = {name: field for name, field in msgspec.structs.asdict(record).items() if name != "key"}
     if isinstance(record, Commit) and record.progress:
-        fields["progress"] = msgspec.structs.asdict(record.progress)
+        fields["progress"] = {"offsets": record.progress.offsets, "marks": record.progress.source_offsets}
     shown = {name: f"{len(field)} bytes" if isinstance(field, bytes) else field for name, field in fields.items()}
+    shown = {_SHOWN_AS.get(name, name): field for name, field in shown.items()}
     return {"record": str(record.__struct_config__.tag).lower(), **msgspec.to_builtins(shown, str_keys=True)}

@@ -1,6 +1,6 @@
 """Watches that every partition of `views` has a worker who reads it.
 
-Faust and aiokafka have many ways to fall idle without a word, so this asks the broker, on the worker's own connections.
+Faust and aiokafka have many ways to fall idle without a word, so this asks the group's coordinator itself.
 """
 
 import asyncio
@@ -8,17 +8,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
-
-from nextread.streams.agent import CLIENT_ID, CLIENT_PREFIX, rebalance_s
+from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context, Restart
-from nextread.streams.log.cluster import TROUBLE
+from nextread.streams.log.interface import GroupFailed
 
 ALARM = "group_stalled"
 LOOK_S = 2.0
 
 
 class Stall(NamedTuple):
+    """A reason why some partition is not being read."""
+
     sentence: str
     taking_over: bool = False  # which follows a rebalance, and is given as long again
     may_pass: bool = True  # as any rebalance looks like this for a while
@@ -28,22 +28,30 @@ class Stall(NamedTuple):
 class Watchdog:
     """`offsets()` gives the next record that this worker wants of each partition that it holds."""
 
-    def __init__(self, context: Context, partitions: int, offsets: Callable[[], Mapping[int, int]]) -> None:
-        self._context, self._partitions, self._offsets = context, set(range(partitions)), offsets
+    def __init__(self, context: Context, replica: Replica, offsets: Callable[[], Mapping[int, int]]) -> None:
+        self._context = context
+        self._replica = replica
+        self._partitions = set(range(replica.committed.origin.partitions))
+        self._offsets = offsets
         self._last_offsets: dict[int, int] = {}
+
+    @property
+    def _patience_s(self) -> float:
+        return self._context.kafka.rebalance_s
 
     async def run(self) -> None:
         """Raise `Restart` on a stall: leaving the group forces a rebalance, and joining takes a new client."""
-        context, looks = self._context, Counter[bool]()
+        context = self._context
+        looks = Counter[bool]()  # at a stalled rebalance, and at a stalled take-over
         while True:
             await asyncio.sleep(LOOK_S)
             if not (stall := await self._look()):
                 context.alarms.clear(ALARM)
-            if not stall or "broker_away" in context.activity.alarms:
+            if not stall or not context.log.reachable:
                 looks.clear()
-            elif not (stall.taking_over and context.activity.lag.get("changelog")):  # it must read up to its claim
+            elif not (stall.taking_over and self._replica.lag):  # it must read up to its lease
                 looks[stall.taking_over] += 1
-            if stall and (looks[stall.taking_over] * LOOK_S > rebalance_s(context.kafka) or not stall.may_pass):
+            if stall and (looks[stall.taking_over] * LOOK_S > self._patience_s or not stall.may_pass):
                 context.alarms.ring(ALARM, stall.sentence)
                 if stall.rejoin:
                     raise Restart(stall.sentence)
@@ -51,30 +59,28 @@ class Watchdog:
     async def _look(self) -> Stall | None:
         group = self._context.kafka.group
         try:
-            state, members = await self._context.cluster.describe_group(group)
-        except TROUBLE as error:  # whoever holds partitions can work on without the coordinator
-            return Stall(f"The group {group} has no coordinator that answers: {type(error).__name__}.", rejoin=False)
-        if state != "Stable":
-            return Stall(f"The group {group} does not settle: it is {state}.")
-        if CLIENT_ID not in members:
+            assignment = await self._context.log.assignment()
+        except GroupFailed as error:  # whoever holds partitions can work on without the coordinator
+            return Stall(f"The group {group} has no coordinator that answers: {error}.", rejoin=False)
+        if assignment.rebalancing:
+            return Stall(f"The group {group} does not settle: it is {assignment.rebalancing}.")
+        if assignment.own is None:
             return Stall(f"This worker is not in the group {group}.")
-        dealt = {client: self._dealt(own) for client, own in members.items() if client.startswith(CLIENT_PREFIX)}
-        if unheld := self._partitions.difference(*dealt.values()):
+        if unheld := self._partitions - assignment.all:
             return Stall(f"The group {group} gave no worker the partitions {_list(unheld)} of views.", may_pass=False)
-        if unread := await self._unread(dealt[CLIENT_ID]):
+        if unread := await self._unread(assignment.own & self._partitions):
             return Stall(f"This worker does not read its partitions {_list(unread)} of views.", taking_over=True)
         return None
 
-    def _dealt(self, assignment: bytes) -> set[int]:
-        shares = ConsumerProtocolMemberAssignment.decode(assignment).partitions() if assignment else []
-        return {share.partition for share in shares} & self._partitions
-
-    async def _unread(self, dealt: set[int]) -> set[int]:
+    async def _unread(self, assigned: set[int]) -> set[int]:
         """Those that it has not taken over, or in which it has not moved since the last look although records wait."""
-        views, before, offsets = self._context.kafka.topic("views"), self._last_offsets, dict(self._offsets())
-        self._last_offsets, unread = offsets, dealt - offsets.keys()
-        for partition, offset in offsets.items() & before.items():
-            if offset < (await self._context.cluster.bounds(views, partition))[1]:
+        offsets = dict(self._offsets())
+        unmoved = offsets.items() & self._last_offsets.items()
+        self._last_offsets = offsets
+        unread = assigned - offsets.keys()
+        for partition, offset in unmoved:
+            _, end = await self._context.log.bounds(self._context.kafka.topic("views"), partition)
+            if offset < end:
                 unread.add(partition)
         return unread
 

@@ -1,4 +1,4 @@
-"""A worker: it restores the counted state, works in the group, and starts over whenever its state is in doubt."""
+"""A worker: it restores the committed state, works in the group, and starts over whenever its state is in doubt."""
 
 import asyncio
 import ctypes
@@ -27,96 +27,104 @@ from nextread.streams.context import Context, Restart
 from nextread.streams.ingest.clocks import STAMP
 from nextread.streams.ingest.merge import Merge
 from nextread.streams.ingest.rounds import route
-from nextread.streams.log import batches
-from nextread.streams.log.kafka.topics import prepare_topics
 from nextread.streams.membership import GroupMembership
+from nextread.streams.state import WorkerState
 
 Logs = Iterable[Views | list[ArticleRecord]]
-log = logging.getLogger("nextread")
+logger = logging.getLogger("nextread")
 
 
 class Worker:
+    """What `nextread run` runs, beside the HTTP server."""
+
     engine: Engine  # there once `activity.ready`, and replaced at each restore
 
     def __init__(self, settings: Settings, activity: Activity) -> None:
-        self._context, self._decoder = Context(settings, activity), Decoder(settings)
+        self._context = Context(settings, activity)
+        self._decoder = Decoder(settings)
+        self._has_restored = False
         for model in settings.models:
             parse_model(model)  # refuses a wrong one before any topic is made
 
     async def run(self, logs: Logs | None = None) -> None:
         """Work until cancelled. A new deployment first learns from `logs`."""
         try:
-            await asyncio.to_thread(prepare_topics, self._context.kafka)
+            await self._context.log.open_for_worker()
             await asyncio.to_thread(load_kernels, self._context.settings)
             replica = await self._restore()
             if logs is not None:
                 replica = await self._warm(replica, logs)
             _keep_freed_memory()
             while True:
-                self.engine, self._context.activity.ready = replica.engine, True
+                self.engine = replica.engine
                 gc.unfreeze()
                 gc.collect()  # the engine that this one replaces
                 gc.freeze()  # or each full collection walks all of numba, and delays lists
                 replica = await self._work(replica)
         finally:
-            self._context.cluster.close()
+            self._context.log.close()
 
     async def _work(self, replica: Replica) -> Replica:
-        term = GroupMembership(self._context, replica, self._decoder)
+        membership = GroupMembership(self._context, replica, self._decoder)
         try:
-            await term.run()
+            await membership.run()
         except Restart as restart:
-            if isinstance(restart, Outrun) or not term.settled:
-                log.warning("%s Restoring the counted state.", restart)
+            if isinstance(restart, Outrun) or not membership.settled:
+                logger.warning("%s Restoring the counted state.", restart)
                 self._context.activity.incidents["restore"] += 1
-                del replica.engine  # Faust may hold on to the term, and so to this replica
-                term.discard()
+                del replica.engine  # Faust may hold on to the membership, and so to this replica
+                membership.discard()
                 return await self._restore(restart if isinstance(restart, Outrun) else None)
-            log.warning("%s Joining the group again.", restart)
-            await self._context.cluster.bounds(self._context.changelog)  # waits for a broker that is away
+            logger.warning("%s Joining the group again.", restart)
+            await self._context.changelog_end()  # waits for a broker that is away
         return replica
 
     async def _restore(self, outrun: Outrun | None = None) -> Replica:
         started = time.monotonic()
-        replica = await restore(self._context, outrun.warm if outrun else None)
-        sizes, seconds = replica.engine.sizes(), time.monotonic() - started
-        log.info(f"Restored {sizes['readers']:,} readers and {sizes['articles']:,} articles in {seconds:.1f} s.")
+        self._context.enter(WorkerState.RESTORING)
+        # What a later restore reads has been on the status page already.
+        replica = await restore(self._context, outrun.warm if outrun else None, observe=not self._has_restored)
+        self._has_restored = True
+        sizes = replica.engine.sizes()
+        seconds = time.monotonic() - started
+        logger.info(f"Restored {sizes['readers']:,} readers and {sizes['articles']:,} articles in {seconds:.1f} s.")
         return replica
 
     async def _warm(self, replica: Replica, logs: Logs) -> Replica:
         """What is learned from files reaches the changelog as one snapshot, so all of it counts or none."""
-        context, ledger = self._context, replica.ledger
+        context = self._context
         if not self._needs_warming(replica):
             return replica
         edges = await self._learn(replica, logs)
         try:
-            await replica.follow((await context.cluster.bounds(context.changelog))[1])
+            await replica.follow(await context.changelog_end())
         except Outrun as outrun:
             replica = await self._restore(outrun)
             if self._needs_warming(replica):
                 raise UserError("Another worker began while this one read its files. Start --warm first.") from None
             return replica
         self._needs_warming(replica)
-        ledger.warmed = edges
+        replica.committed.warmed = edges
         await context.append(await write_chunks(context, replica, warm=True))
         return replica
 
     def _needs_warming(self, replica: Replica) -> bool:
-        if replica.ledger.warmed is not None:
-            log.info("This deployment has learned from files before, so those of --warm are left out.")
-        elif replica.ledger.has_views:
+        if replica.committed.warmed is not None:
+            logger.info("This deployment has learned from files before, so those of --warm are left out.")
+        elif replica.committed.has_views:
             raise UserError(
                 "This deployment has counted live views already, and files could repeat them. "
                 "Leave out --warm, or start a new deployment with it by setting `kafka.prefix`."
             )
-        return replica.ledger.warmed is None
+        return replica.committed.warmed is None
 
     async def _learn(self, replica: Replica, logs: Logs) -> dict[str, warm.Edge]:
-        engine, origin, edges, count = replica.engine, replica.ledger.origin, dict[str, warm.Edge](), 0
-        experiments, engine.experiments = (
-            engine.experiments,
-            Experiments(self._context.settings),
-        )  # nobody saw these lists
+        engine = replica.engine
+        origin = replica.committed.origin
+        edges: dict[str, warm.Edge] = {}
+        count = 0
+        experiments = engine.experiments
+        engine.experiments = Experiments(self._context.settings)  # nobody saw these lists
         remaining = iter(logs)
         while (batch := await asyncio.to_thread(next, remaining, None)) is not None:
             if isinstance(batch, Views):
@@ -127,7 +135,7 @@ class Worker:
             else:
                 engine.update_articles(batch)
         engine.experiments = experiments
-        log.info(f"Learned from {count:,} events in files.")
+        logger.info(f"Learned from {count:,} events in files.")
         return edges
 
 
@@ -138,7 +146,6 @@ def load_kernels(settings: Settings) -> None:
     for _ in range(2):
         merge.add(Views.of([{"ts": 1}]), np.zeros(1, STAMP))
     merge.take(np.zeros(1, np.bool_), 0)
-    list(batches.keyed([b"key"], [b"value"], 1, "none"))
 
 
 def _keep_freed_memory() -> None:

@@ -7,7 +7,7 @@ from nextread.cli.withdraw import choose_site
 from nextread.config.settings import Settings
 from nextread.config.sites import Site
 from nextread.errors import UserError
-from nextread.streams.log.kafka.topics import prepare_topics
+from tests.support.logs import prepare_topics
 from tests.support.waiting import wait_until
 from tests.support.workers import Deployment
 

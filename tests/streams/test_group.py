@@ -5,6 +5,7 @@ import gc
 import socket
 import threading
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from aiokafka import AIOKafkaConsumer, errors
@@ -20,14 +21,19 @@ from nextread.config.settings import Settings
 from nextread.engine.metrics.activity import Activity
 from nextread.errors import UserError
 from nextread.events.decode import Decoder
-from nextread.streams import agent, watchdog
+from nextread.streams import watchdog
+from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.changelog.restore import restore
 from nextread.streams.context import Context, Restart
 from nextread.streams.ingest import service
-from nextread.streams.log.cluster import Cluster
-from nextread.streams.log.kafka.topics import prepare_topics
+from nextread.streams.log.interface import GroupFailed
+from nextread.streams.log.kafka import agent
+from nextread.streams.log.kafka.brokers import Brokers
+from nextread.streams.log.kafka.log import KafkaLog
 from nextread.streams.membership import GroupMembership
+from nextread.streams.records import Origin
 from nextread.streams.worker import load_kernels
+from tests.support.logs import prepare_topics
 from tests.support.waiting import until
 
 VIEWS = [{"reader": f"r{number}", "article": "storm"} for number in range(20)]
@@ -54,7 +60,7 @@ class Run:
             work.cancel()
             with suppress(asyncio.CancelledError):
                 await work
-            context.cluster.close()
+            context.log.close()
 
     async def _work(self, context, replica):
         while True:
@@ -102,6 +108,10 @@ async def refuse(*_):
     raise errors.GroupLoadInProgressError
 
 
+async def no_coordinator(_):
+    raise GroupFailed("COORDINATOR_NOT_AVAILABLE")
+
+
 async def hang(*_):
     await asyncio.Event().wait()
 
@@ -119,7 +129,7 @@ async def hang(*_):
 def test_a_worker_that_would_stand_idle_rings_and_joins_again(run, where, name, fault, alarm):
     run.patch.setattr(where, name, fault)
     if fault is hang:
-        run.patch.setattr(watchdog, "rebalance_s", lambda _: 2.0 if where is Fetcher else 0.5)
+        run.patch.setattr(watchdog.Watchdog, "_patience_s", 2.0 if where is Fetcher else 0.5)
         run.patch.setattr(agent, "LEAVE_S", 0.2)
     asyncio.run(run.until_all_is_counted())
     assert [alarm in restart for restart in run.restarts] == [True]
@@ -152,8 +162,8 @@ def test_a_coordinator_that_is_away_rings_but_stops_no_work(run):
         run.patch.undo()
         await work
 
-    run.patch.setattr(Cluster, "describe_group", refuse)
-    run.patch.setattr(watchdog, "rebalance_s", lambda _: 0)
+    run.patch.setattr(KafkaLog, "assignment", no_coordinator)
+    run.patch.setattr(watchdog.Watchdog, "_patience_s", 0)
     asyncio.run(watch())
     assert run.restarts == []
 
@@ -170,9 +180,10 @@ def test_a_slow_hand_over_is_no_stall(monkeypatch, rebalancing, taking_over, beh
         return stalls.pop(0)
 
     monkeypatch.setattr(watchdog, "LOOK_S", 0.001)
-    monkeypatch.setattr(watchdog, "rebalance_s", lambda _: 0.0075)
-    watch = watchdog.Watchdog(context := Context(Settings(), Activity(Settings())), 4, dict)
-    watch._look, context.activity.lag["changelog"] = look, behind
+    monkeypatch.setattr(watchdog.Watchdog, "_patience_s", 0.0075)
+    replica = SimpleNamespace(committed=CommitState(Origin(1, 1, 4, 0), 1), lag=behind)
+    watch = watchdog.Watchdog(Context(Settings(), Activity(Settings())), replica, dict)
+    watch._look = look
     with pytest.raises(Restart if rejoins else IndexError):
         asyncio.run(watch.run())
 
@@ -190,8 +201,9 @@ def test_a_client_that_finds_no_broker_before_its_start_is_awaited_logs_no_trace
     monkeypatch.setattr(agent.WorkerThread, "start", run_to_its_end)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        with pytest.raises(agent.GroupFailed, match="Unable to bootstrap"):
-            asyncio.run(agent.take_part(Kafka(broker=f"127.0.0.1:{deaf.getsockname()[1]}"), 4, None, None))
+        kafka = Kafka(broker=f"127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(GroupFailed, match="Unable to bootstrap"):
+            asyncio.run(agent.take_part(kafka, Brokers(kafka), 4, None))
     gc.collect()
     assert "Traceback" not in caplog.text
 
@@ -203,14 +215,14 @@ def test_fausts_own_environment_variables_change_nothing(run):
 
 
 def test_what_ingest_sent_but_was_never_counted_is_sent_again(run, caplog):
-    write, lost = Cluster.write, []
+    write, lost = KafkaLog.append, []
 
-    async def lose_the_first_round(cluster, topic, *rest):
+    async def lose_the_first_round(log, topic, *rest, **options):
         if topic == run.settings.kafka.topic("views") and not lost:
             return lost.append(rest)
-        await write(cluster, topic, *rest)
+        await write(log, topic, *rest, **options)
 
-    run.patch.setattr(Cluster, "write", lose_the_first_round)
+    run.patch.setattr(KafkaLog, "append", lose_the_first_round)
     run.patch.setattr(service, "STALL_S", 1.0)
     asyncio.run(run.until_all_is_counted())
     assert "so it sends all that again" in caplog.text

@@ -9,7 +9,7 @@ import sys
 import urllib.parse
 import urllib.request
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import kafka
@@ -23,6 +23,8 @@ from nextread.engine.metrics.activity import Activity
 from nextread.streams.changelog.replica import Outrun
 from nextread.streams.changelog.restore import restore
 from nextread.streams.context import Context
+from nextread.streams.log.interface import NO_TOPIC_ID
+from nextread.streams.log.partition import source_name
 from nextread.streams.records import decode
 from tests.support.broker import free_port
 from tests.support.waiting import wait_until
@@ -186,36 +188,38 @@ class Deployment:
         return sum(minute[field] for minute in self.minutes() if key.items() <= minute.items())
 
     def settle(self, timeout=120):
-        """Wait until all input is counted and `metrics` is complete. Return the counted state: `.engine`, `.ledger`."""
+        """Wait until all input is counted and `metrics` is complete. Return a replica of the state."""
         wanted = {role: self.ends(role) for role in ("impressions", "clicks", "articles")}
         settings = self.settings
         return asyncio.run(asyncio.wait_for(_settle(Context(settings, Activity(settings)), wanted), timeout))
 
 
 async def _settle(context, wanted):
-    marks = {}
-    for role, ends in wanted.items():
-        name = context.kafka.topic(role)
-        topic = (await context.cluster.describe([name]))[name]
-        marks |= {(role, f"{name}/{partition}/{topic.id}"): end for partition, end in ends.items()}
-
-    def is_settled(ledger):
-        return not ledger.minutes.unsent and all(
-            (ledger.catalogue_marks.get(source, 0) if role == "articles" else ledger.lowest_mark(source)) >= end
-            for (role, source), end in marks.items()
+    def is_settled(committed):
+        return not committed.minutes.unsent and all(
+            (committed.catalogue_offsets.get(source, 0) if role == "articles" else committed.counted_below(source))
+            >= end
+            for (role, source), end in offsets.items()
         )
 
-    try:
+    with closing(context.log):
         replica = await restore(context)
-        while not is_settled(replica.ledger):
-            await asyncio.sleep(0.1)
+        offsets = {}
+        for role, ends in wanted.items():
+            name = context.kafka.topic(role)
+            topic_id = (
+                (await context.log.describe([name]))[name].id if replica.committed.origin.topic_ids else NO_TOPIC_ID
+            )
+            offsets |= {(role, source_name(name, partition, topic_id)): end for partition, end in ends.items()}
+        while True:
             try:
-                await replica.follow((await context.cluster.bounds(context.changelog))[1])
-            except Outrun as outrun:
-                replica = await restore(context, outrun.warm)
-        return replica
-    finally:
-        context.cluster.close()
+                async with asyncio.TaskGroup() as tasks:
+                    following = tasks.create_task(replica.follow())
+                    await replica.until(lambda replica=replica: is_settled(replica.committed))
+                    following.cancel()
+                return replica
+            except* Outrun as outrun:
+                replica = await restore(context, outrun.exceptions[0].warm)
 
 
 async def _send(address, topic, by_partition):

@@ -1,23 +1,26 @@
-"""The rules of the changelog: which records count. Every worker that reads it in order reaches the same ledger."""
+"""The rules of the changelog: which records count. Every worker that reads it in order reaches the same state.
+
+Snapshots store these structs by their fields' names, so a field that is renamed keeps its stored `name`.
+"""
 
 import msgspec
-from msgspec import UNSET
+from msgspec import UNSET, field
 
 from nextread.events.articles import ArticleRecord
 from nextread.streams.changelog.minutes import Minutes
 from nextread.streams.changelog.warm import Edge
-from nextread.streams.records import Changes, Commit, Lease, Manifest, Marks, Origin, unpack_body
+from nextread.streams.records import Changes, Commit, Lease, Manifest, Origin, SourceOffsets, unpack_body
 
 ENDED_KEPT = 1_000
 WITHDRAWALS_KEPT = 100_000
 
 
 class ActiveLease(msgspec.Struct):
-    """A claim that stands."""
+    """A lease that no later one has ended."""
 
-    token: int
+    fencing_token: int = field(name="token")
     partitions: list[int]
-    sequence: int = 0  # of the next segment that can count
+    sequence: int = 0  # of the next commit that can count
     pieces: list[bytes] = []  # of a body that is not complete yet
 
 
@@ -26,59 +29,60 @@ class CommitState(msgspec.Struct):
 
     origin: Origin
     position: int  # of the next record of the changelog
-    tenures: dict[int, ActiveLease] = {}  # by the offset of the claim
-    ended: dict[int, int] = {}  # the last claims that no longer stand -> their number of segments
+    leases: dict[int, ActiveLease] = field(default_factory=dict, name="tenures")  # by their offsets
+    ended: dict[int, int] = {}  # the last leases that ended -> their number of commits
     offsets: dict[int, int] = {}  # partition of `views` -> its first record that is not counted
-    marks: dict[int, Marks] = {}  # by partition of `views`
-    catalogue_marks: Marks = {}
+    source_offsets: dict[int, SourceOffsets] = field(default_factory=dict, name="marks")  # by partition of `views`
+    catalogue_offsets: SourceOffsets = field(default_factory=dict, name="catalogue_marks")
     withdrawals: dict[tuple[str, str], tuple[int, str]] = {}  # (site, article) -> the time and source of its latest
-    minutes: Minutes = msgspec.field(default_factory=Minutes)
+    minutes: Minutes = field(default_factory=Minutes)
     warmed: dict[str, Edge] | None = None  # where the files of `--warm` ended, by site
     has_views: bool = False
     snapshot: Manifest | None = None  # the latest
     bytes_since_snapshot: int = 0
 
-    def claim(self, claim: Lease, offset: int) -> None:
-        """End every tenure that has one of these partitions. A claim that was written twice counts once."""
-        if self.claim_of(claim.token) is None:
-            taken = set(claim.partitions)
-            for at in [at for at, held in self.tenures.items() if not taken.isdisjoint(held.partitions)]:
-                self.ended[at] = self.tenures.pop(at).sequence
+    def grant(self, lease: Lease, offset: int) -> None:
+        """End every lease that has one of these partitions. A lease that was written twice counts once."""
+        if self.lease_with(lease.fencing_token) is None:
+            taken = set(lease.partitions)
+            for at in [at for at, held in self.leases.items() if not taken.isdisjoint(held.partitions)]:
+                self.ended[at] = self.leases.pop(at).sequence
             self.ended = dict(list(self.ended.items())[-ENDED_KEPT:])
-            self.tenures[offset] = ActiveLease(claim.token, claim.partitions)
+            self.leases[offset] = ActiveLease(lease.fencing_token, lease.partitions)
 
-    def claim_of(self, token: int) -> int | None:
-        return next((offset for offset, tenure in self.tenures.items() if tenure.token == token), None)
+    def lease_with(self, fencing_token: int) -> int | None:
+        return next((offset for offset, lease in self.leases.items() if lease.fencing_token == fencing_token), None)
 
-    def count(self, segment: Commit, offset: int) -> memoryview | None:
-        """Return the compressed lesson that `segment` completes, if it is the next of a claim that stands."""
-        tenure = self.tenures.get(segment.claim)
-        if tenure is None or segment.sequence != tenure.sequence:
+    def count(self, commit: Commit, offset: int) -> memoryview | None:
+        """Return the compressed batch that `commit` completes, if it is the next of an active lease."""
+        lease = self.leases.get(commit.lease)
+        if lease is None or commit.sequence != lease.sequence:
             return None
-        tenure.sequence += 1
-        tenure.pieces.append(segment.piece)
-        if segment.progress is None:
+        lease.sequence += 1
+        lease.pieces.append(commit.piece)
+        if commit.progress is None:
             return None
-        self.offsets.update(segment.progress.offsets)
-        for partition, marks in segment.progress.marks.items():
-            self.marks.setdefault(partition, {}).update(marks)
-        body, tenure.pieces = b"".join(tenure.pieces), []
+        self.offsets.update(commit.progress.offsets)
+        for partition, moved in commit.progress.source_offsets.items():
+            self.source_offsets.setdefault(partition, {}).update(moved)
+        body = b"".join(lease.pieces)
+        lease.pieces = []
         if not body:
             return None
-        scores, lesson = unpack_body(body)
+        scores, batch = unpack_body(body)
         self.minutes.add(scores, offset)
         self.has_views = True
-        return lesson
+        return batch
 
-    def sequence(self, claim: int) -> int:
-        """How many segments of a claim have counted."""
-        return self.tenures[claim].sequence if claim in self.tenures else self.ended.get(claim, 0)
+    def sequence(self, lease: int) -> int:
+        """How many commits of a lease have counted."""
+        return self.leases[lease].sequence if lease in self.leases else self.ended.get(lease, 0)
 
     def change(self, changes: Changes) -> list[ArticleRecord]:
         """Return the changes that are new. A repeat of an old one could undo a withdrawal."""
-        mark = self.catalogue_marks.get(changes.source, 0)
-        self.catalogue_marks[changes.source] = max(mark, changes.mark)
-        return [self._in_order(record, changes.source, ms) for at, ms, record in changes.changes if at >= mark]
+        known_below = self.catalogue_offsets.get(changes.source, 0)
+        self.catalogue_offsets[changes.source] = max(known_below, changes.end)
+        return [self._in_order(record, changes.source, ms) for at, ms, record in changes.changes if at >= known_below]
 
     def _in_order(self, record: ArticleRecord, source: str, at_ms: int) -> ArticleRecord:
         """Sources are read in no order among themselves, so between them the records' times decide."""
@@ -97,11 +101,11 @@ class CommitState(msgspec.Struct):
         if self.snapshot is None or manifest.position >= self.snapshot.position:
             self.snapshot, self.bytes_since_snapshot = manifest, 0
 
-    def lowest_mark(self, source: str) -> int:
+    def counted_below(self, source: str) -> int:
         """Everything of `source` below this is counted, whichever partition of `views` it went to."""
-        if len(self.marks) < self.origin.partitions:
+        if len(self.source_offsets) < self.origin.partitions:
             return 0
-        return min([marks.get(source, 0) for marks in self.marks.values()])
+        return min([offsets.get(source, 0) for offsets in self.source_offsets.values()])
 
     def snapshot_due(self, now_ms: int, every_ms: int, min_bytes: int) -> bool:
         last_ms, size = (self.snapshot.at_ms, self.snapshot.size) if self.snapshot else (self.origin.at_ms, 0)

@@ -1,15 +1,16 @@
-"""A worker's copy of the counted state: the ledger and the engine, kept up with the changelog."""
+"""A worker's copy of the committed state and of the engine, kept up with the changelog."""
 
 import asyncio
 import itertools
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, closing
+from typing import NamedTuple
 
 from nextread.engine.engine import Engine
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.context import Context, Restart
-from nextread.streams.log.reader import Reader
+from nextread.streams.log.interface import NO_TOPIC_ID, Topic
 from nextread.streams.records import (
     Changes,
     Commit,
@@ -24,9 +25,16 @@ from nextread.streams.records import (
 )
 
 ENTRIES_AT_A_TIME = 200
+VIEWS_AT_A_TIME = 50_000  # repetitive views pack so well that a few commits can hold more than the engine takes
 ENTRY_WEIGHT = 1_500  # a restart takes as long over an entry, however small, as over this many bytes of a large one
 
-Entries = list[tuple[int, int, Part | Entry | None]]  # the offset and size of each
+
+class Entries(NamedTuple):
+    """A stretch of the changelog."""
+
+    entries: list[tuple[int, int, Part | Entry | None]]  # with the offset and size of each
+    position: int  # after them
+    lag: int  # records still to read
 
 
 class Outrun(Restart):
@@ -41,7 +49,8 @@ async def read_changelog(context: Context, start: int) -> AsyncGenerator[Entries
     def outrun(*_: object) -> None:
         raise Outrun("The changelog no longer holds this worker's next record.")
 
-    with closing(Reader(context.cluster, [context.changelog], lambda _: start, outrun)) as reader:
+    topic_ids = await has_topic_ids(context)
+    with closing(context.log.read([context.changelog], lambda _: start, outrun, topic_ids=topic_ids)) as reader:
         while True:
             await reader.poll()
             if len(reader.partitions) > 1:
@@ -49,32 +58,47 @@ async def read_changelog(context: Context, start: int) -> AsyncGenerator[Entries
             for partition in reader.partitions:
                 records = partition.take(ENTRIES_AT_A_TIME)
                 context.activity.lag["changelog"] = partition.lag
-                if records:
-                    yield [(record.offset, len(record.value or b""), decode(record.value)) for record in records]
+                if partition.position > start:
+                    start = partition.position
+                    pairs = zip(records.offsets, records.values, strict=True)
+                    entries = [(offset, len(value or b""), decode(value)) for offset, value in pairs]
+                    yield Entries(entries, partition.position, partition.lag)
+
+
+async def has_topic_ids(context: Context) -> bool:
+    return (await describe_existing(context, context.changelog)).id != NO_TOPIC_ID
+
+
+async def describe_existing(context: Context, name: str) -> Topic:
+    """Wait for a broker that has not yet heard of one of our topics."""
+    while not (topic := (await context.log.describe([name]))[name]).partitions:
+        await context.log.bounds(name)  # which insists, and rings
+    return topic
 
 
 class Replica:
-    """`ahead[claim]` is the sequence below which the engine holds that claim's segments before they are read."""
+    """`ahead[lease]` is the sequence below which the engine holds that lease's commits before they are read."""
 
-    def __init__(self, context: Context, ledger: CommitState, engine: Engine, ahead: dict[int, int]) -> None:
-        self.ledger, self.engine, self.ahead = ledger, engine, ahead
+    def __init__(self, context: Context, committed: CommitState, engine: Engine, ahead: dict[int, int]) -> None:
+        self.committed = committed
+        self.engine = engine
+        self.ahead = ahead
+        self.lag = 0  # records of the changelog that wait
         self.on_change: Callable[[], None] = lambda: None
         self._context = context
         self._changed = asyncio.Event()
 
-    async def follow(self, end: int | None = None) -> None:
-        """Read the changelog up to `end`, or for ever."""
-        if end is not None and self.ledger.position >= end:
+    async def follow(self, end: int | None = None, *, observe: bool = True) -> None:
+        """Read the changelog up to `end`, or for ever. With `observe`, its views go to the status page too."""
+        if end is not None and self.committed.position >= end:
             return
-        # What a second restore reads has been on the status page already.
-        observe = end is None or not self._context.activity.ready
-        async with aclosing(read_changelog(self._context, self.ledger.position)) as changelog:
-            async for entries in changelog:
-                self._read(entries, observe)
+        async with aclosing(read_changelog(self._context, self.committed.position)) as changelog:
+            async for stretch in changelog:
+                self._read(stretch, observe)
                 self._changed.set()
                 self._changed = asyncio.Event()
                 self.on_change()
-                if end is not None and self.ledger.position >= end:
+                if end is not None and self.committed.position >= end:
                     return
 
     async def next_change(self) -> None:
@@ -85,38 +109,43 @@ class Replica:
             await self.next_change()
 
     async def reach(self, position: int) -> None:
-        await self.until(lambda: self.ledger.position >= position)
+        await self.until(lambda: self.committed.position >= position)
 
-    def _read(self, entries: Entries, observe: bool) -> None:
-        ledger, lessons = self.ledger, list[ReplicatedBatch]()
-        for offset, size, entry in entries:
-            ledger.position = offset + 1
-            ledger.bytes_since_snapshot += size + ENTRY_WEIGHT
+    def _read(self, stretch: Entries, observe: bool) -> None:
+        committed = self.committed
+        batches: list[ReplicatedBatch] = []
+        for offset, size, entry in stretch.entries:
+            committed.position = offset + 1
+            committed.bytes_since_snapshot += size + ENTRY_WEIGHT
             match entry:
                 case Commit():
-                    packed = ledger.count(entry, offset)
-                    if packed and entry.sequence >= self.ahead.get(entry.claim, 0):
-                        lessons.append(ReplicatedBatch.unpack(unpack_batch(packed)))
+                    packed = committed.count(entry, offset)
+                    if packed and entry.sequence >= self.ahead.get(entry.lease, 0):
+                        batches.append(ReplicatedBatch.unpack(unpack_batch(packed)))
+                        if sum(map(len, batches)) >= VIEWS_AT_A_TIME:
+                            self._apply(batches, observe)
                 case Lease():
-                    ledger.claim(entry, offset)
+                    committed.grant(entry, offset)
                 case Changes():
-                    self._learn(lessons, observe)
-                    self.engine.update_articles(ledger.change(entry))
+                    self._apply(batches, observe)
+                    self.engine.update_articles(committed.change(entry))
                 case Report():
-                    ledger.minutes.mark_sent(entry.position)
-                case Weights() if not self._context.activity.partitions:  # or it has learned its own
-                    self._learn(lessons, observe)
+                    committed.minutes.mark_sent(entry.position)
+                case Weights() if not self._context.state.trains:
+                    self._apply(batches, observe)
                     self.engine.load_weights(entry.chunk)
                 case Manifest():
-                    if entry.warm and ledger.warmed is None:
+                    if entry.warm and committed.warmed is None:
                         raise Outrun("Another worker has learned from files.", entry)
-                    ledger.note_snapshot(entry)
-        self._learn(lessons, observe)
+                    committed.note_snapshot(entry)
+        self._apply(batches, observe)
+        committed.position = stretch.position
+        self.lag = stretch.lag
 
-    def _learn(self, lessons: list[ReplicatedBatch], observe: bool) -> None:
-        for _, alike in itertools.groupby(lessons, lambda lesson: (lesson.model_names, lesson.items.shape[2])):
-            lesson = ReplicatedBatch.join(list(alike))
-            self.engine.apply(lesson)
+    def _apply(self, batches: list[ReplicatedBatch], observe: bool) -> None:
+        for _, alike in itertools.groupby(batches, lambda batch: (batch.model_names, batch.items.shape[2])):
+            batch = ReplicatedBatch.join(list(alike))
+            self.engine.apply(batch)
             if observe:
-                self._context.activity.observe_counted(lesson)
-        lessons.clear()
+                self._context.activity.observe_counted(batch)
+        batches.clear()

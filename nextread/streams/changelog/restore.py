@@ -13,36 +13,35 @@ import msgspec
 from nextread.engine.engine import Engine
 from nextread.errors import UserError
 from nextread.streams.changelog.commit_state import CommitState
-from nextread.streams.changelog.replica import Outrun, Replica, read_changelog
+from nextread.streams.changelog.replica import Outrun, Replica, describe_existing, has_topic_ids, read_changelog
 from nextread.streams.context import Context, now_ms
 from nextread.streams.records import Chunk, Manifest, Origin
 
 MAX_OPEN_SNAPSHOTS = 3
-log = logging.getLogger("nextread")
+logger = logging.getLogger("nextread")
 
 
-async def restore(context: Context, warm: Manifest | None = None) -> Replica:
-    """`warm` is a snapshot to start from, whatever comes before it."""
-    cluster, views = context.cluster, context.kafka.topic("views")
+async def restore(context: Context, warm: Manifest | None = None, *, observe: bool = True) -> Replica:
+    """`warm` is a snapshot to start from, whatever comes before it. `observe` is as for `Replica.follow`."""
+    views = context.kafka.topic("views")
     while True:
-        partitions = len((await cluster.describe([views]))[views].leaders)
-        first, end = await cluster.bounds(context.changelog)
+        partitions = (await describe_existing(context, views)).partitions
+        first, end = await context.log.bounds(context.changelog)
         try:
             if not end:
-                origin = Origin(
-                    secrets.randbits(63), secrets.randbits(63), partitions or context.kafka.partitions, now_ms()
-                )
+                deployment, key = secrets.randbits(63), secrets.randbits(63)
+                origin = Origin(deployment, key, partitions, now_ms(), await has_topic_ids(context))
                 await context.append(origin)  # of workers that start together, the first one's counts
             warm = warm if warm and warm.position >= first else None
             replica = await (_from_snapshot(context, first, end, warm) if first or warm else _from_origin(context))
-            await replica.follow((await cluster.bounds(context.changelog))[1])
+            await replica.follow(await context.changelog_end(), observe=observe)
         except Outrun as outrun:
             warm = outrun.warm
             continue
-        if 0 < partitions < replica.ledger.origin.partitions:
+        if partitions < replica.committed.origin.partitions:
             raise UserError(
                 f"The topic `{views}` has {partitions} partitions, but this deployment began with "
-                f"{replica.ledger.origin.partitions}. Add partitions to it, up to that number."
+                f"{replica.committed.origin.partitions}. Add partitions to it, up to that number."
             )
         return replica
 
@@ -53,7 +52,7 @@ def _new_engine(context: Context, origin: Origin) -> Engine:
 
 async def _from_origin(context: Context) -> Replica:
     async with aclosing(read_changelog(context, 0)) as changelog:
-        offset, _, origin = (await anext(changelog))[0]
+        offset, _, origin = next(iter((await anext(changelog)).entries), (0, 0, None))
     if not isinstance(origin, Origin):
         raise UserError(
             f"The topic `{context.changelog}` holds records that are not nextread's. "
@@ -68,8 +67,8 @@ async def _from_snapshot(context: Context, first: int, end: int, wanted: Manifes
     async with aclosing(read_changelog(context, wanted.position if wanted else first)) as changelog:
         position = first
         while position < end:
-            for offset, _, entry in await anext(changelog):
-                position = offset + 1
+            entries, position, _ = await anext(changelog)
+            for _, _, entry in entries:
                 if isinstance(entry, Chunk):
                     chunks[entry.snapshot][entry.index] = entry.data
                     if len(chunks) > MAX_OPEN_SNAPSHOTS:
@@ -86,10 +85,10 @@ async def _from_snapshot(context: Context, first: int, end: int, wanted: Manifes
 
 def _load(context: Context, manifest: Manifest, chunks: dict[int, bytes]) -> Replica:
     unpacked = (bytes(cramjam.zstd.decompress(chunks.pop(index))) for index in range(manifest.chunks))
-    ledger = msgspec.msgpack.decode(b"".join(takewhile(bool, unpacked)), type=CommitState)
-    engine = _new_engine(context, ledger.origin)
+    committed = msgspec.msgpack.decode(b"".join(takewhile(bool, unpacked)), type=CommitState)
+    engine = _new_engine(context, committed.origin)
     for note in engine.restore(takewhile(bool, unpacked)):
-        log.warning("%s", note)
+        logger.warning("%s", note)
     for chunk in filter(None, unpacked):
         engine.load_weights(chunk)
-    return Replica(context, ledger, engine, manifest.ahead)
+    return Replica(context, committed, engine, manifest.ahead)

@@ -23,18 +23,22 @@ CHUNK_S = 300
 
 async def write_chunks(context: Context, replica: Replica, *, warm: bool = False) -> Manifest:
     """Write the state as it is now, and return the manifest that would make it count. All work must be sealed."""
-    ledger, snapshot, at_ms = replica.ledger, secrets.randbits(63), now_ms()
-    position, ahead = ledger.position, {claim: at for claim, at in replica.ahead.items() if claim in ledger.tenures}
-    count = size = 0
+    snapshot = secrets.randbits(63)
+    at_ms = now_ms()
+    position = replica.committed.position
+    ahead = {lease: at for lease, at in replica.ahead.items() if lease in replica.committed.leases}
+    count = 0
+    size = 0
     async with aclosing(_compressed_in_child(_chunks(replica))) as chunks:
         async for data in chunks:
-            await context.append(Chunk(snapshot, count, data), "snapshot")
-            count, size = count + 1, size + len(data)
+            await context.append(Chunk(snapshot, count, data))
+            count += 1
+            size += len(data)
     return Manifest(snapshot, position, count, size, at_ms, ahead, warm)
 
 
 def _chunks(replica: Replica) -> Iterable[bytes]:
-    packed = msgspec.msgpack.encode(replica.ledger)
+    packed = msgspec.msgpack.encode(replica.committed)
     yield from (packed[start : start + MAX_PIECE_BYTES] for start in range(0, len(packed), MAX_PIECE_BYTES))
     yield b""
     yield from replica.engine.snapshot()

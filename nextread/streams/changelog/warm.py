@@ -23,14 +23,16 @@ def extend(edges: dict[str, Edge], views: Views) -> None:
     for site, ms, reader, article in last[["site", "ts", "reader_key", "article"]].tolist():
         edge = edges.setdefault(views.texts[site], Edge())
         if ms > edge.ms:
-            edge.ms, edge.views = ms, set()
+            edge.ms = ms
+            edge.views = set()
         if ms == edge.ms:
             edge.views.add((reader, views.texts[article]))
 
 
 def learned(edges: dict[str, Edge], views: Views) -> NDArray[np.bool_]:
     """Which of `views` the files have covered."""
-    rows, texts = views.rows, views.texts
+    rows = views.rows
+    texts = views.texts
     edge_ms = np.zeros(len(texts), np.int64)
     for site in np.bincount(rows["site"]).nonzero()[0].tolist():
         edge_ms[site] = edges[texts[site]].ms if texts[site] in edges else -1

@@ -1,113 +1,170 @@
 """Changes to the catalogue go straight to the changelog, so that no backlog of views can delay a takedown."""
 
 import asyncio
+from collections.abc import Coroutine
 from contextlib import closing
-from typing import Any
 
 import msgspec
 
 from nextread.events.articles import ArticleRecord
 from nextread.events.records import BadRecord
-from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.changelog.replica import Replica
-from nextread.streams.context import Context, Fault
-from nextread.streams.ingest.inputs import Gaps, PatientDecoder, record_times
-from nextread.streams.log.reader import Partition, Reader
-from nextread.streams.records import MAX_RECORD_BYTES, Changes, Marks, encode
+from nextread.streams.context import Context
+from nextread.streams.ingest.inputs import Gaps, PatientDecoder, read_inputs, record_times
+from nextread.streams.log.partition import Partition, Records, skip_gap
+from nextread.streams.records import MAX_RECORD_BYTES, Changes, SourceOffsets, encode
+from nextread.streams.rejects import Fault
 
 RECORDS_AT_A_TIME = 500
 SCANNED_AT_A_TIME = 10_000
-MAX_UNMARKED = 100_000  # records that a restart scans again
-_REJECTS = "/rejects"  # after a source's name, for the mark below which its faulty records are on `rejected`
+MAX_UNSAVED = 100_000  # records that a restart scans again
+_REJECTS = "/rejects"  # after a source's name, for the offset below which its faulty records are on `rejected`
 
 Change = tuple[int, int, ArticleRecord]  # with its record's offset and time
 
 
-async def follow_articles(
-    context: Context, replica: Replica, decoder: PatientDecoder, caught_up: asyncio.Event
-) -> None:
-    marks = replica.ledger.catalogue_marks
-    topics, gaps = [context.kafka.topic("articles")], Gaps(context, known=bool(marks))
-    with closing(Reader(context.cluster, topics, lambda source: marks.get(source, 0), gaps.skip)) as reader:
+class CatalogueIngest:
+    """Follows `articles`. Stretches with faulty records are read again apart, so no takedown waits for `rejected`."""
+
+    def __init__(self, context: Context, replica: Replica, decoder: PatientDecoder) -> None:
+        self.caught_up = asyncio.Event()
+        self._context = context
+        self._replica = replica
+        self._decoder = decoder
+        self._topics = [context.kafka.topic("articles")]
+        self._committed = replica.committed.catalogue_offsets
+        own = {source: end for source, end in self._committed.items() if source.split("/")[0] in self._topics}
+        self._suspect_below = {source: end for source, end in own.items() if not source.endswith(_REJECTS)}
+        self._rejected_below = {source: own.get(source + _REJECTS, 0) for source in self._suspect_below}
+        self._suspects = asyncio.Event()
+
+    def jobs(self) -> list[Coroutine[None, None, None]]:
+        return [self._follow_articles(), self._reject_articles()]
+
+    async def _follow_articles(self) -> None:
+        gaps = Gaps(self._context, known=bool(self._committed))
+        with closing(read_inputs(self._context, self._replica, self._topics, self._start, gaps.skip)) as reader:
+            while True:
+                await reader.poll()
+                for partition in reader.partitions:
+                    if records := partition.take(RECORDS_AT_A_TIME):
+                        changes, faults = await self._decode(partition.source, records)
+                        await self._accept(partition, changes)
+                        await self._note_faults(partition, any_new=bool(faults))
+                if not any(partition.behind for partition in reader.partitions):
+                    self.caught_up.set()
+
+    def _start(self, source: str) -> int:
+        return self._committed.get(source, 0)
+
+    def _has_suspects(self, source: str) -> bool:
+        return self._rejected_below.get(source, 0) < self._suspect_below.get(source, 0)
+
+    async def _note_faults(self, partition: Partition, *, any_new: bool) -> None:
+        source = partition.source
+        if any_new:
+            self._suspect_below[source] = partition.position
+            self._suspects.set()
+        elif not self._has_suspects(source):
+            self._rejected_below[source] = max(partition.position, self._rejected_below.get(source, 0))
+            if partition.position > self._start(source + _REJECTS) + MAX_UNSAVED:
+                await self._write(source + _REJECTS, [], partition.position)
+
+    async def _reject_articles(self) -> None:
         while True:
-            await reader.poll()
-            for partition in reader.partitions:
-                if records := partition.take(RECORDS_AT_A_TIME):
-                    changes, _ = await _decode(decoder, partition.source, records)
-                    await _accept(context, replica, partition, changes)
-            if not any(partition.behind for partition in reader.partitions):
-                caught_up.set()
+            self._suspects.clear()
+            if any(map(self._has_suspects, self._suspect_below)):
+                await self._reject_suspects()
+            await self._suspects.wait()
 
+    async def _reject_suspects(self) -> None:
+        def start(source: str) -> int:
+            return self._rejected_below.get(source, 0)
 
-async def reject_articles(context: Context, ledger: CommitState, decoder: PatientDecoder) -> None:
-    """A second pass with marks of its own, so that no takedown waits while `rejected` refuses writes."""
-    marks: Marks = dict(ledger.catalogue_marks)
-    topics = [context.kafka.topic("articles")]
-    reader = Reader(context.cluster, topics, lambda source: marks.get(source + _REJECTS, 0), Gaps.skip_quietly)
-    with closing(reader):
-        while True:
-            await reader.poll()
-            for partition in reader.partitions:
-                _, faults = await _decode(decoder, partition.source, partition.take(RECORDS_AT_A_TIME))
-                if faults:
-                    await context.reject(faults)
-                if faults or partition.position > marks.get(partition.source + _REJECTS, 0) + MAX_UNMARKED:
-                    await _write(context, partition.source + _REJECTS, [], partition.position)
-                    marks[partition.source + _REJECTS] = partition.position
+        with closing(read_inputs(self._context, self._replica, self._topics, start, skip_gap)) as reader:
+            while True:
+                await reader.poll()
+                for partition in reader.partitions:
+                    await self._reject_some(partition)
+                if not any(each.behind and self._has_suspects(each.source) for each in reader.partitions):
+                    return
 
+    async def _reject_some(self, partition: Partition) -> None:
+        source = partition.source
+        _, faults = await self._decode(source, partition.take(RECORDS_AT_A_TIME))
+        if faults:
+            await self._context.reject(faults)
+        had_suspects = self._has_suspects(source)
+        self._rejected_below[source] = max(partition.position, self._rejected_below.get(source, 0))
+        if faults or (had_suspects and not self._has_suspects(source)):
+            await self._write(source + _REJECTS, [], partition.position)
 
-async def follow_item_updates(context: Context, replica: Replica, decoder: PatientDecoder) -> None:
-    """Plista sends its changes among the events. This runs ahead of ingest, which reports the rejects and the gaps."""
-    marks: Marks = dict(replica.ledger.catalogue_marks)
-    topics = list({context.kafka.topic("impressions"), context.kafka.topic("clicks")})
-    with closing(Reader(context.cluster, topics, lambda source: marks.get(source, 0), Gaps.skip_quietly)) as reader:
-        while True:
-            await reader.poll()
-            for partition in reader.partitions:
-                records = [each for each in partition.take(SCANNED_AT_A_TIME) if b'"domainid"' in (each.value or b"")]
-                changes = []
-                if records:
-                    times = record_times(records)
-                    decoded = await decoder.events(decoder.values(records), False, times)
-                    updates = zip(decoded.article_sources, decoded.articles, strict=True)
-                    changes = [(records[at].offset, int(times[at]), update) for (at, _), update in updates]
-                if changes or partition.position > marks.get(partition.source, 0) + MAX_UNMARKED:
-                    await _accept(context, replica, partition, changes)
-                    marks[partition.source] = partition.position
+    async def follow_item_updates(self) -> None:
+        """Plista sends its changes among the events. This runs ahead of ingest, which reports rejects and gaps."""
+        kafka = self._context.kafka
+        topics = [kafka.topic("impressions"), kafka.topic("clicks")]
+        saved: SourceOffsets = dict(self._committed)
+        with closing(read_inputs(self._context, self._replica, topics, self._start, skip_gap)) as reader:
+            while True:
+                await reader.poll()
+                for partition in reader.partitions:
+                    changes = await self._item_updates(partition.take(SCANNED_AT_A_TIME))
+                    if changes or partition.position > saved.get(partition.source, 0) + MAX_UNSAVED:
+                        await self._accept(partition, changes)
+                        saved[partition.source] = partition.position
 
+    async def _item_updates(self, scanned: Records) -> list[Change]:
+        records = scanned.select([row for row, value in enumerate(scanned.values) if value and b'"domainid"' in value])
+        if not records:
+            return []
+        times = record_times(records)
+        decoded = await self._decoder.events(self._decoder.values(records), False, times)
+        updates = zip(decoded.article_sources, decoded.articles, strict=True)
+        return [(records.offsets[row], int(times[row]), update) for (row, _), update in updates]
 
-async def _decode(decoder: PatientDecoder, source: str, records: list[Any]) -> tuple[list[Change], list[Fault]]:
-    changes, faults = [], []
-    for record, at_ms in zip(records, record_times(records).tolist(), strict=True):
-        try:
-            changes.append((record.offset, at_ms, await decoder.article(record)))
-        except BadRecord as bad:
-            faults.append(Fault(bad.reason, bad.detail, source, record.offset, record.value))
-    return changes, faults
+    async def _decode(self, source: str, records: Records) -> tuple[list[Change], list[Fault]]:
+        changes = []
+        faults = []
+        columns = records.offsets, record_times(records).tolist(), records.keys, self._decoder.values(records)
+        for offset, at_ms, key, value in zip(*columns, strict=True):
+            try:
+                changes.append((offset, at_ms, await self._decoder.article(key, value)))
+            except BadRecord as bad:
+                faults.append(Fault(bad.reason, bad.detail, source, offset, value))
+        return changes, faults
 
+    async def _accept(self, partition: Partition, changes: list[Change]) -> None:
+        source = partition.source
+        refused = await self._refuse_past_limit(source, changes)
+        await self._write(source, [change for change in changes if change[0] not in refused], partition.position)
+        if any(change.recommendable is not msgspec.UNSET for _, _, change in changes):  # the next count needs them
+            await self._replica.until(lambda: self._start(source) >= partition.position)
 
-async def _accept(context: Context, replica: Replica, partition: Partition, changes: list[Change]) -> None:
-    """Withdrawals are kept for ever, so they are refused here, where all workers need not agree on the limit."""
-    source, limit, catalogue = partition.source, context.settings.limits.withdrawals, replica.engine.catalogue
-    new = [(at, change) for at, _, change in changes if catalogue.adds_withdrawal(change)]
-    if refused := dict(new[max(limit - catalogue.withdrawals, 0) :]):
-        detail, first = f"limits.withdrawals, {limit:,}, is reached", refused[min(refused)]
-        context.alarms.loss(
-            "takedown_refused",
-            f"{len(refused):,} articles stay in lists, {first.article!r} of {first.site!r} among them, since {detail}. "
-            "Raise it, and withdraw them again.",
-        )
-        originals = {at: msgspec.json.encode(change) for at, change in refused.items()}
-        await context.reject([Fault("too_many_withdrawals", detail, source, *each) for each in originals.items()])
-    await _write(context, source, [change for change in changes if change[0] not in refused], partition.position)
-    if any(change.recommendable is not msgspec.UNSET for _, _, change in changes):  # the next count must include them
-        await replica.until(lambda: replica.ledger.catalogue_marks.get(source, 0) >= partition.position)
+    async def _refuse_past_limit(self, source: str, changes: list[Change]) -> dict[int, ArticleRecord]:
+        """Withdrawals are kept for ever, so they are refused here, where all workers need not agree on the limit."""
+        limit = self._context.settings.limits.withdrawals
+        catalogue = self._replica.engine.catalogue
+        new = [(offset, change) for offset, _, change in changes if catalogue.adds_withdrawal(change)]
+        refused = dict(new[max(limit - catalogue.withdrawals, 0) :]) if new else {}
+        if refused:
+            detail = f"limits.withdrawals, {limit:,}, is reached"
+            first = refused[min(refused)]
+            self._context.alarms.loss(
+                "takedown_refused",
+                f"{len(refused):,} articles stay in lists, {first.article!r} of {first.site!r} among them, "
+                f"since {detail}. Raise it, and withdraw them again.",
+            )
+            originals = {offset: msgspec.json.encode(change) for offset, change in refused.items()}
+            await self._context.reject(
+                [Fault("too_many_withdrawals", detail, source, *each) for each in originals.items()]
+            )
+        return refused
 
-
-async def _write(context: Context, source: str, changes: list[Change], mark: int) -> None:
-    entry, half = Changes(source, changes, mark), len(changes) // 2
-    if half and len(encode(entry)) > MAX_RECORD_BYTES:
-        await _write(context, source, changes[:half], changes[half][0])
-        await _write(context, source, changes[half:], mark)
-    else:
-        await context.append(entry, "changes")
+    async def _write(self, source: str, changes: list[Change], end: int) -> None:
+        entry = Changes(source, changes, end)
+        half = len(changes) // 2
+        if half and len(encode(entry)) > MAX_RECORD_BYTES:
+            await self._write(source, changes[:half], changes[half][0])
+            await self._write(source, changes[half:], end)
+        else:
+            await self._context.append(entry)

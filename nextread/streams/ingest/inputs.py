@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from operator import attrgetter
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,72 +11,77 @@ from nextread.events.articles import ArticleRecord
 from nextread.events.decode import Decoded, Decoder
 from nextread.events.registry import RegistryUnavailable
 from nextread.events.times import EARLIEST_MS
+from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context, now_ms
-from nextread.streams.log.reader import Partition
+from nextread.streams.log.interface import OnGap, Reader, Start
+from nextread.streams.log.partition import Partition, Records, skip_gap
 
 Result = TypeVar("Result")
 
+REGISTRY_RETRY_S = 5
 
-def record_times(records: list[Any]) -> NDArray[np.int64]:
+
+def read_inputs(context: Context, replica: Replica, topics: list[str], start: Start, on_gap: OnGap) -> Reader:
+    """Sources keep their names if the broker gains topic ids, or all their records would count again."""
+    return context.log.read(topics, start, on_gap, topic_ids=replica.committed.origin.topic_ids)
+
+
+def record_times(records: Records) -> NDArray[np.int64]:
     """The wall clock stands in for a time that is missing, senseless or in the future."""
-    times, now = np.fromiter(map(attrgetter("timestamp"), records), np.float64, len(records)), now_ms()  # None is NaN
-    return np.where((times >= EARLIEST_MS) & (times < now), times, now).astype(np.int64)
+    times = np.fromiter(records.times_ms, np.int64, len(records))
+    now = now_ms()
+    return np.where((times >= EARLIEST_MS) & (times < now), times, now)
 
 
 class Gaps:
     """`known` says that the deployment has read these topics before, so that it should have had their first records."""
 
     def __init__(self, context: Context, *, known: bool) -> None:
-        self._alarms, self._known = context.alarms, known
+        self._alarms = context.alarms
+        self._known = known
         self._truncated: set[str] = set()
 
     def skip(self, partition: Partition, first: int, end: int) -> None:
-        name, wanted = f"{partition.topic}/{partition.number}", partition.fetched
+        wanted = partition.fetched
         if wanted < first:
             if wanted or self._known:
-                self._alarms.gap(f"{first - wanted:,} records of {name} (from offset {wanted}) expired unread.")
-            self.skip_quietly(partition, first, end)
+                sentence = f"{first - wanted:,} records of {partition} (from offset {wanted}) expired unread."
+                self._alarms.loss("gap", sentence)
+            skip_gap(partition, first, end)
         elif partition.source not in self._truncated:
             self._truncated.add(partition.source)
-            self._alarms.gap(
-                f"The broker cut {name} back from offset {wanted} to {end}. Records below the former are skipped."
-            )
-
-    @staticmethod
-    def skip_quietly(partition: Partition, first: int, end: int) -> None:
-        partition.position = partition.fetched = max(first, partition.fetched)
+            sentence = f"The broker cut {partition} back from offset {wanted} to {end}."
+            self._alarms.loss("gap", f"{sentence} Records below the former are skipped.")
 
 
 class PatientDecoder:
     """Waits for the schema registry, since a record that cannot be read for now is not faulty."""
 
     def __init__(self, context: Context, decoder: Decoder) -> None:
-        self._alarms, self._decoder = context.alarms, decoder
-        self._has_registry = bool(context.kafka.schema_registry)
+        self._alarms = context.alarms
+        self._decoder = decoder
 
-    def values(self, records: list[Any]) -> list[bytes | None]:
-        if not self._has_registry:
-            return list(map(attrgetter("value"), records))
-        return [self._decoder.with_header(record.value, record.headers) for record in records]
+    def values(self, records: Records) -> list[bytes | None]:
+        if not records.headers:
+            return records.values
+        pairs = zip(records.values, records.headers, strict=True)
+        return [value and self._decoder.with_header(value, headers or ()) for value, headers in pairs]
 
     async def events(
         self, values: Sequence[bytes | None], clicks: NDArray[np.bool_] | bool, record_ms: NDArray[np.int64]
     ) -> Decoded:
         return await self._patiently(lambda: self._decoder.decode(values, clicks=clicks, record_ms=record_ms))
 
-    async def article(self, record: Any) -> ArticleRecord:
-        return await self._patiently(lambda: self._decoder.decode_article(record.key, self.values([record])[0]))
+    async def article(self, key: bytes | None, value: bytes | None) -> ArticleRecord:
+        return await self._patiently(lambda: self._decoder.decode_article(key, value))
 
     async def _patiently(self, decode: Callable[[], Result]) -> Result:
-        waited = False
         try:
             while True:
                 try:
                     return decode()
                 except RegistryUnavailable as error:
-                    self._alarms.ring("read_refused", f"{error} Retrying.")
-                    waited = True
-                    await asyncio.sleep(5)
+                    self._alarms.ring("read_refused", str(error), decode)
+                    await asyncio.sleep(REGISTRY_RETRY_S)
         finally:
-            if waited:
-                self._alarms.clear("read_refused")
+            self._alarms.clear("read_refused", decode)

@@ -14,24 +14,27 @@ MEMORY_S = 0.5
 
 
 class Pace:
+    """The recent rate of records, and each source's share of it."""
+
     def __init__(self) -> None:
-        self._shares = np.zeros(0)  # by lane
-        self._rate = self._noted_at = 0.0
+        self._shares = np.zeros(0)  # by source
+        self._rate = 0.0
+        self._noted_at = 0.0
 
     @property
     def round_s(self) -> float:
         return max(MAX_ROUND_S * min(self._rate / RATE_OF_LONGEST_ROUND, 1), MIN_ROUND_S)
 
-    def quotas(self, lanes: int) -> list[int]:
-        """How many records each lane of a backlog should hold, so that all cover about the same stretch of time."""
-        return [MIN_QUOTA + int(share * ROUND_RECORDS) for share in self._shares_of(lanes).tolist()]
+    def quotas(self, sources: int) -> list[int]:
+        """How many records each source of a backlog should hold, so that all cover about the same stretch of time."""
+        return [MIN_QUOTA + int(share * ROUND_RECORDS) for share in self._shares_of(sources).tolist()]
 
     def note(self, counts: NDArray[np.int64], now_s: float) -> None:
-        """Take in how many records each lane has just given."""
+        """Take in how many records each source has just given."""
         total = int(counts.sum())
         self._shares = (self._shares_of(len(counts)) + counts / total) / 2
         self._rate = self._rate * math.exp((self._noted_at - now_s) / MEMORY_S) + total / MEMORY_S
         self._noted_at = now_s
 
-    def _shares_of(self, lanes: int) -> NDArray[np.float64]:
-        return self._shares if lanes == len(self._shares) else np.pad(self._shares, (0, lanes - len(self._shares)))
+    def _shares_of(self, sources: int) -> NDArray[np.float64]:
+        return self._shares if sources == len(self._shares) else np.pad(self._shares, (0, sources - len(self._shares)))

@@ -1,4 +1,4 @@
-"""Rounds: how merged views are dealt out to the partitions of `views`, and put together again, each view once."""
+"""Rounds: how merged views are split over the partitions of `views`, and put together again, each view once."""
 
 import time
 from collections import deque
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nextread.events.views import Views, text_key
 from nextread.streams.ingest.merge import first_offsets
-from nextread.streams.records import MAX_RECORD_BYTES, Marks, Part, Spans, encode
+from nextread.streams.records import MAX_RECORD_BYTES, Part, SourceOffsets, Spans, encode
 
 ARRIVAL = np.dtype([("order", "<u4"), ("record_ms", "<i8")])
 
@@ -33,19 +33,21 @@ def route(views: Views, partitions: int) -> None:
 
 
 class Partitioner:
-    """Cuts merged views into rounds. `sources[lane]` names a lane, and `sent[lane]` is how far it has been dealt."""
+    """Cuts merged views into rounds. `sources` and `sent` give each source's name, and how far it has been sent."""
 
     def __init__(self, deployment: int, partitions: int) -> None:
         self.sources: list[str] = []
         self.sent: list[int] = []
-        self._deployment, self._partitions = deployment, partitions
+        self._deployment = deployment
+        self._partitions = partitions
         self._round = 0
 
-    def deal(self, views: Views, stamps: NDArray[np.void], ends: list[int]) -> Iterator[list[bytes]]:
-        """Yield rounds, a record for each partition, that take each lane up to `ends[lane]`."""
+    def split(self, views: Views, stamps: NDArray[np.void], ends: list[int]) -> Iterator[list[bytes]]:
+        """Yield rounds, a record for each partition, that take each source up to its offset in `ends`."""
         route(views, self._partitions)
         arrivals = np.empty(len(views), ARRIVAL)
-        arrivals["order"], arrivals["record_ms"] = np.arange(len(views)), stamps["record_ms"]
+        arrivals["order"] = np.arange(len(views))
+        arrivals["record_ms"] = stamps["record_ms"]
         spans = {name: (at, end) for name, at, end in zip(self.sources, self.sent, ends, strict=True) if end > at}
         if not spans:
             return
@@ -61,24 +63,27 @@ class Partitioner:
             return
         half = len(views) // 2
         firsts = first_offsets(stamps[half:])
-        yield from self.deal(views.take(slice(half)), stamps[:half], [firsts.get(*lane) for lane in enumerate(ends)])
-        yield from self.deal(views.take(slice(half, None)), stamps[half:], ends)
+        halfway = [firsts.get(source, end) for source, end in enumerate(ends)]
+        yield from self.split(views.take(slice(half)), stamps[:half], halfway)
+        yield from self.split(views.take(slice(half, None)), stamps[half:], ends)
 
 
 class Round(NamedTuple):
+    """One worker's share of a round."""
+
     views: Views  # in ingest's order
     record_ms: NDArray[np.int64]
 
 
 class Reassembler:
-    """Puts together the parts of some partitions, and drops what lies below their marks."""
+    """Puts together the parts of some partitions, and drops what lies below their source offsets."""
 
-    def __init__(self, marks: dict[int, Marks]) -> None:
-        self._marks = {partition: dict(own) for partition, own in marks.items()}
-        self._queues: dict[int, deque[tuple[int, Part]]] = {partition: deque() for partition in marks}
-        self._latest = dict.fromkeys(marks, 0)
+    def __init__(self, source_offsets: dict[int, SourceOffsets]) -> None:
+        self._source_offsets = {partition: dict(own) for partition, own in source_offsets.items()}
+        self._queues: dict[int, deque[tuple[int, Part]]] = {partition: deque() for partition in source_offsets}
+        self._latest = dict.fromkeys(source_offsets, 0)
         self._offsets: dict[int, int] = {}
-        self._moved: dict[int, Marks] = {}
+        self._moved: dict[int, SourceOffsets] = {}
 
     def add(self, partition: int, offset: int, part: Part) -> None:
         self._queues[partition].append((offset, part))
@@ -90,7 +95,8 @@ class Reassembler:
             first = min(heads)
             if not incomplete and any(not self._queues[at] and seen < first for at, seen in self._latest.items()):
                 return
-            batches, arrivals = [], []
+            batches = []
+            arrivals = []
             for partition, queue in self._queues.items():
                 if queue and queue[0][1].round == first:
                     offset, part = queue.popleft()
@@ -105,40 +111,44 @@ class Reassembler:
                 order = arrived_all["order"].argsort(kind="stable")
                 yield Round(Views.join(batches).take(order), arrived_all["record_ms"][order])
 
-    def progress(self) -> tuple[dict[int, int], dict[int, Marks]]:
-        """The offsets and marks that have moved since the last call."""
-        moved, self._offsets, self._moved = (self._offsets, self._moved), {}, {}
+    def progress(self) -> tuple[dict[int, int], dict[int, SourceOffsets]]:
+        """The offsets in `views` and in the sources that have moved since the last call."""
+        moved = self._offsets, self._moved
+        self._offsets = {}
+        self._moved = {}
         return moved
 
     def locate(self, position: int) -> tuple[str, int]:
         """The source and offset of a view that was taken."""
-        sources = {source for marks in self._marks.values() for source in marks}
+        sources = {source for source_offsets in self._source_offsets.values() for source in source_offsets}
         source = min(sources, key=lambda source: abs(position - first_position(source)))
         return source, position - first_position(source)
 
-    def _advance(self, partition: int, spans: Spans) -> Marks | None:
-        """Move the marks, and return the old ones that reach into the spans.
+    def _advance(self, partition: int, spans: Spans) -> SourceOffsets | None:
+        """Move the source offsets, and return the old ones that reach into the spans.
 
-        None refuses the part, because records of `views` before it were lost. The marks then stay where they are, and
-        ingest comes back to them.
+        None refuses the part, because records of `views` before it were lost. The offsets then stay where they are,
+        and ingest comes back to them.
         """
-        marks, repeated = self._marks[partition], {}
+        source_offsets = self._source_offsets[partition]
+        repeated = {}
         for source, (start, _) in spans.items():
-            mark = marks.get(source, 0)
-            if start > mark:
+            counted = source_offsets.get(source, 0)
+            if start > counted:
                 return None
-            if start < mark:
-                repeated[source] = mark
+            if start < counted:
+                repeated[source] = counted
         moved = {source: end for source, (_, end) in spans.items() if end > repeated.get(source, 0)}
-        marks.update(moved)
+        source_offsets.update(moved)
         self._moved.setdefault(partition, {}).update(moved)
         return repeated
 
 
-def _without(marks: Marks, views: Views, arrivals: bytes) -> tuple[Views, bytes]:
-    if not marks:
+def _without(source_offsets: SourceOffsets, views: Views, arrivals: bytes) -> tuple[Views, bytes]:
+    if not source_offsets:
         return views, arrivals
     new = np.ones(len(views), np.bool_)
-    for source, mark in marks.items():
-        new &= views.rows["position"] - np.uint64(first_position(source)) >= mark  # other sources wrap or lie far above
+    for source, counted in source_offsets.items():
+        offsets = views.rows["position"] - np.uint64(first_position(source))  # other sources' wrap, or lie far above
+        new &= offsets >= counted
     return views.take(new), np.frombuffer(arrivals, ARRIVAL).compress(new).tobytes()

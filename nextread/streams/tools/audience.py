@@ -3,28 +3,32 @@
 import asyncio
 import time
 from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from typing import Any, Protocol
 
 import msgspec
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
-from aiokafka.errors import KafkaError
 
 from nextread.config.kafka import Kafka, Role
-from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
-from nextread.streams.log.kafka.clients import connection
-from nextread.streams.log.kafka.topics import Rights, open_topics
+from nextread.streams.log.interface import Log, Rights
+from nextread.streams.log.opening import log_for_command
+from nextread.streams.tools.sender import article_key
+from nextread.streams.tools.tail import all_bounds, read_from, take_all
 
 _TICK_S = 0.05
 _LONGEST_STEP_MS = 1_000
 
 
 class Stretch(Protocol):
+    """What happened on the site in some time."""
+
     articles: list[ArticleRecord]
     events: list[dict[str, Any]]
 
 
 class Audience(Protocol):
+    """A simulated site and its readers."""
+
     now_ms: int
 
     def advance(self, duration_ms: int) -> Stretch: ...
@@ -33,29 +37,29 @@ class Audience(Protocol):
 
 async def play(kafka: Kafka, audience: Audience) -> None:
     """Run in real time until cancelled."""
-    lists = [kafka.topic("recommendations")] if kafka.recommendations else []
     rights: Rights = {"impressions": ("WRITE",), "clicks": ("WRITE",), "articles": ("WRITE",)}
-    open_topics(kafka, {**rights, "recommendations": ("READ",)} if lists else rights, create=True)
-    try:
-        async with (
-            AIOKafkaProducer(**connection(kafka)) as producer,
-            AIOKafkaConsumer(*lists, **connection(kafka)) as consumer,
-        ):
-            while True:
-                behind_ms = time.time_ns() // 1_000_000 - audience.now_ms
-                await _send(kafka, producer, audience.advance(max(0, min(behind_ms, _LONGEST_STEP_MS))))
-                for records in (await consumer.getmany()).values():
-                    audience.show_records(record.value for record in records)
-                await asyncio.sleep(_TICK_S)
-    except KafkaError as error:
-        raise UserError(f"The broker at {kafka.broker} stopped taking the traffic: {error}") from None
+    if kafka.recommendations:
+        rights = {**rights, "recommendations": ("READ",)}
+    with log_for_command(kafka) as log, ExitStack() as stack:
+        partitions = await log.open_topics(rights, create=True)
+        lists = None
+        if kafka.recommendations:
+            _, ends = await all_bounds(log, kafka.topic("recommendations"), partitions["recommendations"])
+            lists = stack.enter_context(closing(read_from(log, kafka.topic("recommendations"), ends)))
+        while True:
+            behind_ms = time.time_ns() // 1_000_000 - audience.now_ms
+            await _send(log, kafka, audience.advance(max(0, min(behind_ms, _LONGEST_STEP_MS))))
+            if lists:
+                await lists.poll(0)
+                audience.show_records(record.value or b"" for record in take_all(lists))
+            await asyncio.sleep(_TICK_S)
 
 
-async def _send(kafka: Kafka, producer: Any, stretch: Stretch) -> None:
-    records: list[tuple[Role, str, object]] = []
-    records += [("articles", f"{record.site}/{record.article}", record) for record in stretch.articles]
-    records += [("clicks" if "list" in event else "impressions", event["reader"], event) for event in stretch.events]
-    sent = [
-        await producer.send(kafka.topic(role), msgspec.json.encode(value), key.encode()) for role, key, value in records
-    ]
-    await asyncio.gather(*sent)
+async def _send(log: Log, kafka: Kafka, stretch: Stretch) -> None:
+    records: dict[Role, list[tuple[bytes, object]]] = {"articles": [], "impressions": [], "clicks": []}
+    records["articles"] += [(article_key(record), record) for record in stretch.articles]
+    for event in stretch.events:
+        records["clicks" if "list" in event else "impressions"].append((event["reader"].encode(), event))
+    for role, own in records.items():
+        values = [msgspec.json.encode(value) for _, value in own]
+        await log.append(kafka.topic(role), values, keys=[key for key, _ in own])

@@ -1,70 +1,73 @@
-"""`forget` and `withdraw`: sent on a topic, and confirmed by the ingesting worker's report in the changelog."""
+"""`forget` and `withdraw`: sent on a topic, and confirmed by the leading worker's report in the changelog."""
 
-import time
-from contextlib import closing
-from typing import Annotated
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, closing, suppress
 
 import msgspec
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.errors import KafkaError
 
-from nextread.config.kafka import Role
+from nextread.config.kafka import Kafka, Role
 from nextread.config.settings import Settings
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
-from nextread.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH
-from nextread.streams.log.kafka.clients import connection
-from nextread.streams.log.kafka.topics import open_topics
-from nextread.streams.records import Changes, Report, decode
-
-
-class Forget(msgspec.Struct):
-    """A record of `commands`. With no site, the reader is erased on all."""
-
-    forget: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
-    site: Annotated[str, msgspec.Meta(max_length=MAX_SITE_LENGTH)] = ""
+from nextread.streams.log.interface import Log
+from nextread.streams.log.opening import log_for_command
+from nextread.streams.records import Changes, Entry, Forget, Part, Report, decode
+from nextread.streams.tools.sender import article_key
+from nextread.streams.tools.tail import all_bounds, read_from, take_all
 
 
 def forget(settings: Settings, readers: list[str], site: str = "", timeout_s: float = 30) -> bool:
     """Erase readers. False means that the request is on the broker, but no worker has confirmed it in time."""
-    return _send(settings, "commands", None, [Forget(reader, site) for reader in readers], timeout_s)
+    commands = [Forget(reader, site) for reader in readers]
+    return asyncio.run(_send(settings.kafka, "commands", b"", commands, timeout_s)) is not None
 
 
 def withdraw(settings: Settings, site: str, article: str, timeout_s: float = 30) -> bool:
     """Take an article out of every list. False means what it does for `forget`."""
     record = ArticleRecord(site, article, recommendable=False)
-    return _send(settings, "articles", f"{site}/{article}".encode(), [record], timeout_s)
-
-
-def _send(settings: Settings, role: Role, key: bytes | None, commands: list[msgspec.Struct], timeout_s: float) -> bool:
-    kafka = settings.kafka
-    topic, changelog = kafka.topic(role), TopicPartition(kafka.topic("changelog"), 0)
-    open_topics(kafka, {role: ("WRITE",), "changelog": ("READ",)})
-    try:
-        with closing(KafkaConsumer(**connection(kafka))) as consumer:
-            consumer.assign([changelog])
-            consumer.seek(changelog, consumer.end_offsets([changelog])[changelog])
-            with closing(KafkaProducer(**connection(kafka), acks="all")) as producer:
-                sent = [producer.send(topic, msgspec.json.encode(command), key) for command in commands]
-                waiting = {f"{topic}/{record.partition}": record.offset for record in (each.get(60) for each in sent)}
-            deadline, accepted = time.monotonic() + timeout_s, role != "articles"
-            while waiting and time.monotonic() < deadline:
-                for record in consumer.poll(200).get(changelog, ()):
-                    entry = decode(record.value)
-                    if isinstance(entry, Changes):
-                        accepted |= any(at == waiting.get(_partition(entry.source)) for at, _, _ in entry.changes)
-                    elif isinstance(entry, Report):
-                        done = {_partition(source): mark for source, mark in entry.done.items()}
-                        waiting = {name: offset for name, offset in waiting.items() if done.get(name, 0) <= offset}
-    except KafkaError as error:
-        raise UserError(f"The broker at {kafka.broker} failed a request: {error}. Try again.") from None
-    if not waiting and not accepted:
+    accepted = asyncio.run(_send(settings.kafka, "articles", article_key(record), [record], timeout_s))
+    if accepted is not None and not any(_withdraws(change, record) for change in accepted):
         raise UserError(
             "The workers refused this takedown, so the article may still be listed. `nextread tail rejected` gives the "
             "reason. If it is `too_many_withdrawals`, raise `limits.withdrawals`, restart the workers, and try again."
         )
-    return not waiting
+    return accepted is not None
 
 
-def _partition(source: str) -> str:
-    return source.rpartition("/")[0]
+def _withdraws(change: ArticleRecord, wanted: ArticleRecord) -> bool:
+    return (change.site, change.article, change.recommendable) == (wanted.site, wanted.article, False)
+
+
+async def _send(
+    kafka: Kafka, role: Role, key: bytes, commands: Sequence[msgspec.Struct], timeout_s: float
+) -> list[ArticleRecord] | None:
+    """Once the workers have read past the commands, return the takedowns that they took in meanwhile; else None."""
+    topic = kafka.topic(role)
+    with log_for_command(kafka) as log:
+        partitions = (await log.open_topics({role: ("WRITE",), "changelog": ("READ",)}))[role]
+        _, changelog_end = await log.bounds(kafka.topic("changelog"))
+        _, before = await all_bounds(log, topic, partitions, uncommitted=True)
+        await log.append(topic, list(map(msgspec.json.encode, commands)), keys=[key] * len(commands))
+        _, after = await all_bounds(log, topic, partitions, uncommitted=True)
+        waiting = {f"{topic}/{number}": end for number, end in enumerate(after) if end > before[number]}
+        takedowns = []
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s), aclosing(_entries(log, kafka, changelog_end)) as entries:
+                async for entry in entries:
+                    if isinstance(entry, Changes):
+                        takedowns += [change for _, _, change in entry.changes if change.recommendable is False]
+                    elif isinstance(entry, Report):
+                        done = {source.rpartition("/")[0]: offset for source, offset in entry.done.items()}
+                        waiting = {name: end for name, end in waiting.items() if done.get(name, 0) < end}
+                        if not waiting:
+                            return takedowns
+    return None
+
+
+async def _entries(log: Log, kafka: Kafka, start: int) -> AsyncGenerator[Part | Entry | None]:
+    with closing(read_from(log, kafka.topic("changelog"), [start])) as reader:
+        while True:
+            await reader.poll()
+            for record in take_all(reader):
+                yield decode(record.value)

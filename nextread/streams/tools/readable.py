@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from nextread.streams.log.partition import Record
+
 _TIMES = ("ts", "from", "to", "published", "updated", "expires")
 _ITEMS_SHOWN, _CHARACTERS_SHOWN = 5, 200
 
@@ -18,7 +20,7 @@ def parse(value: bytes | None) -> Any:
         return value.decode(errors="backslashreplace")
 
 
-def line(record: Any, value: Any) -> str:
+def line(record: Record, value: Any) -> str:
     if value is None and record.value is None:
         text = f"tombstone of {_short(parse(record.key))}"
     elif isinstance(value, dict):

@@ -10,15 +10,15 @@ from nextread.streams.records import MAX_RECORD_BYTES, decode
 SOURCES, PARTITIONS = ["impressions/0/a", "impressions/1/a"], 3
 
 
-def dealer_at(offset):
-    dealer = Partitioner(1, PARTITIONS)
-    dealer.sources, dealer.sent = SOURCES, [offset, offset]
-    return dealer
+def partitioner_at(offset):
+    partitioner = Partitioner(1, PARTITIONS)
+    partitioner.sources, partitioner.sent = SOURCES, [offset, offset]
+    return partitioner
 
 
-def deal(dealer, end, title=""):
+def deal(partitioner, end, title=""):
     """The two sources' records in turn, up to the offset `end` of each."""
-    places = [(lane, offset) for offset in range(dealer.sent[0], end) for lane in (0, 1)]
+    places = [(lane, offset) for offset in range(partitioner.sent[0], end) for lane in (0, 1)]
     views = Views.of(
         [
             {
@@ -33,21 +33,21 @@ def deal(dealer, end, title=""):
     views.key_readers(0)
     stamps = np.zeros(len(places), STAMP)
     stamps["lane"], stamps["offset"] = np.array(places).T
-    return list(dealer.deal(views, stamps, [end, end]))
+    return list(partitioner.split(views, stamps, [end, end]))
 
 
 class Topic:
     def __init__(self):
-        self.gatherer, self.offset = Reassembler({partition: {} for partition in range(PARTITIONS)}), 0
+        self.reassembler, self.offset = Reassembler({partition: {} for partition in range(PARTITIONS)}), 0
 
     def write(self, rounds, partitions=range(PARTITIONS)):
         for parts in rounds:
             for partition in partitions:
-                self.gatherer.add(partition, self.offset, decode(parts[partition]))
+                self.reassembler.add(partition, self.offset, decode(parts[partition]))
             self.offset += 1
 
     def articles(self, **options):
-        return [article for whole in self.gatherer.take(**options) for article in whole.views.column("article")]
+        return [article for whole in self.reassembler.take(**options) for article in whole.views.column("article")]
 
 
 def expected(start, end):
@@ -55,44 +55,44 @@ def expected(start, end):
 
 
 def test_a_round_waits_for_all_its_parts_and_comes_out_in_ingests_order():
-    topic, dealer = Topic(), dealer_at(0)
-    rounds = deal(dealer, 20) + deal(dealer, 40)
+    topic, partitioner = Topic(), partitioner_at(0)
+    rounds = deal(partitioner, 20) + deal(partitioner, 40)
     topic.write(rounds, [2, 0])
     assert topic.articles() == []
     topic.write(rounds, [1])
     assert topic.articles() == expected(0, 40)
-    assert topic.gatherer.locate(first_position(SOURCES[1]) + 7) == (SOURCES[1], 7)
+    assert topic.reassembler.locate(first_position(SOURCES[1]) + 7) == (SOURCES[1], 7)
 
 
 @given(st.lists(st.tuples(st.integers(1, 9), st.sets(st.integers(0, PARTITIONS - 1)), st.integers(0, 20)), max_size=8))
 def test_each_view_comes_out_once_however_ingest_crashes_and_repeats_itself(crashes):
     topic, durable, taken = Topic(), 0, []
     for size, reached, back in crashes:
-        dealer = dealer_at(max(durable - back, 0))
-        topic.write(deal(dealer, dealer.sent[0] + size))
-        durable = max(durable, dealer.sent[0])
-        topic.write(deal(dealer, dealer.sent[0] + size), reached)  # it dies with some parts written
+        partitioner = partitioner_at(max(durable - back, 0))
+        topic.write(deal(partitioner, partitioner.sent[0] + size))
+        durable = max(durable, partitioner.sent[0])
+        topic.write(deal(partitioner, partitioner.sent[0] + size), reached)  # it dies with some parts written
         taken += topic.articles(incomplete=size % 2 == 0)
-    topic.write(deal(dealer_at(durable), 200))
+    topic.write(deal(partitioner_at(durable), 200))
     assert sorted(taken + topic.articles(incomplete=True)) == sorted(expected(0, 200))
 
 
-def test_marks_never_jump_over_a_round_that_was_lost():
-    topic, dealer = Topic(), dealer_at(0)
-    first, _, third = deal(dealer, 10), deal(dealer, 20), deal(dealer, 30)
+def test_source_offsets_never_jump_over_a_round_that_was_lost():
+    topic, partitioner = Topic(), partitioner_at(0)
+    first, _, third = deal(partitioner, 10), deal(partitioner, 20), deal(partitioner, 30)
     topic.write(first + third)
     assert topic.articles() == expected(0, 10)
-    assert topic.gatherer.progress()[1][0] == dict.fromkeys(SOURCES, 10)
-    topic.write(deal(dealer_at(10), 30))
+    assert topic.reassembler.progress()[1][0] == dict.fromkeys(SOURCES, 10)
+    topic.write(deal(partitioner_at(10), 30))
     assert topic.articles() == expected(10, 30)
 
 
-def test_a_round_too_large_for_a_record_is_split_and_each_half_moves_the_marks_only_past_itself():
-    topic, rounds = Topic(), deal(dealer_at(0), 2_000, title="x" * 1_000)
+def test_a_round_too_large_for_a_record_is_split_and_each_half_moves_the_source_offsets_only_past_itself():
+    topic, rounds = Topic(), deal(partitioner_at(0), 2_000, title="x" * 1_000)
     assert max(len(part) for parts in rounds for part in parts) <= MAX_RECORD_BYTES
     topic.write(rounds[:1])
     taken = topic.articles()
-    assert 0 < len(taken) == sum(topic.gatherer.progress()[1][0].values()) < 4_000
+    assert 0 < len(taken) == sum(topic.reassembler.progress()[1][0].values()) < 4_000
     topic.write(rounds[1:])
     assert taken + topic.articles() == expected(0, 2_000)
 

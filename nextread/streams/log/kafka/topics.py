@@ -1,20 +1,23 @@
 """Creates the topics that are missing, and refuses those that would lose data."""
 
 import logging
-from collections import Counter
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
-from kafka import TopicPartition, errors
-from kafka.admin import ConfigResource, OffsetSpec
+from kafka import KafkaAdminClient, errors
+from kafka.admin import ConfigResource
 
 from nextread.config.kafka import INPUTS, Kafka, Role
 from nextread.durations import DAY_MS, HOUR_MS
 from nextread.errors import UserError
-from nextread.streams.log.kafka.clients import admin
+from nextread.streams.log.interface import Rights
+from nextread.streams.log.kafka.brokers import Brokers
+from nextread.streams.log.kafka.sign_in import CLIENT_ID
 
-Rights = Mapping[Role, tuple[str, ...]]
+SPREAD_S = 30  # for a new topic to be known to every broker
 
 WORKER_RIGHTS: Rights = {
     "impressions": ("READ",),
@@ -37,52 +40,73 @@ _CONFIGS: dict[Role, dict[str, str]] = {
     "rejected": _A_DAY,
     "changelog": _FOREVER | {"segment.ms": str(12 * HOUR_MS)},
 }
+_ESSENTIAL = {
+    "JoinGroup": "to share the work",
+    "DescribeGroups": "to see that all of it is done",
+    "DescribeConfigs": "to see that the state does not expire",
+}
 _SPREAD: tuple[Role, ...] = ("impressions", "clicks", "views", "recommendations")  # the rest have one partition
 
 
-def prepare_topics(kafka: Kafka) -> dict[Role, int]:
-    """Make the cluster ready for a worker. Returns the number of partitions of each topic."""
-    rights = {role: own for role, own in WORKER_RIGHTS.items() if role != "recommendations" or kafka.recommendations}
-    with admin(kafka) as client:
-        partitions = _open(client, kafka, rights, create=True, group=True)
-        _check_changelog(client, kafka.topic("changelog"), partitions["changelog"])
-        for role in rights:
-            if _CONFIGS.get(role) is _A_DAY:
-                _check_retention(client, kafka.topic(role))
-    return partitions
+@contextmanager
+def admin_client(kafka: Kafka, brokers: Brokers) -> Iterator[Any]:
+    settings = {"bootstrap_servers": brokers.servers, "client_id": CLIENT_ID, **brokers.sign_in.kafka_python}
+    try:
+        with KafkaAdminClient(**settings) as client:
+            yield client
+    except errors.KafkaError as error:
+        raise UserError(f"The broker at {kafka.broker} failed a request: {error}") from None
 
 
-def open_topics(kafka: Kafka, rights: Rights, *, create: bool = False) -> dict[Role, int]:
-    """Check that the topics exist and that we have these `rights` on them. Returns their numbers of partitions."""
-    with admin(kafka) as client:
-        return _open(client, kafka, rights, create=create, group=False)
+def offers_idempotence(client: Any) -> bool:
+    """Before 2.8, which brought topic ids in version 10 of Metadata, it took a right on the whole cluster."""
+    requests = _requests_offered(client)
+    return "InitProducerId" in requests and requests["Metadata"] >= 10
 
 
-def open_by_name(kafka: Kafka, name: str) -> int:
-    """The number of partitions of any topic that exists."""
-    with admin(kafka) as client:
-        [topic] = client.describe_topics([name])
-        if _absent(topic, ("READ",)):
-            raise UserError(f"This needs READ on the topic `{name}` at {kafka.broker}.")
-        if not topic["partitions"]:
-            raise UserError(f"The topic `{name}` does not exist at {kafka.broker}.{_near_topic(client, name)}")
+def _requests_offered(client: Any) -> dict[str, int]:
+    """The newest version of each kind of request."""
+    return {key.name: newest for key, (_, newest) in client.api_versions().items()}
+
+
+def open_for_worker(client: Any, kafka: Kafka) -> None:
+    rights = dict(WORKER_RIGHTS)
+    if not kafka.recommendations:
+        del rights["recommendations"]
+    if not kafka.trim_changelog:
+        rights["changelog"] = tuple(right for right in rights["changelog"] if right != "DELETE")
+    _check_requests(client, kafka)
+    changelog = kafka.topic("changelog")
+    if partitions := _describe(client, {"changelog": changelog})["changelog"]["partitions"]:
+        _check_partitions(changelog, len(partitions))
+    _check_partitions(changelog, open_topics(client, kafka, rights, create=True, group=True)["changelog"])
+    _check_changelog(client, changelog)
+    for role in rights:
+        if _CONFIGS.get(role) is _A_DAY:
+            _check_retention(client, kafka.topic(role))
+
+
+def open_by_name(client: Any, kafka: Kafka, name: str) -> int:
+    [topic] = client.describe_topics([name])
+    if _absent(topic, ("READ",)):
+        raise UserError(f"This needs READ on the topic `{name}` at {kafka.broker}.")
+    if not topic["partitions"]:
+        raise UserError(f"The topic `{name}` does not exist at {kafka.broker}.{_near_topic(client, name)}")
     return len(topic["partitions"])
 
 
-def count_records(kafka: Kafka, partitions: dict[Role, int]) -> dict[str, int]:
-    """How many offsets each topic spans, by its name."""
-    shares = {
-        TopicPartition(kafka.topic(role), number) for role, count in partitions.items() for number in range(count)
-    }
-    with admin(kafka) as client:
-        starts, ends = (
-            client.list_partition_offsets(dict.fromkeys(shares, end))
-            for end in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+def _check_requests(client: Any, kafka: Kafka) -> None:
+    offered = _requests_offered(client)
+    if lacking := [f"{name} ({why})" for name, why in _ESSENTIAL.items() if name not in offered]:
+        raise UserError(
+            f"The broker at {kafka.broker} does not offer {', '.join(lacking)}, so nextread cannot run on it. "
+            "Nothing was created."
         )
-    counts: Counter[str] = Counter()
-    for share in shares:
-        counts[share.topic] += ends[share].offset - starts[share].offset
-    return counts
+    if kafka.trim_changelog and "DeleteRecords" not in offered:
+        raise UserError(
+            f"The broker at {kafka.broker} does not offer DeleteRecords, so the changelog would grow for ever, and "
+            "keep erased readers. To accept that, set `kafka.trim_changelog = false`. Nothing was created."
+        )
 
 
 def _near_topic(client: Any, name: str) -> str:
@@ -90,7 +114,8 @@ def _near_topic(client: Any, name: str) -> str:
     return "".join(f" Did you mean `{near}`?" for near in get_close_matches(name, client.list_topics(), 1, 0.75))
 
 
-def _open(client: Any, kafka: Kafka, rights: Rights, *, create: bool, group: bool) -> dict[Role, int]:
+def open_topics(client: Any, kafka: Kafka, rights: Rights, *, create: bool, group: bool = False) -> dict[Role, int]:
+    """Check that the topics exist and that we have these `rights` on them. Returns their numbers of partitions."""
     names = {role: kafka.topic(role) for role in rights}
     found = _describe(client, names)
     lacking = _lacking(kafka, rights, found)
@@ -109,10 +134,10 @@ def _open(client: Any, kafka: Kafka, rights: Rights, *, create: bool, group: boo
                 f"{_near_topic(client, names[role])} Give the same config as `nextread run` has."
             )
     if missing and not lacking:
-        lacking = [f"CREATE on the topic `{name}`" for name in _create(client, kafka, missing)]
+        wanted = {kafka.topic(role): _settings(kafka, role) for role in missing}
+        lacking = [f"CREATE on the topic `{name}`" for name in _create(client, wanted)]
     if not lacking:
-        client.wait_for_topics(set(names.values()), 30_000)
-        found = _describe(client, names)
+        found = _once_spread(lambda: _describe_existing(client, names))
         lacking = _lacking(kafka, rights, found)
     if lacking:
         raise UserError(_rights_message(kafka, rights, lacking, create=create, group=group))
@@ -122,6 +147,33 @@ def _open(client: Any, kafka: Kafka, rights: Rights, *, create: bool, group: boo
 def _describe(client: Any, names: dict[Role, str]) -> dict[Role, dict[str, Any]]:
     described = {topic["name"]: topic for topic in client.describe_topics(list(set(names.values())))}
     return {role: described[name] for role, name in names.items()}
+
+
+def _describe_existing(client: Any, names: dict[Role, str]) -> dict[Role, dict[str, Any]]:
+    found = _describe(client, names)
+    for topic in found.values():
+        if not topic["partitions"] and topic["error_code"] != errors.TopicAuthorizationFailedError.errno:
+            raise errors.UnknownTopicOrPartitionError(topic["name"])
+    return found
+
+
+def _once_spread(ask: Callable[[], dict[Any, Any]]) -> dict[Any, Any]:
+    """Each question may go to another broker, which may not have heard of a new topic yet."""
+    deadline = time.monotonic() + SPREAD_S
+    while True:
+        try:
+            return ask()
+        except errors.UnknownTopicOrPartitionError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
+
+
+def _configs(client: Any, name: str) -> dict[str, str]:
+    described = client.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")
+    if not (configs := described.get("topic", {}).get(name)):
+        raise errors.UnknownTopicOrPartitionError(name)
+    return {key: config["value"] for key, config in configs.items()}
 
 
 def _lacking(kafka: Kafka, rights: Rights, found: dict[Role, dict[str, Any]]) -> list[str]:
@@ -151,17 +203,25 @@ def _settings(kafka: Kafka, role: Role) -> dict[str, Any]:
     return {"num_partitions": kafka.partitions if role in _SPREAD else 1, "configs": _CONFIGS.get(role, {})}
 
 
-def _create(client: Any, kafka: Kafka, roles: list[Role]) -> list[str]:
+def _create(client: Any, wanted: dict[str, dict[str, Any]]) -> list[str]:
     """Returns the topics that we have no right to create."""
-    wanted, forbidden = {kafka.topic(role): _settings(kafka, role) for role in roles}, []
+    forbidden = []
     for topic in client.create_topics(wanted, raise_errors=False)["topics"]:
+        name = topic["name"]
         error = errors.for_code(topic["error_code"])
+        configs = dict(wanted[name]["configs"])
         if error in (errors.TopicAuthorizationFailedError, errors.ClusterAuthorizationFailedError):
-            forbidden.append(topic["name"])
+            forbidden.append(name)
+        elif error in (errors.PolicyViolationError, errors.InvalidConfigurationError) and configs.pop("segment.ms", ""):
+            forbidden += _create(client, {name: wanted[name] | {"configs": configs}})
+            logging.getLogger("nextread").warning(
+                "The broker refused our `segment.ms` for `%s`, so expired records may stay on its disks for longer.",
+                name,
+            )
         elif error not in (errors.NoError, errors.TopicAlreadyExistsError):  # another worker may have been quicker
             raise UserError(
-                f"The broker refused to create the topic `{topic['name']}`: {topic['error_message'] or error.__name__}"
-                f"\nCreate it yourself, with {_spell(wanted[topic['name']])}."
+                f"The broker refused to create the topic `{name}`: {topic['error_message'] or error.__name__}"
+                f"\nCreate it yourself, with {_spell(wanted[name])}."
             )
     return forbidden
 
@@ -172,7 +232,7 @@ def _spell(settings: dict[str, Any]) -> str:
 
 
 def _rights_message(kafka: Kafka, rights: Rights, lacking: list[str], *, create: bool, group: bool) -> str:
-    user = f"The user {kafka.sasl.username!r}" if kafka.sasl else "This client"
+    user = f"The user {kafka.sasl.username!r}" if kafka.sasl and kafka.sasl.username else "This client"
     lines = [f"{user} lacks rights at {kafka.broker}: {'; '.join(lacking)}.", "In all, this command needs:"]
     lines += [f"  topic {kafka.topic(role)}: {', '.join(needed)}" for role, needed in rights.items()]
     if group:
@@ -187,8 +247,9 @@ def _rights_message(kafka: Kafka, rights: Rights, lacking: list[str], *, create:
 def _check_retention(client: Any, name: str) -> None:
     """Someone else may have made the topic, or the broker by itself, with its own defaults."""
     try:
-        configs = client.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")["topic"][name]
-        policy, retention_ms = configs["cleanup.policy"]["value"], int(configs["retention.ms"]["value"])
+        configs = _configs(client, name)
+        policy = configs["cleanup.policy"]
+        retention_ms = int(configs["retention.ms"])
     except (errors.KafkaError, KeyError):  # a worker needs no right to see this
         return
     if "delete" not in policy or not 0 <= retention_ms <= DAY_MS:
@@ -199,14 +260,17 @@ def _check_retention(client: Any, name: str) -> None:
         )
 
 
-def _check_changelog(client: Any, name: str, partitions: int) -> None:
+def _check_partitions(name: str, partitions: int) -> None:
     if partitions != 1:
         raise UserError(
             f"The changelog `{name}` has {partitions} partitions, but its order must be one, so it needs exactly one. "
             "If it is empty, delete it; else name another in `kafka.topics.changelog`, or set `kafka.prefix`."
         )
-    configs = client.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")["topic"][name]
-    actual = {key: configs[key]["value"] if key in configs else "unknown" for key in _FOREVER}
+
+
+def _check_changelog(client: Any, name: str) -> None:
+    configs = _once_spread(lambda: _configs(client, name))
+    actual = {key: configs.get(key, "unknown") for key in _FOREVER}
     if wrong := [f"{key}={actual[key]}" for key, value in _FOREVER.items() if actual[key] != value]:
         raise UserError(
             f"The changelog `{name}` has {', '.join(wrong)}, so the broker would expire or compact the workers' state. "

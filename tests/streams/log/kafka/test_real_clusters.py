@@ -1,6 +1,7 @@
 """Workers and commands on a cluster that is locked down, or shared."""
 
 import json
+import ssl
 import uuid
 from base64 import b64encode
 
@@ -10,9 +11,10 @@ from msgspec.structs import replace
 
 from nextread.config.kafka import Kafka, Sasl
 from nextread.errors import UserError
-from nextread.streams.log.kafka.clients import reach
-from nextread.streams.log.kafka.topics import WORKER_RIGHTS, prepare_topics
-from tests.support.secured import PASSWORD, SecuredBroker
+from nextread.streams.log.kafka.sign_in import sign_in
+from nextread.streams.log.kafka.topics import WORKER_RIGHTS
+from tests.support.logs import prepare_topics, reach
+from tests.support.secured import PASSWORD, SecuredBroker, TokenServer
 from tests.support.waiting import wait_until
 from tests.support.workers import Deployment
 
@@ -84,6 +86,38 @@ def test_a_worker_needs_only_the_listed_rights_and_shows_no_secret(secured, tmp_
         assert b64encode(PASSWORD.encode()).decode()[:24] not in text
 
 
+def test_a_worker_signs_in_with_tokens_and_outlives_them(secured, tmp_path):
+    with TokenServer() as tokens:
+        tokens.lifetime_s = 4
+        kafka = replace(as_ann(secured, "SASLTLS"), sasl=Sasl("OAUTHBEARER", "ann", PASSWORD, tokens.url))
+        secured.grant(worker_rights(kafka, "CREATE"), kafka.group)
+        with Deployment(secured, kafka.prefix, tmp_path, config="kafka.sasl.extensions = {pool = 'p1'}") as deployment:
+            deployment.environment |= variables(kafka)
+            worker = deployment.start()
+            asked = len(tokens.forms)
+            wait_until(lambda: len(tokens.forms) > asked + 2)  # the writers connect only now
+            deployment.send(views("storm", "derby"))
+
+            assert items(deployment) == [["derby"]]
+            wait_until(lambda: deployment.total("cases") == 1)
+            worker.stop()
+
+
+def test_an_authority_that_is_not_strictly_by_the_standard_is_trusted_on_every_python(secured, monkeypatch):
+    """From 3.13 on, Python's default is strict."""
+    lenient = ssl.create_default_context
+
+    def strict(**options):
+        context = lenient(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    context = sign_in(as_ann(secured, "MUTUAL")).aiokafka["ssl_context"]
+    assert not context.verify_flags & ssl.VERIFY_X509_STRICT
+    assert (context.verify_mode, context.check_hostname) == (ssl.CERT_REQUIRED, True)
+
+
 def test_the_other_commands_sign_in_too(secured, tmp_path, nextread, monkeypatch):
     kafka = as_ann(secured, "SASLTLS", "SCRAM-SHA-512")
     secured.grant(worker_rights(kafka, "CREATE", "WRITE"), kafka.group)
@@ -141,7 +175,7 @@ def test_each_missing_right_is_named_until_all_are_there(secured):
     secured.grant(dict.fromkeys(rights, ("CREATE",)))
     assert lacking().endswith(f": DELETE on the topic `{changelog}`.")
     secured.grant({changelog: ["DELETE"]})
-    assert prepare_topics(kafka)["changelog"] == 1
+    prepare_topics(kafka)
 
 
 def test_a_worker_ends_with_one_message_on_a_wrong_password(secured, nextread, monkeypatch):

@@ -1,4 +1,4 @@
-"""The Faust app: its agent reads `views`, and its consumer group deals the partitions out among the workers.
+"""The one adapter to Faust: its agent reads `views`, and its consumer group assigns the partitions to the workers.
 
 Faust commits no offsets. Where it would seek to the group's, it seeks to where the worker has got.
 """
@@ -7,11 +7,12 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 import faust
+import faust.auth
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from aiokafka.errors import InvalidSessionTimeoutError, KafkaError
@@ -21,33 +22,27 @@ from mode.threads import WorkerThread
 
 from nextread.config.kafka import Kafka
 from nextread.errors import UserError
-from nextread.streams.context import Restart
-from nextread.streams.log.kafka.clients import connection
+from nextread.streams.log.interface import GroupFailed, Member
+from nextread.streams.log.kafka.brokers import Brokers
 
+CONNECT_S = 4.0
 LEAVE_S = 2.0
-REJOIN_S = 5.0  # for a member to hear of a rebalance and to commit
 CHECK_S = 0.5
 FAUST_LOG = logging.getLogger("faust")
 CLIENT_PREFIX = "nextread-"
 # Partitions go round the members in the order of their names, so the oldest worker keeps partition 0, and so ingest.
 CLIENT_ID = f"{CLIENT_PREFIX}{time.time_ns() // 1_000_000}-{secrets.token_hex(4)}"
 
-for _name in ("aiokafka", "faust", "mode"):  # they log each retry; what matters becomes an alarm or a restart
+for _name in ("faust", "mode"):  # they log each retry; what matters becomes an alarm or a restart
     logging.getLogger(_name).setLevel(logging.CRITICAL)
 
 
-class Member(Protocol):
-    async def revoke(self) -> None: ...
-    async def assign(self, partitions: list[int]) -> None: ...
-    def offsets(self) -> Mapping[int, int]: ...
-    def receive(self, partition: int, offset: int, value: bytes | None) -> None: ...
-
-
 class _Assignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
-    """aiokafka's own deals out what its cached metadata lists, which is nothing if the broker was away at the start."""
+    """aiokafka's own assigns what its cached metadata lists, which is nothing if the broker was away at the start."""
 
     def __init__(self, topic: str, partitions: int) -> None:
-        self._topic, self._partitions = topic, range(partitions)
+        self._topic = topic
+        self._partitions = range(partitions)
 
     def assign(self, _: object, members: Mapping[str, object]) -> dict[str, Any]:
         workers = sorted(member for member in members if member.startswith(CLIENT_PREFIX))
@@ -80,7 +75,16 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
 
     def _create_worker_consumer(self, transport: Any) -> Any:
         consumer = super()._create_worker_consumer(transport)
-        consumer._partition_assignment_strategy = [self.app.dealer]  # Faust's setting holds only for apps with tables
+        consumer._partition_assignment_strategy = [self.app.views_assignor]  # Faust's setting is for apps with tables
+        connect = consumer._client._get_conn
+
+        async def connect_or_give_up(*arguments: Any, **options: Any) -> Any:
+            """All connecting waits behind one lock, which a frozen broker would hold for a whole request timeout."""
+            with suppress(TimeoutError):
+                async with asyncio.timeout(CONNECT_S):
+                    return await connect(*arguments, **options)
+
+        consumer._client._get_conn = connect_or_give_up
         return consumer
 
     @faust.Service.task  # type: ignore[untyped-decorator]
@@ -90,8 +94,24 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
             while True:
                 await asyncio.sleep(CHECK_S)
                 self._consumer._coordinator.check_errors()
+                self._leave_lost_brokers()
         except KafkaError as error:
             self.parent_loop.call_soon_threadsafe(self.app.fail, _explain(error))
+
+    def _leave_lost_brokers(self) -> None:
+        """A new client would be a new member, and the group would wait a session timeout for the old one."""
+        client = self._consumer._client
+        known = client.cluster._brokers
+        lost = known.keys() - self.app.brokers.live.keys()
+        if not lost or lost == known.keys():
+            return
+        client.cluster._brokers = {node: broker for node, broker in known.items() if node not in lost}
+        for (node, _), connection in list(client._conns.items()):
+            if node in lost:
+                connection.close()
+        if self._consumer._coordinator.coordinator_id in lost:
+            self._consumer._coordinator.coordinator_dead()
+        client.force_metadata_update()
 
 
 class _Consumer(driver.Consumer):  # type: ignore[misc]
@@ -128,17 +148,15 @@ class _App(faust.App):  # type: ignore[misc]
         """Faust would make a data folder here. A worker needs no disk."""
 
 
-def _credentials(kafka: Kafka) -> Any:
-    tls = connection(kafka).get("ssl_context")
-    if sasl := kafka.sasl:
-        return faust.SASLCredentials(
-            username=sasl.username, password=sasl.password, mechanism=sasl.mechanism, ssl_context=tls
-        )
+def _credentials(settings: dict[str, Any]) -> Any:
+    """aiokafka's settings, in the form in which Faust passes them on."""
+    tls = settings.get("ssl_context")
+    if provider := settings.get("sasl_oauth_token_provider"):
+        return faust.auth.OAuthCredentials(oauth_cb=provider, ssl_context=tls)
+    if mechanism := settings.get("sasl_mechanism"):
+        username, password = settings["sasl_plain_username"], settings["sasl_plain_password"]
+        return faust.SASLCredentials(username=username, password=password, mechanism=mechanism, ssl_context=tls)
     return faust.SSLCredentials(tls) if tls else None
-
-
-class GroupFailed(Restart):
-    pass
 
 
 def _explain(error: Exception) -> Exception:
@@ -150,23 +168,18 @@ def _explain(error: Exception) -> Exception:
     return GroupFailed(f"This worker cannot take part in the group: {error!r}.")
 
 
-def rebalance_s(kafka: Kafka) -> float:
-    """The longest that a rebalance takes, which is when it waits for a member that died."""
-    return kafka.session_timeout / 1000 + REJOIN_S
-
-
-async def take_part(kafka: Kafka, partitions: int, member: Member, fail: Callable[[BaseException], None]) -> None:
+async def take_part(kafka: Kafka, brokers: Brokers, partitions: int, member: Member) -> None:
     """Be a member of the group that shares the first `partitions` of `views`, until cancelled."""
     session_s = kafka.session_timeout / 1000
     app = _App(
         kafka.group,
-        broker=[f"kafka://{server}" for server in kafka.servers],
-        broker_credentials=_credentials(kafka),
+        broker=[f"kafka://{server}" for server in brokers.servers],
+        broker_credentials=_credentials(brokers.sign_in.aiokafka),
         broker_client_id=CLIENT_ID,
         broker_session_timeout=session_s,
         broker_heartbeat_interval=min(session_s / 3, 1.0),
-        broker_rebalance_timeout=rebalance_s(kafka),
-        broker_request_timeout=rebalance_s(kafka) + REJOIN_S,  # a request to join waits for the whole rebalance
+        broker_rebalance_timeout=kafka.rebalance_s,
+        broker_request_timeout=kafka.rebalance_s + 5,  # a request to join waits for the whole rebalance
         broker_max_poll_interval=1e9,  # a standby with no partitions never polls
         consumer_auto_offset_reset="earliest",
         table_standby_replicas=0,
@@ -176,26 +189,43 @@ async def take_part(kafka: Kafka, partitions: int, member: Member, fail: Callabl
         env={},  # or variables such as BROKER_URL would override all this
         loop=asyncio.get_running_loop(),
     )
-    app.member, app.fail, app.dealer = member, fail, _Assignor(kafka.topic("views"), partitions)
+    failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    failure.add_done_callback(_collect)
+
+    def fail(error: Exception) -> None:
+        if not failure.done():
+            failure.set_exception(error)
+
+    app.member = member
+    app.brokers = brokers
+    app.fail = fail
+    app.views_assignor = _Assignor(kafka.topic("views"), partitions)
     app.transport.Consumer = _Consumer
     views = app.topic(kafka.topic("views"), key_serializer="raw", value_serializer="raw", allow_empty=True, acks=False)
 
     async def recommend(stream: Any) -> None:
         async for event in stream.events():
             try:
-                member.receive(event.message.partition, event.message.offset, event.message.value)
+                if not failure.done():
+                    member.receive(event.message.partition, event.message.offset, event.message.value)
             except Exception as error:  # Faust would skip the record and go on
                 fail(error)
 
+    async def run() -> None:
+        try:
+            await app.start()
+            app.sensors.remove(app.monitor)  # nobody reads it, and it costs time for each record
+            await app.wait_until_stopped()
+            raise app.crash_reason or RuntimeError("it stopped")
+        except Exception as error:
+            fail(_explain(error))
+
     app.agent(views)(recommend)
+    running = asyncio.create_task(run())
     try:
-        await app.start()
-        app.sensors.remove(app.monitor)  # nobody reads it, and it costs time for each record
-        await app.wait_until_stopped()
-        raise app.crash_reason or RuntimeError("it stopped")
-    except Exception as error:
-        raise _explain(error) from error
+        await failure
     finally:
+        running.cancel()
         leaving = asyncio.create_task(app.stop())
         leaving.add_done_callback(_collect)
         await asyncio.wait([leaving], timeout=LEAVE_S)

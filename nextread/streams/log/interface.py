@@ -1,0 +1,124 @@
+"""What a worker needs of its topics: append, read, bounds and trim, and a group that shares out `views`.
+
+A call is repeated until it succeeds, and rings an alarm meanwhile. A repeat may write a record twice, which every
+reader of our topics allows for.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from nextread.config.kafka import Role
+from nextread.streams.log.partition import Partition
+
+Rights = Mapping[Role, tuple[str, ...]]
+"""What a command does with each topic, in Kafka's words: READ, WRITE, DELETE."""
+Start = Callable[[str], int]
+"""The first offset to read of a source."""
+OnGap = Callable[[Partition, int, int], None]
+"""Hears a partition's bounds when its next record lies outside them, and may move the partition on."""
+
+NO_TOPIC_ID = "0" * 12
+
+
+class Topic(NamedTuple):
+    """A topic as the log has it now."""
+
+    id: str  # differs from that of an earlier topic of the same name, unless it is `NO_TOPIC_ID`
+    partitions: int  # 0 if the topic is missing or forbidden
+    problem: str = ""  # why some or all of it cannot be read
+
+
+class Reader(Protocol):
+    """Reads whole topics, committed records only. It commits no offsets, since the changelog says where to start."""
+
+    partitions: list[Partition]  # only grows
+
+    async def poll(self, timeout_s: float | None = None) -> None:
+        """Wait until a partition has records to take, or has changed otherwise."""
+
+    def close(self) -> None: ...
+
+
+class Member(Protocol):
+    """A worker, as its group sees it."""
+
+    async def revoke(self) -> None:
+        """Its partitions are about to go to others."""
+
+    async def assign(self, partitions: list[int]) -> None:
+        """It holds these partitions of `views` from now on."""
+
+    def offsets(self) -> Mapping[int, int]:
+        """The next record that it wants of each."""
+
+    def receive(self, partition: int, offset: int, value: bytes | None) -> None:
+        """Take the next record of a partition."""
+
+
+class Assignment(NamedTuple):
+    """Who holds the partitions of `views`, as the group's coordinator has it."""
+
+    rebalancing: str  # the group's state, unless it is stable
+    own: set[int] | None  # None if this worker is no member
+    all: set[int]
+
+
+class GroupFailed(Exception):
+    """The group cannot be joined, or its coordinator does not answer."""
+
+
+class Log(Protocol):
+    """A deployment's topics."""
+
+    @property
+    def name(self) -> str:
+        """Where the log is, for messages."""
+
+    @property
+    def reachable(self) -> bool: ...
+
+    @property
+    def write_blocked(self) -> bool:
+        """Whether an append of this process is being refused, or is overdue."""
+
+    async def open_topics(self, rights: Rights, *, create: bool = False) -> dict[Role, int]:
+        """Check that a command can use these topics, and return their numbers of partitions."""
+
+    async def open_by_name(self, topic: str) -> int:
+        """Check that any topic can be read, and return its number of partitions."""
+
+    async def open_for_worker(self) -> None:
+        """Create what a worker needs. A log that lacks something essential is refused before anything is created."""
+
+    async def describe(self, topics: Sequence[str]) -> dict[str, Topic]: ...
+
+    async def append(
+        self,
+        topic: str,
+        values: Sequence[bytes],
+        *,
+        keys: Sequence[bytes] | None = None,
+        partitions: Sequence[int] | None = None,
+    ) -> None:
+        """Return once all records are durable.
+
+        With `partitions`, the last copy of a record comes after a copy of each one before it in its partition.
+        Otherwise the key picks the partition, and an empty key is none.
+        """
+
+    def read(self, topics: Sequence[str], start: Start, on_gap: OnGap, *, topic_ids: bool = True) -> Reader:
+        """Without `topic_ids`, sources are named as on a log that has none."""
+
+    async def bounds(self, topic: str, partition: int = 0, *, uncommitted: bool = False) -> tuple[int, int]:
+        """The partition's first offset, and its end. That is where an open transaction begins, unless `uncommitted`."""
+
+    async def trim(self, topic: str, offset: int) -> None:
+        """Delete the records of partition 0 below `offset`."""
+
+    async def take_part(self, partitions: int, member: Member) -> None:
+        """Be a member of the group that shares the first `partitions` of `views`, until cancelled."""
+
+    async def assignment(self) -> Assignment:
+        """One try, which may raise `GroupFailed`."""
+
+    def close(self) -> None: ...

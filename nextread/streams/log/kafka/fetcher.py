@@ -1,0 +1,180 @@
+"""A consumer that fills each partition's buffer up to its share, and tells how far behind each one is.
+
+librdkafka puts all partitions in one queue. So that one which is far ahead in time cannot crowd out the others, it is
+unassigned while they wait.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from itertools import compress, groupby
+from operator import itemgetter
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+
+from nextread.streams.log.kafka.clients import Clients, dispose
+from nextread.streams.log.partition import Partition, Records
+
+MAX_UNPACKED_BYTES = 32_000_000  # of one batch; librdkafka holds zstd to it, whose ratio has no practical bound
+ERROR_BACKOFF_MS = 600
+HELD_BYTES = 32 << 20
+MIN_SHARE_BYTES = 1 << 20
+MESSAGES_AT_A_TIME = 16_000
+_SETTINGS = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "error",
+    "isolation.level": "read_committed",
+    "check.crcs": True,
+    "max.poll.interval.ms": 86_400_000,
+    # A whole fetch is unpacked at once, so fetches are small. A larger batch still comes, by itself.
+    "max.partition.fetch.bytes": 64_000,
+    "fetch.max.bytes": 256_000,
+    "message.max.bytes": 256_000,
+    "receive.message.max.bytes": MAX_UNPACKED_BYTES,
+    "queued.max.messages.kbytes": 4_000,
+    "queued.min.messages": 30_000,
+    "fetch.queue.backoff.ms": 10,
+    "fetch.wait.max.ms": 100,
+    "fetch.error.backoff.ms": ERROR_BACKOFF_MS,
+}
+
+
+def new_consumer(clients: Clients) -> Consumer:
+    """It never joins the group, but the library wants a name."""
+    return clients.make(Consumer, _SETTINGS | {"group.id": clients.kafka.group})
+
+
+class Fetcher:
+    """Fetches some partitions from their `fetched` offsets on. One that fails is set aside until `resume`."""
+
+    def __init__(self, clients: Clients, partitions: list[Partition]) -> None:
+        self.made_at_losses = clients.brokers.losses
+        self._consumer = new_consumer(clients)
+        self._wants_headers = bool(clients.kafka.schema_registry)
+        self._partitions = {(each.topic, each.number): each for each in partitions}
+        self._share = max(HELD_BYTES // max(len(partitions), 1), MIN_SHARE_BYTES)
+        self._assigned: set[Partition] = set()
+        self._unassigned = set(partitions)  # apart from those that failed
+        self._stable_ends: dict[Partition, int] = {}  # where an open transaction, or the end, stopped the last fetch
+
+    def close(self) -> None:
+        dispose(self._consumer.close)
+
+    def resume(self, partition: Partition) -> None:
+        self._unassigned.add(partition)
+
+    def consume(self) -> list[Message]:
+        """What has come, if there is room for it. Does not wait."""
+        self._assign([each for each in self._unassigned if each.held_bytes < self._share / 2])
+        if full := [each for each in self._assigned if each.held_bytes > self._share]:
+            if not any(each.held_bytes < self._share / 4 and _has_more(each) for each in self._assigned):
+                return []
+            self._unassign(full)
+            self._unassigned.update(full)
+        self.note_ends()  # first, or what arrives just now would look like a backlog
+        return self._consumer.consume(MESSAGES_AT_A_TIME, 0)
+
+    def note_ends(self) -> None:
+        for partition in self._assigned:
+            if self._stable_ends.get(partition) != partition.fetched:
+                _, high = self._consumer.get_watermark_offsets(
+                    TopicPartition(partition.topic, partition.number), cached=True
+                )
+                if high >= 0:
+                    partition.end = high
+
+    def deliver(self, messages: list[Message]) -> Iterator[tuple[Partition, Message | None]]:
+        """Hand each partition its records. Yields those that got anything, with the error that stopped them, if any."""
+        for topic, of_topic in groupby(messages, Message.topic):
+            for number, of_partition in groupby(of_topic, Message.partition):
+                partition = self._partitions.get((topic or "", number or 0))
+                if partition is not None and partition in self._assigned:  # or it is an error about the group
+                    failure = self._deliver_run(partition, list(of_partition))
+                    if failure is not None:
+                        self._unassign([partition])
+                    yield partition, failure
+
+    def _deliver_run(self, partition: Partition, run: list[Message]) -> Message | None:
+        errors = list(map(Message.error, run))
+        start = 0
+        for row in compress(range(len(run)), errors):
+            self._receive(partition, run[start:row])
+            start = row + 1
+            if error_code(run[row]) != KafkaError._PARTITION_EOF:
+                return run[row]
+            end = run[row].offset() or 0
+            partition.skip_to(end)  # past the markers of transactions, and those that were aborted
+            partition.end = end
+            self._stable_ends[partition] = end
+        self._receive(partition, run[start:])
+        return None
+
+    def _receive(self, partition: Partition, messages: list[Any]) -> None:
+        if messages:
+            kind: Any = Message
+            records = Records(
+                list(map(kind.offset, messages)),
+                list(map(itemgetter(1), map(kind.timestamp, messages))),
+                list(map(kind.key, messages)),
+                list(map(kind.value, messages)),
+                list(map(_headers, messages)) if self._wants_headers else [],
+            )
+            partition.receive(records)
+
+    def _assign(self, partitions: list[Partition]) -> None:
+        if partitions:
+            self._consumer.incremental_assign([TopicPartition(p.topic, p.number, p.fetched) for p in partitions])
+            self._assigned.update(partitions)
+            self._unassigned.difference_update(partitions)
+
+    def _unassign(self, partitions: list[Partition]) -> None:
+        """librdkafka drops what it has queued for them."""
+        self._consumer.incremental_unassign([TopicPartition(each.topic, each.number) for each in partitions])
+        self._assigned.difference_update(partitions)
+
+
+def _has_more(partition: Partition) -> bool:
+    return partition.end is None or partition.fetched < partition.end
+
+
+def _headers(message: Message) -> Any:
+    try:
+        return message.headers()
+    except (UnicodeDecodeError, SystemError):  # a name that is not UTF-8
+        return None
+
+
+def error_code(message: Message) -> int:
+    error = message.error()
+    return KafkaError.NO_ERROR if error is None else error.code()
+
+
+def is_unreadable(message: Message) -> bool:
+    """Whether this reports a batch that can never be unpacked."""
+    return error_code(message) == KafkaError._BAD_COMPRESSION
+
+
+async def end_of_batch(clients: Clients, partition: Partition, base_offset: int) -> int:
+    """The offset after an unreadable batch. The error gives only its first, so this searches for the last."""
+    consumer = new_consumer(clients)
+
+    async def is_inside(offset: int) -> bool:
+        consumer.assign([TopicPartition(partition.topic, partition.number, offset)])
+        while (message := consumer.poll(0)) is None or message.topic() is None:
+            await asyncio.sleep(0.005)
+        return is_unreadable(message) and message.offset() == base_offset
+
+    try:
+        inside = max(base_offset, partition.fetched)
+        step = 1
+        while await is_inside(inside + step):
+            inside += step
+            step *= 2
+        while step := step // 2:
+            if await is_inside(inside + step):
+                inside += step
+        return inside + 1
+    finally:
+        dispose(consumer.close)
