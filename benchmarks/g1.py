@@ -8,7 +8,7 @@ from pathlib import Path
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.accuracy import Tally
-from nextread.engine.outcomes import LATE
+from nextread.engine.outcomes import are_listed
 from nextread.events.decode import Decoder
 from nextread.offline.files import Log
 from tests.support.broker import Broker
@@ -76,7 +76,7 @@ def alone(values, models):
         views.key_readers(0)
         answers = engine.process(views)
         tally.add(answers.ranks[:, 0], answers.shown[:, 0])
-        lists += int((answers.outcomes["verdict"] <= LATE).sum())
+        lists += int((are_listed(answers.outcomes["verdict"])).sum())
     return {"lists": lists, "cases": tally.cases, "hr@5": tally.hit_rate(5), "hr@20": tally.hit_rate(20)}
 
 

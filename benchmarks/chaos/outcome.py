@@ -7,7 +7,7 @@ import msgspec
 
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
-from nextread.engine.outcomes import LATE
+from nextread.engine.outcomes import are_listed
 from nextread.events.views import Views
 
 COMMON = "intra-inter:window=20d"  # every worker runs this model, whose window holds the whole run
@@ -29,7 +29,7 @@ def compare(deployment, events):
     views.key_readers(0)
     answers, ids = engine.process(views), defaultdict(set)
     names = list(zip(*map(views.column, ("site", "reader", "article")), views.rows["ts"].tolist(), strict=True))
-    listed = {name for name, verdict in zip(names, answers.outcomes["verdict"], strict=True) if verdict <= LATE}
+    listed = {name for name, has_list in zip(names, are_listed(answers.outcomes["verdict"]), strict=True) if has_list}
     cases = Counter(name[0] for name, rank in zip(names, answers.ranks[:, 0], strict=True) if rank >= 0)
     for record in (records := deployment.read("recommendations")):
         ids[record["site"], record["reader"] or "", record["after"], record["ts"]].add(record["id"])

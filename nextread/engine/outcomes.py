@@ -28,7 +28,6 @@ def are_listed(verdicts: NDArray[np.integer]) -> NDArray[np.bool_]:
     return IS_LISTED.take(verdicts)
 
 
-VIEW, LATE, RELOAD, DUPLICATE, TOO_MANY_SITES, NOTICE = list(Verdict)[:6]
 NO_CASE = -1
 
 OUTCOME = np.dtype(

@@ -39,7 +39,7 @@ REASONS = {AHEAD_OF_RECORD: "ahead_of_record", AHEAD_OF_PARTITION: "ahead_of_par
 
 STAMP = np.dtype(
     [
-        ("lane", "<i4"),  # the number of its source
+        ("source", "<i4"),  # the number of its source
         ("slot", "<i2"),  # of its site
         ("state", "<i2"),
         ("offset", "<i8"),
@@ -119,9 +119,9 @@ def correct(
             stamp["state"] = SUSPECT
     start = 0
     while start < len(times):
-        source = stamps[start]["lane"]
+        source = stamps[start]["source"]
         end = start
-        while end < len(times) and stamps[end]["lane"] == source:
+        while end < len(times) and stamps[end]["source"] == source:
             end += 1
         for row in range(start, end):
             stamp = stamps[row]

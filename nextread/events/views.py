@@ -11,18 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from nextread.events.kinds import Kind
 from nextread.events.stored_rows import Columns, columns_of, read_rows
 from nextread.events.texts import Texts
 from nextread.kernels.jit import kernel
 from nextread.kernels.structs import Ints, Records
 from nextread.store.visit import CONTEXT
 
-IMPRESSION = Kind.IMPRESSION
-CLICK = Kind.CLICK
-FORGET = Kind.FORGET
-REFUSE = Kind.REFUSE
-ALLOW = Kind.ALLOW
 # Bits of `flags`.
 CONSENTED = 1  # the view carries the reader's consent
 BY_URL = 2  # its article is known only by its URL

@@ -18,7 +18,16 @@ from nextread.serving.lists import first_model
 
 REQUEST_BOUNDS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 1.0)
 # `rate()` misses a series' first step, so every series that can be foreseen starts at zero.
-ALARMS = ("broker_away", "gap", "group_stalled", "read_refused", "snapshot_failed", "takedown_refused", "write_refused")
+ALARMS = (
+    "broker_away",
+    "gap",
+    "group_stalled",
+    "read_refused",
+    "snapshot_failed",
+    "takedown_refused",
+    "throttled",
+    "write_refused",
+)
 INCIDENTS = ("gap", "rebalance", "restore", "snapshot", "write_refused")
 CORRECTIONS = ("ahead_of_record", "ahead_of_partition")
 

@@ -25,6 +25,8 @@ SUCCESSOR_PARAMETERS = {"site": PARAMETERS["site"], "article": text("An id or a 
 
 
 class Story(msgspec.Struct):
+    """An article, with how often it was read."""
+
     article: str
     title: str | None
     count: int
@@ -59,6 +61,8 @@ class Timeline(msgspec.Struct):
 
 
 class RecentReject(msgspec.Struct):
+    """One of the latest faulty records."""
+
     at_ms: int
     reason: str
     detail: str

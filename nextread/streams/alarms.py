@@ -66,7 +66,7 @@ class FatalAlarms:
 
     def ring(self, name: str, sentence: str, owner: object = None) -> None:
         if name != "throttled":
-            raise UserError(sentence)
+            raise UserError(f"{sentence} What was written before stays." if name == "write_refused" else sentence)
 
     def clear(self, name: str, owner: object = None) -> None:
         pass

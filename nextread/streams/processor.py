@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.engine.batch_result import BatchResult
-from nextread.engine.outcomes import TOO_MANY_SITES
+from nextread.engine.outcomes import Verdict
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.events.views import TEXT_FIELDS
 from nextread.streams.changelog import minutes
@@ -181,7 +181,7 @@ class PartitionProcessor:
         self._processed.set()
 
     def _output(self, whole: Round, result: BatchResult) -> Output:
-        refused = (result.outcomes["verdict"] == TOO_MANY_SITES).nonzero()[0]
+        refused = (result.outcomes["verdict"] == Verdict.TOO_MANY_SITES).nonzero()[0]
         faults = [self._too_many_sites(whole, row) for row in refused]
         if not self._context.kafka.recommendations:
             return Output([], [], whole.record_ms, faults)

@@ -14,8 +14,8 @@ from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
 from nextread.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH
 
-FORMAT = 1
-"""Raise it with any change to these records, to the rows of `Views` or `ReplicatedBatch`, or to readers' hashes."""
+FORMAT = 2
+"""Raise it once in a release, if the release before could not read what this one writes."""
 MAX_RECORD_BYTES = 512_000
 MAX_PIECE_BYTES = 400_000
 
@@ -147,7 +147,7 @@ def decode(value: bytes | None) -> Part | Entry | None:
         return None
     if value[0] > FORMAT:
         raise UserError(
-            f"This deployment's topics hold records of format {value[0]}, and this nextread reads only format "
+            f"This deployment's topics hold records of format {value[0]}, and this nextread reads only up to format "
             f"{FORMAT}. Upgrade nextread."
         )
     try:

@@ -16,6 +16,7 @@ from nextread.engine.metrics.activity import Activity
 from nextread.engine.metrics.experiments import Experiments
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
+from nextread.events.clocks import STAMP
 from nextread.events.decode import Decoder
 from nextread.events.views import Views
 from nextread.models.registry import parse_model
@@ -24,7 +25,6 @@ from nextread.streams.changelog.replica import Outrun, Replica
 from nextread.streams.changelog.restore import restore
 from nextread.streams.changelog.snapshots import write_chunks
 from nextread.streams.context import Context, Restart
-from nextread.streams.ingest.clocks import STAMP
 from nextread.streams.ingest.merge import Merge
 from nextread.streams.ingest.rounds import route
 from nextread.streams.membership import GroupMembership

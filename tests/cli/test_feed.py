@@ -65,7 +65,7 @@ def test_a_write_that_the_broker_refuses_is_reported(nextread, broker, kafka, tm
     broker.create(kafka.topic("impressions"), 1, {"max.message.bytes": "100"})
     log = write(tmp_path / "views.jsonl", [{"article": "a1", "ts": NOON, "title": "x" * 200}])
 
-    assert "did not take a write" in nextread("feed", log, code=2).stderr
+    assert "refuses to write" in nextread("feed", log, code=2).stderr
 
 
 def test_a_faulty_file_sends_nothing(nextread, broker, kafka, tmp_path):

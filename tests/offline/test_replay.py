@@ -11,7 +11,7 @@ from nextread.config.limits import Limits
 from nextread.config.settings import Settings
 from nextread.durations import MINUTE_MS
 from nextread.engine.engine import Engine
-from nextread.events.views import FORGET
+from nextread.events.kinds import Kind
 from nextread.offline.replay import Replay, Scoring
 from nextread.offline.simulation import START_MS, Traffic
 
@@ -96,7 +96,7 @@ def test_every_event_is_accounted_for():
     events = [view, view, view | {"article": "derby", "event": "e"}, view | {"article": "derby", "event": "e"}]
     events += [view | {"article": "late", "ts": START_MS - 1}, view | {"site": "weekly"}, view]
     views = Traffic([], events, 1).views
-    views.rows["kind"][-1] = FORGET
+    views.rows["kind"][-1] = Kind.FORGET
     replay = Replay(Engine(Settings(models=MODELS, limits=Limits(sites=1))), Scoring())
     replay.add(views)
     counted = replay.result({"bot": 2, "reload": 1}, {"bad_time": 1}).events

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nextread.config.settings import Settings
 from nextread.engine.metrics.traffic import Batch, History, Totals
-from nextread.engine.outcomes import DUPLICATE, RELOAD, TOO_MANY_SITES
+from nextread.engine.outcomes import Verdict
 
 RECENT_REJECTS = 20
 MAX_DETAIL = 300
@@ -18,6 +18,8 @@ LATENCY_BOUNDS_S = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 1.0, 2.5, 1
 
 
 class Reject(NamedTuple):
+    """A faulty record, for the status page."""
+
     at_ms: int
     reason: str
     detail: str
@@ -75,10 +77,10 @@ class Activity:
         self.recent_rejects.append(Reject(int(time.time() * 1000), reason, detail[:MAX_DETAIL], source))
 
     def all_ignored(self) -> dict[str, int]:
-        return self._with_verdicts(self.ignored, reload=RELOAD, duplicate=DUPLICATE)
+        return self._with_verdicts(self.ignored, reload=Verdict.RELOAD, duplicate=Verdict.DUPLICATE)
 
     def all_rejected(self) -> dict[str, int]:
-        return self._with_verdicts(self.rejected, too_many_sites=TOO_MANY_SITES)
+        return self._with_verdicts(self.rejected, too_many_sites=Verdict.TOO_MANY_SITES)
 
     def _with_verdicts(self, counts: Counter[str], **verdicts: int) -> dict[str, int]:
         self.own.settle()

@@ -49,6 +49,8 @@ class Difference(msgspec.Struct, frozen=True):
 
 
 class VariantReport(msgspec.Struct, frozen=True):
+    """One variant's figures, and how they differ from the first variant's."""
+
     name: str
     share: float  # of the readers, as configured
     readers: int
@@ -62,6 +64,8 @@ class VariantReport(msgspec.Struct, frozen=True):
 
 
 class ExperimentReport(msgspec.Struct, frozen=True):
+    """An experiment's results on one site."""
+
     site: str
     name: str
     from_ms: int

@@ -7,7 +7,7 @@ from typing import Self
 
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, Duration
 from nextread.errors import UserError
-from nextread.models.registry import model_classes, parse_model, read_options, split_model
+from nextread.models.registry import find_model, is_class_path, model_classes, parse_model, read_options, split_model
 from nextread.offline.comparators import COMPARATORS, Training
 from nextread.offline.report.periods import Scores
 
@@ -34,7 +34,7 @@ class Contender:
             contender.training({})
             if not find_spec("torch"):
                 raise UserError(f"{contender.name} needs PyTorch. In nextread's folder, run: pip install '.[neural]'")
-        elif contender.name in model_classes():
+        elif contender.name in model_classes() or is_class_path(contender.name):
             parse_model(typed)
         else:
             names = ", ".join([*sorted(model_classes()), *COMPARATORS])
@@ -66,7 +66,7 @@ class Contender:
         elif self.name == "session-knn":  # the slowest by far, so it gets every other window
             axes = {"window": windows[1::2] or windows, "k": ["100", "300"]}
         else:
-            axes = {"window": windows} if "window" in model_classes()[self.name].options.__struct_fields__ else {}
+            axes = {"window": windows} if "window" in find_model(self.name).options.__struct_fields__ else {}
         return {key: values for key, values in axes.items() if key not in self.pinned}
 
 

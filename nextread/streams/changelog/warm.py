@@ -4,7 +4,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from nextread.events.views import CLICK, Views
+from nextread.events.kinds import are_views
+from nextread.events.views import Views
 
 
 class Edge(msgspec.Struct):
@@ -16,7 +17,7 @@ class Edge(msgspec.Struct):
 
 def extend(edges: dict[str, Edge], views: Views) -> None:
     """Move `edges` past views that were learned."""
-    rows = views.rows.compress(views.rows["kind"] <= CLICK)
+    rows = views.rows.compress(are_views(views.rows["kind"]))
     last_ms = np.zeros(len(views.texts), np.int64)
     np.maximum.at(last_ms, rows["site"], rows["ts"])
     last = rows.compress(rows["ts"] == last_ms[rows["site"]])
@@ -37,7 +38,7 @@ def learned(edges: dict[str, Edge], views: Views) -> NDArray[np.bool_]:
     for site in np.bincount(rows["site"]).nonzero()[0].tolist():
         edge_ms[site] = edges[texts[site]].ms if texts[site] in edges else -1
     ahead = rows["ts"] - edge_ms[rows["site"]]
-    covered: NDArray[np.bool_] = (ahead <= 0) & (rows["kind"] <= CLICK)
+    covered: NDArray[np.bool_] = (ahead <= 0) & are_views(rows["kind"])
     for at in (covered & (ahead == 0)).nonzero()[0]:
         row = rows[at]
         covered[at] = (int(row["reader_key"]), texts[row["article"]]) in edges[texts[row["site"]]].views

@@ -23,7 +23,7 @@ def _turns(
     for source in range(len(behind)):
         latest = -1
         held = _NEVER  # the time of the first view that waits for witnesses
-        while row < len(times) and stamps[row]["lane"] == source:
+        while row < len(times) and stamps[row]["source"] == source:
             if stamps[row]["state"] >= KEPT:
                 latest = max(latest, times[row])
                 turns[row] = latest
@@ -52,7 +52,7 @@ class Merge:
         if len(self):
             views = Views.join([self._views.compact(), views])  # or the texts of those that have left would pile up
             stamps = np.frombuffer(bytearray().join((self._stamps.data, stamps.data)), STAMP)
-            order = stamps["lane"].argsort(kind="stable")
+            order = stamps["source"].argsort(kind="stable")
             views = views.take(order)
             stamps = stamps.take(order)
         self._views = views
@@ -77,7 +77,7 @@ class Merge:
 
     def waiting(self, sources: int) -> list[int]:
         """How many views of each source wait."""
-        counts: list[int] = np.bincount(self._stamps["lane"], minlength=sources).tolist()
+        counts: list[int] = np.bincount(self._stamps["source"], minlength=sources).tolist()
         return counts
 
     def first_offsets(self) -> dict[int, int]:
@@ -88,5 +88,5 @@ def first_offsets(stamps: NDArray[np.void]) -> dict[int, int]:
     """The first offset of each source among `stamps`."""
     if not len(stamps):
         return {}
-    sources, rows = np.unique(stamps["lane"], return_index=True)
+    sources, rows = np.unique(stamps["source"], return_index=True)
     return dict(zip(sources.tolist(), stamps["offset"][rows].tolist(), strict=True))

@@ -10,14 +10,15 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from nextread.events.clocks import HOLD_MS, KEPT, REASONS, STAMP
 from nextread.events.decode import Decoder
+from nextread.events.kinds import Kind
 from nextread.events.records import JSON_ERRORS
-from nextread.events.views import FORGET, Views
+from nextread.events.views import Views
 from nextread.streams.changelog import warm
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context, Restart, now_ms
 from nextread.streams.ingest.changes import CatalogueIngest
-from nextread.streams.ingest.clocks import HOLD_MS, KEPT, REASONS, STAMP
 from nextread.streams.ingest.inputs import Gaps, PatientDecoder, read_inputs, record_times
 from nextread.streams.ingest.merge import Merge
 from nextread.streams.ingest.pace import ROUND_RECORDS, Pace
@@ -180,7 +181,7 @@ class Pass:
 
     def _identify(self, views: Views, stamps: NDArray[np.void]) -> None:
         firsts = np.array(list(map(first_position, self._partitioner.sources)), np.uint64)
-        views.rows["position"] = firsts[stamps["lane"]] + stamps["offset"].astype(np.uint64)
+        views.rows["position"] = firsts[stamps["source"]] + stamps["offset"].astype(np.uint64)
         views.key_readers(self._committed.origin.key)
 
     async def _obey(self, number: int, source: Partition) -> None:
@@ -195,7 +196,9 @@ class Pass:
                 faults.append(Fault("bad_command", str(error), source.source, records.offsets[row], value))
         if faults:
             await self._context.reject(faults)
-        views = Views.of([{"kind": FORGET, "site": each.site, "reader": each.forget} for each in commands.values()])
+        views = Views.of(
+            [{"kind": Kind.FORGET, "site": each.site, "reader": each.forget} for each in commands.values()]
+        )
         stamps = _stamp(records.select(list(commands)), number)
         views.rows["ts"] = stamps["record_ms"]
         self._identify(views, stamps)
@@ -222,7 +225,7 @@ class Pass:
 
 def _stamp(records: Records, sources: NDArray[np.int64] | int) -> NDArray[np.void]:
     stamps = np.zeros(len(records), STAMP)
-    stamps["lane"] = sources
+    stamps["source"] = sources
     stamps["offset"] = np.fromiter(records.offsets, np.int64, len(records))
     stamps["record_ms"] = record_times(records)
     stamps["arrived_ms"] = now_ms()

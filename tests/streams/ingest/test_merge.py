@@ -16,7 +16,7 @@ CAUGHT_UP = np.zeros(1, bool)
 def add(merge, times, *, lane=0, first=0, record_ms=NOW, sites=None):
     views = Views.of([{"ts": ts, "site": sites[at] if sites else "daily"} for at, ts in enumerate(times)])
     stamps = np.zeros(len(times), STAMP)
-    stamps["lane"], stamps["offset"] = lane, np.arange(len(times)) + first
+    stamps["source"], stamps["offset"] = lane, np.arange(len(times)) + first
     stamps["record_ms"], stamps["arrived_ms"] = record_ms, NOW
     merge.add(views, stamps)
 
@@ -37,7 +37,7 @@ def merge_in_chunks(lanes, sizes):
         read[lane] += len(chunk)
         behind = np.array([at < len(times) for at, times in zip(read, lanes, strict=True)])
         views, stamps = merge.take(behind, NOW + HOLD_MS)
-        released += zip(stamps["lane"].tolist(), stamps["offset"].tolist(), views.rows["ts"].tolist(), strict=True)
+        released += zip(stamps["source"].tolist(), stamps["offset"].tolist(), views.rows["ts"].tolist(), strict=True)
         if not behind.any():
             assert not len(merge)
             return released

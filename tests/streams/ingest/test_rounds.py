@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nextread.events.clocks import STAMP
 from nextread.events.views import Views
-from nextread.streams.ingest.clocks import STAMP
 from nextread.streams.ingest.rounds import Partitioner, Reassembler, first_position, route
 from nextread.streams.records import MAX_RECORD_BYTES, decode
 
@@ -32,7 +32,7 @@ def deal(partitioner, end, title=""):
     )
     views.key_readers(0)
     stamps = np.zeros(len(places), STAMP)
-    stamps["lane"], stamps["offset"] = np.array(places).T
+    stamps["source"], stamps["offset"] = np.array(places).T
     return list(partitioner.split(views, stamps, [end, end]))
 
 
