@@ -17,7 +17,7 @@ _AWAITS_CLICK = 3
 @inner
 def _classify_anonymous(state: State, view: Record, outcome: Record) -> Verdict:
     """With no reader, only a list's id can tie a click to its impression."""
-    dedup = state.repeats
+    dedup = state.dedup
     clicked = view.kind == Kind.CLICK
     if not view.list:
         outcome.credited = clicked
@@ -35,7 +35,7 @@ def classify(state: State, view: Record, outcome: Record, slot: int) -> tuple[Ve
     """Return the verdict, and the article's place in the open session or -1. `slot` is 0 for an unknown reader."""
     if not view.reader_key:
         return _classify_anonymous(state, view, outcome), -1
-    dedup = state.repeats
+    dedup = state.dedup
     reader = state.readers.rows[slot]
     at_ms = view.ts
     clicked = view.kind == Kind.CLICK

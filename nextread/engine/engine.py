@@ -176,7 +176,7 @@ class Engine:
             "sessions": len(state.readers.list_slots),
             "cells": sum(len(table.cells.slots) for table in tables),
             "bytes": inspect.bytes_used(state),
-            "evicted_readers": self._eviction.evicted_readers + state.repeats.overflowed,
+            "evicted_readers": self._eviction.evicted_readers + state.dedup.overflowed,
             "evicted_articles": self._eviction.evicted_articles + self.catalogue.evicted,
             "evicted_cells": sum(table.evicted for table in tables),
         }

@@ -59,7 +59,7 @@ def bytes_used(state: State) -> int:
     readers = state.readers
     used = 4 * state.arena.end + readers.list_slots.highest * readers.lists.strides[0]
     used += sum(
-        keyed.index.slots.highest * (keyed.rows.itemsize + 16) for keyed in (readers, state.repeats, state.consent)
+        keyed.index.slots.highest * (keyed.rows.itemsize + 16) for keyed in (readers, state.dedup, state.consent)
     )
     return used + sum(
         table.cells.slots.highest * (table.cells.counts.strides[0] + 4) for table in state.counts.tables.values()

@@ -15,7 +15,7 @@ def prefetch_rows(state: State, views: Records, outcomes: Records, row: int) -> 
     """There must be `FURTHEST` rows after `row`."""
     sites = state.sites
     readers = state.readers
-    event_ids = state.repeats.index
+    event_ids = state.dedup.index
 
     ahead = row + FURTHEST  # the buckets of the hash tables, and the article
     site = outcomes[ahead].site

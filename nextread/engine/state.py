@@ -33,7 +33,7 @@ class State(Struct):
     articles: Articles
     counts: Counts
     readers: Readers
-    repeats: Dedup
+    dedup: Dedup
     consent: Consent
     visit: Visit
     hooks: Annotated[Records, Layout(_HOOKS)]  # [model] addresses; 0 where it has no such hook
@@ -52,7 +52,7 @@ class State(Struct):
         self.articles = Articles(self.arena, capacity=2 * (limits.articles + MAX_BATCH), sites=limits.sites)
         self.counts = Counts(self.arena, self.articles, sites=limits.sites, cells=limits.cells)
         self.readers = Readers(self.arena, self.sites, capacity=limits.readers + MAX_BATCH, top=settings.top)
-        self.repeats = Dedup(self.readers, capacity=limits.readers + MAX_BATCH)
+        self.dedup = Dedup(self.readers, capacity=limits.readers + MAX_BATCH)
         self.consent = Consent(self.readers, capacity=limits.readers + MAX_BATCH)
         self.visit = Visit(self.articles, top=MAX_TOP, excluded=MAX_EXCLUDED)
         self.models = [model(self.counts, options) for model, options in chosen]

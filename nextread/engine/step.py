@@ -152,7 +152,7 @@ def _extend_session(state: State, slot: int, outcome: Record, new_session: bool)
     reader.depth = min(reader.depth + 1, 0x7FFFFFFF)
     reader.last_ms = visit.at_ms
     reader.listed_ms = visit.at_ms
-    reader.partition = state.repeats.partition
+    reader.partition = state.dedup.partition
 
 
 @inner
@@ -162,8 +162,8 @@ def _step(state: State, view: Record, outcome: Record, mode: int, results: Resul
     site = outcome.site
     article = outcome.article
     at_ms = view.ts
-    key = state.repeats.reader
-    partition = state.repeats.partition
+    key = state.dedup.reader
+    partition = state.dedup.partition
 
     _move_clocks(state, site, partition, at_ms)
     slot = sessions.find_reader(readers, key) if key else 0
@@ -199,7 +199,7 @@ def _step(state: State, view: Record, outcome: Record, mode: int, results: Resul
         reader.late += counts
         slot = 0
     if key and counts and (verdict == Verdict.LATE or state.sites.clocks_ms[site, partition] - at_ms > IDLE_MS):
-        counts = is_new(state.repeats, mix(article, key), at_ms)  # no session remembers such a view
+        counts = is_new(state.dedup, mix(article, key), at_ms)  # no session remembers such a view
 
     about = state.articles.rows[article]
     outcome.described |= visit.now_ms - about.last_ms > MINUTE_MS  # another worker may have let go of it meanwhile
@@ -235,7 +235,7 @@ def _take_view(state: State, view: Record, outcome: Record, mode: int, results: 
     outcome.model = model
     outcome.experiment = rules.experiment
 
-    dedup = state.repeats
+    dedup = state.dedup
     dedup.site = site
     dedup.partition = view.partition % MAX_PARTITIONS
     dedup.reader = key
@@ -269,5 +269,5 @@ def run(state: State, views: Records, outcomes: Records, results: Results, start
         else:
             outcome.verdict = Verdict.UNKNOWN_KIND
     sessions.sweep_readers(state.readers, _SWEEP_STEPS * len(views))
-    sweep_dedup(state.repeats, _SWEEP_STEPS // 2 * len(views))
+    sweep_dedup(state.dedup, _SWEEP_STEPS // 2 * len(views))
     return len(views)

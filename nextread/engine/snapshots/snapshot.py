@@ -71,7 +71,7 @@ class Snapshots:
         self._index = index
         self._catalogue = catalogue
         self._experiments = experiments
-        self._keyed: dict[str, Dedup | Consent] = {"repeats": state.repeats, "consent": state.consent}
+        self._keyed: dict[str, Dedup | Consent] = {"repeats": state.dedup, "consent": state.consent}
 
     def save(self) -> Iterator[Part]:
         yield self._save_contents()
@@ -92,7 +92,7 @@ class Snapshots:
         needs = {
             "sites": max(state.sites.numbers.values(), default=0),
             "articles": len(self._index.names),
-            "readers": max(len(keyed.index.slots) for keyed in (state.readers, state.repeats, state.consent)),
+            "readers": max(len(keyed.index.slots) for keyed in (state.readers, state.dedup, state.consent)),
         }
         lanes = [[*map(int, lane)] for lane in lanes_of(state)]
         model_names = state.sites.model_names
