@@ -23,7 +23,6 @@ from nextread.offline.outputs import check_outputs
 from nextread.offline.replay import Scoring
 from nextread.offline.saved import open_saved, write_saved
 from nextread.offline.stream import Progress, Stream
-from nextread.offline.training_state import load_training_state, save_training_state
 
 if TYPE_CHECKING:
     from nextread.serving.lists import Lists
@@ -116,7 +115,7 @@ class Recommender:
             "stream": [msgspec.json.encode(self._stream.progress())],
             "snapshot": self._engine.snapshot(),
             "weights": self._engine.save_weights(),
-            "training": save_training_state(self._engine._state),
+            "training": self._engine.save_training_state(),
         }
         write_saved(Path(path), self._settings, sections)
 
@@ -130,7 +129,7 @@ class Recommender:
                 log.warning("%s", note)
             for chunk in saved.chunks("weights"):
                 recommender._engine.load_weights(chunk)
-            load_training_state(recommender._engine._state, saved.chunks("training"))
+            recommender._engine.load_training_state(saved.chunks("training"))
         return recommender
 
     @cached_property

@@ -14,6 +14,7 @@ from nextread.engine.eviction import Eviction
 from nextread.engine.metrics.experiments import Experiments
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.engine.requests import Listing, Request, RequestHandler
+from nextread.engine.snapshots import training_state
 from nextread.engine.snapshots.chunks import from_chunks, to_chunks
 from nextread.engine.snapshots.snapshot import Snapshots
 from nextread.engine.state import MAX_BATCH, State
@@ -141,6 +142,14 @@ class Engine:
         for model in self._state.models:
             if model.name == name and (number := self._state.sites.number(site)):
                 model.load_weights(number, weights)
+
+    def save_training_state(self) -> Iterator[bytes]:
+        """Yield what the models need, beyond a snapshot and their weights, to go on exactly."""
+        return training_state.save_training_state(self._state)
+
+    def load_training_state(self, chunks: Iterable[bytes]) -> None:
+        """Call it after `restore` and `load_weights`, with chunks of the same moment."""
+        training_state.load_training_state(self._state, chunks)
 
     def most_read(self, site: str, n: int) -> list[tuple[str, int]]:
         self._sync_clock()
