@@ -189,10 +189,7 @@ def _load_settings(config: FilePath | Settings | None, keywords: dict[str, Any])
         return config
     if config is not None and not isinstance(config, str | os.PathLike):
         raise UserError("`config` names a TOML file. Give settings as keywords, such as models=['blend'].")
-    try:
-        return load_settings(Path(config) if config else None, keywords)
-    except UserError as error:
-        raise UserError(str(error).replace("the command line", "the keywords", 1)) from None
+    return load_settings(Path(config) if config else None, keywords, "the keywords")
 
 
 def _as_query(value: object) -> str:

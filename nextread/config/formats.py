@@ -11,6 +11,7 @@ Condition = dict[str, Value | tuple[Value, ...]]
 """Paths, each with the values that it may have. All must fit."""
 Conditions = tuple[Condition, ...]
 """An event fits if it fits any of them."""
+DateOrder = Literal["day_first", "month_first"]
 
 PLACEHOLDERS = (
     *("0", "-1", "null", "none", "undefined", "unknown", "anonymous", "nan", "NaN", "na", "n/a", "#n/a"),
@@ -64,13 +65,15 @@ class Mapping(Section, frozen=True):
     list: Paths | None = None
     """The id of the list that was clicked."""
     ts: Paths | None = None
-    """The time: a number since 1970, or ISO 8601."""
+    """The time: a number since 1970, ISO 8601, or another usual spelling of a date."""
     received: Paths | None = None
     """The server's time. It replaces a `ts` that is more than a minute ahead of it."""
     time_unit: Literal["s", "ms", "us", "ns"] | None = None
     """The unit of numeric times. By default it is the one that puts the time between 1990 and 2099."""
     time_zone: str | None = None
     """The zone of times that name none, such as `Europe/Berlin`; UTC by default."""
+    date_order: DateOrder | None = None
+    """How to read a date such as `01/02/2024`, where no other date of its file shows the order."""
     id: Paths | None = None
     """The event's id, by which a repeat is known."""
     id_parts: tuple[str, ...] | None = None

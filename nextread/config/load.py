@@ -39,22 +39,25 @@ class _WrongSetting(Exception):
         self.problem = problem
 
 
-def load_settings(path: Path | None, overrides: dict[str, Any]) -> Settings:
-    """`overrides` has the flags under dotted keys, such as `kafka.broker`. None and empty values are skipped."""
+def load_settings(path: Path | None, overrides: dict[str, Any], source: str = "the command line") -> Settings:
+    """`overrides` has the flags under dotted keys, such as `kafka.broker`. None and empty values are skipped.
+
+    `source` is what a message calls the place that the overrides came from.
+    """
     if path is None and os.environ.get(CONFIG_VARIABLE):
         path = Path(os.environ[CONFIG_VARIABLE])
     table = _read(path) if path else {}
     sources: dict[Key, str] = {}
-    for key, value, source in (*_variables(), *_flags(overrides)):
+    for key, value, origin in (*_variables(), *_flags(overrides, source)):
         _put(table, key, value)
-        sources[key] = source
+        sources[key] = origin
     _inherit_site(table)
     try:
         settings: Settings = _convert(table, Settings, ())
     except _WrongSetting as wrong:
-        source = sources.get(wrong.key) or _blame(wrong, sources, path)
+        origin = sources.get(wrong.key) or _blame(wrong, sources, path)
         place = f"`{'.'.join(wrong.key)}`: " if wrong.key else ""
-        raise UserError(f"{source}: {place}{wrong.problem}") from None
+        raise UserError(f"{origin}: {place}{wrong.problem}") from None
     return settings
 
 
@@ -79,10 +82,10 @@ def _read(path: Path) -> dict[str, Any]:
         raise UserError(f'{path} is not valid TOML: {error}. Text and durations go in quotes: key = "12h".') from None
 
 
-def _flags(overrides: dict[str, Any]) -> Iterator[tuple[Key, Any, str]]:
+def _flags(overrides: dict[str, Any], source: str) -> Iterator[tuple[Key, Any, str]]:
     for dotted, value in overrides.items():
         if value not in (None, "", [], ()):
-            yield tuple(dotted.split(".")), value, "the command line"
+            yield tuple(dotted.split(".")), value, source
 
 
 def _variables() -> Iterator[tuple[Key, Any, str]]:

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.config.settings import Settings
-from nextread.durations import MINUTE_MS
 from nextread.events.articles import ArticleRecord, article_record, decode_article
+from nextread.events.clocks import ahead_of_record
 from nextread.events.columns import Mask, either
 from nextread.events.context import Memo, agent_device, agent_os, context_value, is_bot
+from nextread.events.dates import is_ambiguous
 from nextread.events.draft import Draft
 from nextread.events.fates import Fates
 from nextread.events.format import Format
@@ -23,7 +24,7 @@ from nextread.events.parse import Parser
 from nextread.events.readers import identify_readers
 from nextread.events.records import Rejection, is_framed, shown
 from nextread.events.table import Table
-from nextread.events.times import ABSENT, ADVICE, EARLIEST_MS, PLAUSIBLE_MS
+from nextread.events.times import ABSENT, ADVICE, EARLIEST_MS, PLAUSIBLE_MS, why_unreadable
 from nextread.events.views import Views, context_code
 from nextread.store.visit import CONTEXT
 
@@ -170,12 +171,11 @@ class Decoder:
 
     def _times(self, table: Table, fates: Fates, record_ms: NDArray[np.int64] | None) -> NDArray[np.int64]:
         paths = self.format.paths
-        unit = self.format.mapping.time_unit
-        zone = self.format.zone
-        ms = table.first_time(paths["ts"], unit, zone)
+        style = self.format.time_style
+        ms = table.first_time(paths["ts"], style)
         if paths["received"]:
-            received = table.first_time(paths["received"], unit, zone)
-            ms = np.where((received >= EARLIEST_MS) & (ms > received + MINUTE_MS), received, ms)
+            received = table.first_time(paths["received"], style)
+            ms = np.where((received >= EARLIEST_MS) & ahead_of_record(ms, received), received, ms)
         if ms.min() < EARLIEST_MS or (record_ms is None and ms.max() >= PLAUSIBLE_MS):
             if record_ms is not None:
                 ms = np.where(ms == ABSENT, record_ms[fates.sources], ms)
@@ -191,4 +191,6 @@ def _context_code(name: str, text: str) -> int:
 def _bad_time(paths: Sequence[str], value: object, ms: int) -> str:
     if value is None:
         return f"the event has no time in {', '.join(paths) or 'this format'}"
-    return f"the time {shown(value)} {'cannot be read' if ms < 0 else 'is not between 1990 and 2099'}; {ADVICE}"
+    if ms >= 0:
+        return f"the time {shown(value)} is not between 1990 and 2099; {ADVICE}"
+    return f"the time {why_unreadable(value)}" + (", or set the format's `date_order`" if is_ambiguous(value) else "")

@@ -11,6 +11,7 @@ from nextread.errors import UserError
 from nextread.events.conditions import Matcher
 from nextread.events.paths import parse_path
 from nextread.events.presets import PRESETS
+from nextread.events.times import TimeStyle
 from nextread.events.views import TEXT_FIELDS
 from nextread.store.visit import CONTEXT
 
@@ -35,7 +36,7 @@ class Format:
         self.names = tuple(dict.fromkeys(parse_path(path)[0].key for path in self.all_paths))
         words = PLACEHOLDERS if self.mapping.placeholders is None else self.mapping.placeholders
         self.placeholders = frozenset(form for word in words for form in (word, word.upper(), word.capitalize()))
-        self.zone = self._zone()
+        self.time_style = TimeStyle(self.mapping.time_unit, self._zone(), self.mapping.date_order)
         if not self.paths["article"] and not self.paths["url"]:
             raise UserError(f"formats.{self.name} does not say where the article is; set article or url")
         if len(self.mapping.delimiter or "\t") != 1:

@@ -1,7 +1,6 @@
 """A batch of events as a tracker sent them, from which fields are taken by path."""
 
 from collections.abc import Sequence
-from datetime import tzinfo
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from nextread.events.columns import WRONG, Column, as_text, either
 from nextread.events.paths import Step, follow, opened, opened_for, parse_path
-from nextread.events.times import ABSENT, column_to_ms
+from nextread.events.times import ABSENT, TimeStyle, column_to_ms
 
 LIST_MARK = "\x1f"  # precedes each entry of a list in `Table.words`
 
@@ -68,17 +67,17 @@ class Table:
             self._words[path] = Column.of([v if type(v) is str else _words(v) for v in values]) if values else None
         return self._words[path]
 
-    def times(self, path: str, unit: str | None, zone: tzinfo) -> NDArray[np.int64] | None:
+    def times(self, path: str, style: TimeStyle) -> NDArray[np.int64] | None:
         values = self.values(path)
-        return None if values is None else column_to_ms(values, unit, zone)
+        return None if values is None else column_to_ms(values, style)
 
-    def first_time(self, paths: Sequence[str], unit: str | None, zone: tzinfo) -> NDArray[np.int64]:
+    def first_time(self, paths: Sequence[str], style: TimeStyle) -> NDArray[np.int64]:
         """For each event, the first time that can be read; else `UNREADABLE` if there was one, else `ABSENT`."""
         found = None
         for path in paths:
             if found is not None and found.min() >= 0:
                 break
-            if (ms := self.times(path, unit, zone)) is not None:
+            if (ms := self.times(path, style)) is not None:
                 found = ms if found is None else np.where((found >= 0) | (ms == ABSENT), found, ms)
         return np.full(self.size, ABSENT, np.int64) if found is None else found
 

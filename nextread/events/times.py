@@ -3,10 +3,14 @@
 import re
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from nextread.config.formats import DateOrder
+from nextread.events.dates import is_ambiguous, read_date
+from nextread.events.records import shown
 
 EARLIEST_MS = 631_152_000_000  # 1990
 PLAUSIBLE_MS = 4_102_444_800_000  # 2100
@@ -20,13 +24,22 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 # No exponent: a spreadsheet's 1.71456E+12 has lost the hour.
 _NUMBER = re.compile(r"[0-9]{1,19}(\.[0-9]{1,9})?")
+_COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{6})?")  # as numbers, these fit no unit
 _ZONE = re.compile(r" ?(?:UTC|GMT|Z)$| (?=[+-]\d\d)")
 
 
-def to_ms(value: object, unit: str | None = None, zone: tzinfo = UTC) -> int:
+class TimeStyle(NamedTuple):
+    """What a format says of the times that do not say it themselves."""
+
+    unit: str | None
+    zone: tzinfo
+    order: DateOrder | None
+
+
+def to_ms(value: object, unit: str | None = None, zone: tzinfo = UTC, order: DateOrder | None = None) -> int:
     """One time, or `ABSENT` or `UNREADABLE`. With no `unit`, a number has the one that puts it in 1990 to 2099."""
     if isinstance(value, str):
-        value = _parse(value.strip())
+        value = _parse(value.strip(), order)
     if value is None:
         return ABSENT
     if isinstance(value, date):
@@ -46,8 +59,9 @@ def to_ms(value: object, unit: str | None = None, zone: tzinfo = UTC) -> int:
     return ms if ms < LATEST_MS else UNREADABLE
 
 
-def column_to_ms(values: Any, unit: str | None, zone: tzinfo) -> NDArray[np.int64]:
+def column_to_ms(values: Any, style: TimeStyle) -> NDArray[np.int64]:
     """`to_ms` of a list or an integer array; whole numbers that are plausible in the expected unit take no Python."""
+    unit, zone, order = style
     if not isinstance(values, np.ndarray):
         try:
             kinds = set(map(type, values))
@@ -56,7 +70,7 @@ def column_to_ms(values: Any, unit: str | None, zone: tzinfo) -> NDArray[np.int6
         except (OverflowError, ValueError):
             pass
     if not isinstance(values, np.ndarray):
-        return np.array([to_ms(value, unit, zone) for value in values], np.int64)
+        return np.array([to_ms(value, unit, zone, order) for value in values], np.int64)
     if not len(values):
         return values
     low = int(values.min())
@@ -72,20 +86,29 @@ def column_to_ms(values: Any, unit: str | None, zone: tzinfo) -> NDArray[np.int6
     return ms
 
 
-def _parse(text: str) -> object:
+def why_unreadable(value: object) -> str:
+    """The rest of a sentence about a time that is `UNREADABLE`, from the value on, with the way out."""
+    if is_ambiguous(value):
+        return f"{shown(value)} could start with the day or the month; write it year first, such as 2024-05-01"
+    return f"{shown(value)} cannot be read; {ADVICE}"
+
+
+def _parse(text: str, order: DateOrder | None) -> object:
     if not text:
         return None
-    if number := _NUMBER.fullmatch(text):
+    if (number := _NUMBER.fullmatch(text)) and not _COMPACT.fullmatch(text):
         return Decimal(text) if number[1] else int(text)
+    if number:
+        return read_date(text) or text
     try:
         return datetime.fromisoformat(text)
     except ValueError:
-        try:  # as warehouses write them: `2024/05/01 10:00:00 UTC`, `2024-05-01 10:00:00 +0200`
+        try:  # many times quicker than `read_date`, for `2024/05/01 10:00:00 UTC` and `2024-05-01 10:00:00 +0200`
             return datetime.fromisoformat(
                 _ZONE.sub(lambda zone: "Z" if zone[0].strip() else "", text.upper().replace("/", "-", 2))
             )
         except ValueError:
-            return text
+            return read_date(text, order) or text
 
 
 def iso(ms: int) -> str:

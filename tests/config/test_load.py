@@ -103,7 +103,7 @@ def test_a_file_from_windows_is_read(load):
         ("[site]\nmax_age = 12h", {}, r"not valid TOML: .*line 2.*in quotes"),
         ("top = 5".encode("utf-16"), {}, "save it as UTF-8"),
         ("[kafka.sasl]\nmechanism = 'plain'", {}, "expected one of 'PLAIN', 'SCRAM-SHA-256'"),
-        ("[kafka.sasl]\nmechanism = 'PLAIN'\nusername = 'a'", {}, "`kafka.sasl`: this table needs `password`"),
+        ("[kafka.sasl]\nmechanism = 'PLAIN'\nusername = 'a'", {}, "`kafka.sasl`: PLAIN needs `password`"),
         ("[kafka]\nprefix = 'my prefix'", {}, "cannot be a topic"),
         ("[kafka.topics]\nimpressions = 'views'", {}, "'views' cannot be both impressions and views"),
         ("", {"TOP": "many"}, "NEXTREAD_TOP must be a whole number"),

@@ -31,7 +31,7 @@ def test_a_tombstone_needs_its_key(key):
     [
         ({"expires": "tomorrow"}, "bad_time"),
         ({"published": 46095}, "bad_time"),  # a spreadsheet's date
-        ({"updated": "20240501"}, "bad_time"),
+        ({"updated": "01/02/2024"}, "bad_time"),
         ({"title": {}}, "bad_field"),
         ({"tags": list(range(201))}, "too_long"),
         ({"url": "x" * 5000}, "too_long"),

@@ -170,7 +170,7 @@ def test_a_line_with_no_end_is_rejected_without_being_held(write):
         (table(header=("user", "item", "time", "name")), "no column article or url; its first line has 'user, item"),
         (table(header=("reader", "article", "time", "name")), "no column ts"),
         (table(header=("reader", "article", "ts", "article")), "two columns named article"),
-        (table([("7", "storm", "01/02/2024", "")]), "'01/02/2024' cannot be read"),
+        (table([("7", "storm", "01/02/2024", "")]), "'01/02/2024' could start with the day or the month.*date_order"),
         (table(header=("user_id", "click_article_id", "click_timestamp", "x")), "try --format g1"),
         (lines([{"action": "pageview", "url": "https://a.example/b", "ts_action": NOON}]), "try --format parsely"),
         (gzip.compress(table().encode())[:-12], "damaged or cut short"),

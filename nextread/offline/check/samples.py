@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.events.decode import Decoded, Decoder
-from nextread.events.kinds import IS_VIEW
+from nextread.events.kinds import IS_VIEW, Kind
 from nextread.events.times import iso
 from nextread.events.views import TEXT_FIELDS
 from nextread.offline.check.report import Sample
@@ -14,7 +14,13 @@ from nextread.offline.files.parts import Part
 
 _SAMPLED_RECORDS = 300
 _SAMPLED_VIEWS = 3
-_KINDS = ("view", "click", "forget", "refusal", "consent")
+_KINDS = {
+    Kind.IMPRESSION: "view",
+    Kind.CLICK: "click",
+    Kind.FORGET: "forget",
+    Kind.REFUSE: "refusal",
+    Kind.ALLOW: "consent",
+}
 
 
 def samples(part: Part, decoder: Decoder, record_ms: NDArray[np.int64] | None = None) -> list[Sample]:
@@ -45,6 +51,6 @@ def _meaning(decoded: Decoded) -> tuple[str, dict[str, str]]:
         return f"ignored: {reason}", {}
     row = decoded.views.rows[0]
     fields = {name: text for name in TEXT_FIELDS if (text := decoded.views.texts[row[name]])}
-    kind = _KINDS[row["kind"]]
+    kind = _KINDS[Kind(row["kind"])]
     anonymous = not row["reader"] and IS_VIEW[row["kind"]]
     return f"anonymous {kind}" if anonymous else kind, fields | {"ts": iso(int(row["ts"]))}

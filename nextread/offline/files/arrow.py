@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from datetime import UTC, tzinfo
+from datetime import UTC
 from functools import reduce
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,7 +17,7 @@ from nextread.errors import UserError
 from nextread.events.columns import WRONG, Column
 from nextread.events.records import NOT_UTF8
 from nextread.events.table import Table
-from nextread.events.times import ABSENT, LATEST_MS, UNREADABLE, column_to_ms
+from nextread.events.times import ABSENT, LATEST_MS, UNREADABLE, TimeStyle, column_to_ms
 from nextread.offline.files.delimited import match_columns
 
 _PARQUET_ROWS = 32_768
@@ -73,14 +73,14 @@ class ArrowTable(Table):
         is_text = path in self.fields and pa.types.is_string(self.fields[path].type)
         return self.column(path) if is_text else super().words(path)
 
-    def times(self, path: str, unit: str | None, zone: tzinfo) -> NDArray[np.int64] | None:
+    def times(self, path: str, style: TimeStyle) -> NDArray[np.int64] | None:
         array = self.fields.get(path)
         if array is None:
-            return super().times(path, unit, zone)
+            return super().times(path, style)
         given = array.drop_null() if array.null_count else array
-        ms = _quick_times(given, unit, zone)
+        ms = _quick_times(given, style)
         if ms is None:
-            return super().times(path, unit, zone)
+            return super().times(path, style)
         if not array.null_count:
             return ms
         spread = np.full(self.size, ABSENT, np.int64)
@@ -95,12 +95,12 @@ def _mended(text: str) -> str:
     return text[:-2] if _WITH_POINT.fullmatch(text) else text
 
 
-def _quick_times(array: Any, unit: str | None, zone: tzinfo) -> NDArray[np.int64] | None:
+def _quick_times(array: Any, style: TimeStyle) -> NDArray[np.int64] | None:
     """The times of a column that is all whole numbers or all ISO 8601; None for any other."""
     kinds = [pa.int64()] if pa.types.is_integer(array.type) else []
     if pa.types.is_string(array.type):
-        kinds = [pa.int64(), pa.timestamp("ns", "UTC"), *[pa.timestamp("ns")] * (zone is UTC)]
-    elif pa.types.is_timestamp(array.type) and (array.type.tz or zone is UTC):
+        kinds = [pa.int64(), pa.timestamp("ns", "UTC"), *[pa.timestamp("ns")] * (style.zone is UTC)]
+    elif pa.types.is_timestamp(array.type) and (array.type.tz or style.zone is UTC):
         kinds = [array.type]
     for kind in kinds:
         try:
@@ -110,7 +110,7 @@ def _quick_times(array: Any, unit: str | None, zone: tzinfo) -> NDArray[np.int64
         except pa.ArrowInvalid:
             continue
         if kind == pa.int64():
-            return column_to_ms(typed.to_numpy(), unit, zone)
+            return column_to_ms(typed.to_numpy(), style)
         ms = typed.cast(pa.timestamp("ms", kind.tz), safe=False).cast(pa.int64()).to_numpy()
         return np.where(ms < LATEST_MS, ms.clip(0), UNREADABLE)
     return None
