@@ -126,6 +126,7 @@ class Manifest(Record, tag="Manifest"):
     at_ms: int
     ahead: dict[int, int]  # lease -> the sequence below which its commits are in the engine already
     warm: bool  # the engine has learned from files, which no commit repeats
+    covers_bytes: int | None = None  # the commit state's `bytes_since_snapshot` at `position`
 
 
 Entry = Origin | Lease | Commit | Changes | Report | Weights | Chunk | Manifest

@@ -62,6 +62,8 @@ def unpack(packed: bytes | None, sets: Floats2, embeddings: Embeddings, popular:
     saved = dict(np.load(io.BytesIO(packed)))
     articles = _articles_of(popular, site)
     layout = msgspec.json.decode(saved["layout"].tobytes(), type=WeightLayout) if "layout" in saved else UNNAMED
+    if saved["sets"].shape[-1] != layout.starts().end:  # unnamed, and of a net with other inputs
+        return 0
     sets[:GRADIENT] = carry_over(saved["sets"], layout, LAYOUT)
     _, ours, theirs = np.intersect1d(embeddings.articles.rows["key"][articles], saved["keys"], return_indices=True)
     embeddings.targets[articles[ours]] = saved["averages"][theirs]

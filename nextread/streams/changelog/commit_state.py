@@ -99,7 +99,9 @@ class CommitState(msgspec.Struct):
 
     def note_snapshot(self, manifest: Manifest) -> None:
         if self.snapshot is None or manifest.position >= self.snapshot.position:
-            self.snapshot, self.bytes_since_snapshot = manifest, 0
+            covered = self.bytes_since_snapshot if manifest.covers_bytes is None else manifest.covers_bytes
+            self.bytes_since_snapshot = max(self.bytes_since_snapshot - covered, 0)  # what came while it was written
+            self.snapshot = manifest
 
     def counted_below(self, source: str) -> int:
         """Everything of `source` below this is counted, whichever partition of `views` it went to."""

@@ -13,6 +13,7 @@ from nextread.streams.context import Context, Restart
 from nextread.streams.log.interface import NO_TOPIC_ID, Topic
 from nextread.streams.records import (
     Changes,
+    Chunk,
     Commit,
     Entry,
     Lease,
@@ -116,7 +117,8 @@ class Replica:
         batches: list[ReplicatedBatch] = []
         for offset, size, entry in stretch.entries:
             committed.position = offset + 1
-            committed.bytes_since_snapshot += size + ENTRY_WEIGHT
+            if not isinstance(entry, Chunk | Manifest):
+                committed.bytes_since_snapshot += size + ENTRY_WEIGHT
             match entry:
                 case Commit():
                     packed = committed.count(entry, offset)

@@ -26,6 +26,7 @@ async def write_chunks(context: Context, replica: Replica, *, warm: bool = False
     snapshot = secrets.randbits(63)
     at_ms = now_ms()
     position = replica.committed.position
+    covers_bytes = replica.committed.bytes_since_snapshot
     ahead = {lease: at for lease, at in replica.ahead.items() if lease in replica.committed.leases}
     count = 0
     size = 0
@@ -34,7 +35,7 @@ async def write_chunks(context: Context, replica: Replica, *, warm: bool = False
             await context.append(Chunk(snapshot, count, data))
             count += 1
             size += len(data)
-    return Manifest(snapshot, position, count, size, at_ms, ahead, warm)
+    return Manifest(snapshot, position, count, size, at_ms, ahead, warm, covers_bytes)
 
 
 def _chunks(replica: Replica) -> Iterable[bytes]:

@@ -115,3 +115,9 @@ def test_a_description_is_json_and_hides_the_key():
     assert "271828" not in str(describe(encode(ORIGIN)))
     shown = msgspec.json.decode(msgspec.json.encode(describe(encode(commit(1, 0, {0: {"a": 5}})))))
     assert (shown["piece"], shown["progress"]["marks"]) == (f"{len(BODY)} bytes", {"0": {"a": 5}})
+
+
+def test_what_was_committed_while_a_snapshot_was_written_counts_towards_the_next():
+    state = CommitState(ORIGIN, 1, bytes_since_snapshot=900)
+    state.note_snapshot(Manifest(1, 1, 2, size=500, at_ms=1_000, ahead={}, warm=False, covers_bytes=300))
+    assert state.snapshot_due(1_001, every_ms=1_000, min_bytes=100)
