@@ -20,6 +20,12 @@ PLAIN = (
     *(f"{name}:window={window}" for name in RANKED_BY_WINDOW for window in ("1h", "3h", "12h", "2d")),
     "session-knn",
 )
+BASELINE_WINDOWS = ("2m", "5m", "15m", "30m", "1h", "3h", "12h")
+BASELINES = {
+    **{name: [f"{name}:window={window}" for window in BASELINE_WINDOWS] for name in ("most-read", "transitions")},
+    **{name: [f"{name}:window={window}" for window in ("30m", "1h", "3h")] for name in ("covisit", "intra-inter")},
+    "session-knn": ["session-knn"],
+}
 PARTS = {
     "`blend`": (),
     "without categories": ("categories",),
@@ -97,8 +103,10 @@ def main():
     for title, without in PARTS.items():
         found = figures(batches, articles, from_ms=SCORED_FROM_MS, without=without)["blend"]
         print(f"| {title} |", *(f"{found[name]:.4f} |" for name in names), flush=True)
-    for model, found in figures(batches, articles, ("transitions", "most-read"), SCORED_FROM_MS).items():
-        print(f"| `{model}` |", *(f"{found[name]:.4f} |" for name in names))
+    for models in BASELINES.values():
+        tried = figures(batches, articles, tuple(models), SCORED_FROM_MS)
+        best = max(tried, key=lambda model: tried[model]["hr@5"])
+        print(f"| `{best}` |", *(f"{tried[best][name]:.4f} |" for name in names), flush=True)
 
 
 if __name__ == "__main__":
