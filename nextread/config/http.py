@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from nextread.config.section import Section
+from nextread.durations import SECOND_MS, Duration
 
 MIN_TOKEN = 16
 
@@ -25,6 +26,10 @@ class Http(Section, frozen=True):
     """The names that the worker answers to, besides `localhost` and addresses. With none, any name off loopback."""
     site_labels: Annotated[int, Meta(ge=0, le=10_000)] = 250
     """Sites, besides those under `sites`, that get their own metrics and plots. The rest add up as `(other)`."""
+    max_connections: Annotated[int, Meta(ge=1, le=1_000_000)] = 10_000
+    """Open connections, or fewer if `ulimit -n` leaves no room. Past that, the longest idle is closed."""
+    idle_timeout: Duration = Duration(75 * SECOND_MS)
+    """How long a connection may go without a request. Keep it above that of a proxy in front."""
 
     def __repr__(self) -> str:
         return f"Http(host={self.host!r}, port={self.port})"  # never the token

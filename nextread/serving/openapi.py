@@ -17,7 +17,7 @@ REFUSALS = {
     "400": "A parameter is wrong.",
     "401": "The bearer token is wrong, or is needed.",
     "403": "The worker listens on loopback and does not know the Host.",
-    "503": "The worker is restoring its state.",
+    "503": "The worker is restoring its state, or is too busy.",
 }
 BEARER: list[dict[str, list[str]]] = [{"token": []}, {}]  # on loopback with no token set, none is needed
 

@@ -1,4 +1,4 @@
-"""The HTTP server of a worker. It shares the engine's thread, so no answer waits for anything."""
+"""The HTTP server of a worker. It shares the engine's thread, so no route waits for anything."""
 
 import logging
 import time
@@ -17,12 +17,15 @@ from nextread.engine.metrics.activity import Activity
 from nextread.errors import UserError
 from nextread.serving import lists, status
 from nextread.serving.access import Access
+from nextread.serving.admission import Admission
+from nextread.serving.connections import CappedServer
 from nextread.serving.metrics import Metrics
 from nextread.serving.openapi import openapi
 from nextread.serving.parameters import Parameter, read_query
 from nextread.serving.replies import Refusal, json_reply, reply
 
 LISTS = "/v1/recommendations"
+PROBES = ("/healthz", "/readyz")  # answered at once, however busy the worker is
 MAX_LINE_BYTES = 65_536  # of the request's line and of each header
 TEXT = "text/plain; charset=utf-8"
 STATIC_TYPES = {"css": "text/css; charset=utf-8", "js": "text/javascript; charset=utf-8", "svg": "image/svg+xml"}
@@ -44,7 +47,7 @@ class Server:
         self._activity = activity
         self._access = Access(settings.http, ["0.0.0.0"])  # until the real addresses are known
         self._metrics = Metrics(settings, engine, activity)
-        self._metrics.requests.update({(LISTS, code): 0 for code in (200, 400, 500)})
+        self._metrics.requests.update({(LISTS, code): 0 for code in (200, 400, 500, 503)})
         self._lists = lists.Lists(settings)
         self._status = status.Status(settings, activity)
         static = {path.name: path.read_bytes() for path in files(__package__).joinpath("static").iterdir()}
@@ -61,8 +64,11 @@ class Server:
             **{f"/static/{name}": _file(name, body) for name, body in static.items()},
         }
         sizes = {"max_line_size": MAX_LINE_BYTES, "max_field_size": MAX_LINE_BYTES}
-        server = web.Server(self._answer, access_log=None, logger=log, auto_decompress=False, **sizes)  # type: ignore[arg-type]
-        self._runner = web.ServerRunner(server, shutdown_timeout=1)
+        self._admission = Admission()
+        self._http = CappedServer(
+            self._answer, settings.http, access_log=None, logger=log, auto_decompress=False, **sizes
+        )
+        self._runner = web.ServerRunner(self._http, shutdown_timeout=1)
         self.port = 0
         self.url = ""
 
@@ -85,6 +91,7 @@ class Server:
         await self._runner.cleanup()
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
+        self._http.note_request(request)
         path = request.path
         route = self.routes.get(path)
         try:
@@ -93,7 +100,8 @@ class Server:
                 raise Refusal(404, f"There is nothing here. Lists are at {LISTS}, and /openapi.json has the rest.")
             if request.method not in ("GET", "HEAD"):
                 raise Refusal(405, "This server is read-only: use GET. Views and clicks go to Kafka.")
-            response = route(request, trusted)
+            work = partial(route, request, trusted)
+            response = work() if path in PROBES else await self._admission.run(work, urgent=path == "/metrics")
         except Refusal as refusal:
             response = refusal.reply()
         except Exception:

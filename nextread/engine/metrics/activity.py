@@ -77,7 +77,9 @@ class Activity:
         self.recent_rejects.append(Reject(int(time.time() * 1000), reason, detail[:MAX_DETAIL], source))
 
     def all_ignored(self) -> dict[str, int]:
-        return self._with_verdicts(self.ignored, reload=Verdict.RELOAD, duplicate=Verdict.DUPLICATE)
+        return self._with_verdicts(
+            self.ignored, reload=Verdict.RELOAD, duplicate=Verdict.DUPLICATE, not_view=Verdict.UNKNOWN_KIND
+        )
 
     def all_rejected(self) -> dict[str, int]:
         return self._with_verdicts(self.rejected, too_many_sites=Verdict.TOO_MANY_SITES)
