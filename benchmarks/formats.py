@@ -1,6 +1,6 @@
 """How fast each format is decoded, and what reading files costs in CPU and memory.
 
-python benchmarks/formats.py           every preset, from records in memory
+python benchmarks/formats.py           every preset, from records in memory; heartbeats; small batches
 python benchmarks/formats.py --files   G1 in each kind of file, and ten times G1 in and out of order
 """
 
@@ -39,6 +39,13 @@ SAMPLES = [
     ("parsely", "formats/parsely-from-spec.jsonl"),
     ("plista", "plista/newsreel-2014-07-01.idomaar.txt"),
 ]
+# What marks a page view in the samples, and what a heartbeat has in its place.
+HEARTBEATS = {
+    "snowplow": (b"\tpage_view\t", b"\tpage_ping\t"),
+    "segment": (b'"type":"page"', b'"type":"track","event":"Heartbeat"'),
+    "ga4": (b'"page_view"', b'"user_engagement"'),
+    "parsely": (b'"pageview"', b'"heartbeat"'),
+}
 
 
 def decode_cost_us(format, make_records, batch):
@@ -84,7 +91,42 @@ def presets():
         cost = decode_cost_us(format, records, batch)
         slowest = max(slowest, cost)
         print(f"{format:<13}{name:<36}{batch:>7,}{cost:>9.2f}{1e6 / cost:>11,.0f}")
+    heartbeats()
+    trickle()
     return 1e6 / slowest >= TARGET_EVENTS_A_SECOND
+
+
+def with_heartbeats(format, name, beats, chance):
+    """A sample's page views, each followed by copies of itself as heartbeats."""
+    view, heartbeat = HEARTBEATS[format]
+    views = [line for line in tracker_records(name, chance) if view in line]
+    for line in views[:1_000]:
+        yield line
+        yield from (line.replace(view, heartbeat) for _ in range(beats))
+
+
+def heartbeats():
+    print(f"\n{'format':<13}{'µs a view, in batches of 2,000':<36}{'alone':>7}{'with 5 heartbeats':>20}")
+    for format, name in SAMPLES:
+        if format in HEARTBEATS and HEARTBEATS[format][0] in (DATA / name).read_bytes():
+            alone, among = (
+                (beats + 1) * decode_cost_us(format, partial(with_heartbeats, format, name, beats), 2_000)
+                for beats in (0, 5)
+            )
+            print(f"{format:<13}{Path(name).name:<36}{alone:>7.1f}{among:>20.1f}")
+
+
+def trickle():
+    print(f"\n{'format':<13}{'µs a batch':<36}{'of 1':>7}{'of 5':>9}")
+    snowplow = partial(with_heartbeats, *SAMPLES[0], 0)
+    for format, records in [("native", partial(native_records, False)), ("snowplow", snowplow)]:
+        few = partial(first_500, records)
+        one, five = (batch * decode_cost_us(format, few, batch) for batch in (1, 5))
+        print(f"{format:<49}{one:>7.1f}{five:>9.1f}")
+
+
+def first_500(make_records, chance):
+    return islice(make_records(chance), 500)
 
 
 def read(format, paths):

@@ -37,6 +37,10 @@ class Mapping(Section, frozen=True):
     """Which events only tell a reader's choice. `refused` and `allowed` say what it was."""
     bots: Conditions | None = None
     """Which events the tracker flags as a bot's."""
+    not_bots: Conditions | None = None
+    """Which events are a reader's, whatever their user agent and `bots` say."""
+    screens: Conditions | None = None
+    """Which views are of an app's screens. One that names no article is ignored, not rejected."""
     not_articles: Conditions | None = None
     """Which page views are not of an article, whatever their URL."""
     refused: Conditions | None = None
@@ -68,6 +72,8 @@ class Mapping(Section, frozen=True):
     """The time: a number since 1970, ISO 8601, or another usual spelling of a date."""
     received: Paths | None = None
     """The server's time. It replaces a `ts` that is more than a minute ahead of it."""
+    sequence: Paths | None = None
+    """The event's place among those that were sent with one time. It is added to the time as milliseconds."""
     time_unit: Literal["s", "ms", "us", "ns"] | None = None
     """The unit of numeric times. By default it is the one that puts the time between 1990 and 2099."""
     time_zone: str | None = None

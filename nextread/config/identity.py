@@ -15,6 +15,8 @@ class Identity(Section, frozen=True):
 
     hosts: tuple[str, ...] = ()
     """The hosts that serve the site's articles, with their subdomains. No other host's URL is listed."""
+    app_ids: tuple[str, ...] = ()
+    """What trackers call the site and its apps, such as Snowplow's `app_id`. Their events belong to this site."""
     article_pattern: str | None = None
     """A regular expression that an article's path must contain. Its first group, if it has one, is the article's id."""
     id_parameters: tuple[str, ...] = ID_PARAMETERS

@@ -28,7 +28,8 @@ def as_text(value: object) -> str:
     if isinstance(value, float | Decimal):
         if value != value:  # data frames write null as NaN
             return ""
-        if -(2**53) < value < 2**53 and value == int(value):
+        limit = 2**53 if isinstance(value, float) else 10**76  # a warehouse's decimal has lost no digits
+        if -limit < value < limit and value == int(value):
             return str(int(value))
     return WRONG
 

@@ -33,12 +33,12 @@ class Matcher:
     """Tells which events of a table fit any of a format's conditions."""
 
     def __init__(self, conditions: Conditions | None) -> None:
-        self._conditions = [[Test(path, values) for path, values in each.items()] for each in conditions or ()]
-        self.paths = [test.path for tests in self._conditions for test in tests]
+        self.conditions = [[Test(path, values) for path, values in each.items()] for each in conditions or ()]
+        self.paths = [test.path for tests in self.conditions for test in tests]
 
     def __call__(self, table: Table) -> Mask:
         found = np.zeros(len(table), np.bool_)
-        for tests in self._conditions:
+        for tests in self.conditions:
             fits: Mask | bool = True
             for test in tests:
                 column = table.words(test.path)

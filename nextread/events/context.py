@@ -1,5 +1,6 @@
 """A view's context in few values, and whether its user agent is a bot's."""
 
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -16,6 +17,10 @@ _SYNONYMS = {
     "os": {"macintosh": "macos", "mac os": "macos", "mac os x": "macos", "chrome os": "chromeos", "ipados": "ios"},
 }
 _SYSTEMS = {"iP": "ios", "Android": "android", "Windows": "windows", "Macintosh": "macos", "CrOS": "chromeos"}
+# An app's web view on Android or iOS, or the HTTP library of an app's own tracker.
+_IN_APP = re.compile(r"; wv\)|like Gecko\) Mobile/|^(?:okhttp|Dalvik)/|Sogou\w*Browser")
+_OWNS_UP = re.compile(r"(?<!cu)bot\b|crawl|spider|compatible|headless|preview|https?:|\w@\w", re.I)
+_PHONE_MODEL = re.compile(r"(?<=; )[^;()]* Build/[^;)]*")
 
 
 class Memo(dict[str, T]):
@@ -55,4 +60,8 @@ def agent_os(agent: str) -> str:
 def is_bot(agent: str) -> bool:
     from crawleruseragents import is_crawler  # type: ignore[import-untyped]  # slow to load, and seldom needed
 
-    return agent not in ("", WRONG) and bool(is_crawler(agent[:_MAX_KEY_LENGTH]))
+    agent = agent[:_MAX_KEY_LENGTH]
+    # The list names apps, such as Viber, for the robots that make their link previews. Those own up to it.
+    if agent in ("", WRONG) or (_IN_APP.search(agent) and not _OWNS_UP.search(agent)):
+        return False
+    return bool(is_crawler(_PHONE_MODEL.sub("", agent)))

@@ -4,7 +4,8 @@ import gc
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,10 +20,12 @@ from nextread.events.draft import Draft
 from nextread.events.fates import Fates
 from nextread.events.format import Format
 from nextread.events.kinds import Kind
+from nextread.events.native import native_rows, own_fields
 from nextread.events.pages import PageRules, follow_clicks
 from nextread.events.parse import Parser
 from nextread.events.readers import identify_readers
 from nextread.events.records import Rejection, is_framed, shown
+from nextread.events.sieve import Sieve
 from nextread.events.table import Table
 from nextread.events.times import ABSENT, ADVICE, EARLIEST_MS, PLAUSIBLE_MS, why_unreadable
 from nextread.events.views import Views, context_code
@@ -44,17 +47,45 @@ class Decoded:
     article_sources: list[tuple[int, int]] = field(default_factory=list)  # for each, its record's index and time
 
     @classmethod
-    def join(cls, parts: Sequence[tuple[int, "Decoded"]]) -> "Decoded":
-        """Each part comes with the index of its first record."""
+    def join(cls, parts: Sequence["Decoded"]) -> "Decoded":
+        """One result from those of different records of one batch."""
         if len(parts) == 1:
-            return parts[0][1]
+            return parts[0]
+        views = Views.join([part.views for part in parts])
+        sources = np.concatenate([part.sources for part in parts])
+        if (sources[1:] < sources[:-1]).any():
+            order = sources.argsort()
+            views = views.take(order)
+            sources = sources[order]
         return cls(
-            Views.join([part.views for _, part in parts]),
-            np.concatenate([part.sources + start for start, part in parts]),
-            sum((part.ignored for _, part in parts), Counter()),
-            [fault._replace(index=fault.index + start) for start, part in parts for fault in part.rejected],
-            [record for _, part in parts for record in part.articles],
-            [(index + start, ms) for start, part in parts for index, ms in part.article_sources],
+            views,
+            sources,
+            sum((part.ignored for part in parts), Counter()),
+            sorted(fault for part in parts for fault in part.rejected),
+            [record for part in parts for record in part.articles],
+            [source for part in parts for source in part.article_sources],
+        )
+
+    def renumbered(self, indexes: NDArray[np.intp]) -> "Decoded":
+        """Where only the records at `indexes` were decoded, the result in terms of the whole batch."""
+        self.sources = indexes.take(self.sources)
+        self.rejected = [fault._replace(index=int(indexes[fault.index])) for fault in self.rejected]
+        self.article_sources = [(int(indexes[index]), ms) for index, ms in self.article_sources]
+        return self
+
+
+class _Batch(NamedTuple):
+    """The arguments of `Decoder.decode`."""
+
+    values: Sequence[bytes | None]
+    clicks: bool | Mask
+    record_ms: NDArray[np.int64] | None
+
+    def take(self, rows: NDArray[np.intp]) -> "_Batch":
+        return _Batch(
+            list(map(self.values.__getitem__, rows.tolist())),
+            self.clicks[rows] if isinstance(self.clicks, np.ndarray) else self.clicks,
+            None if self.record_ms is None else self.record_ms[rows],
         )
 
 
@@ -63,12 +94,16 @@ class Decoder:
 
     def __init__(self, settings: Settings, format: str | None = None) -> None:
         self.format = Format(settings, format)
+        self._settings = settings
         self._registry = None
         if url := settings.kafka.schema_registry:
             from nextread.events.registry import Registry
 
             self._registry = Registry(url)
         self._parser = Parser(self.format, self._registry)
+        self._sieve = Sieve(self.format)
+        self._own_fields = own_fields(self.format)
+        self._site_of_app = {app: name for name, site in settings.sites.items() for app in site.app_ids}
         self._pages = PageRules(settings)
         self._bots = Memo(is_bot)
         self._from_agent = {"device": Memo(agent_device), "os": Memo(agent_os)}
@@ -85,24 +120,44 @@ class Decoder:
 
         With `record_ms`, a missing time is the record's, and one far in the future is left for the caller to correct.
         """
+        batch = _Batch(values, clicks, record_ms)
         step = max(200, _BYTES_AT_ONCE // max(100, len(values[0] or b"") if len(values) else 0))
-        parts = []
         collecting = gc.isenabled()
         gc.disable()  # parsed JSON has no cycles, and the collector would walk it again and again
         try:
-            for start in range(0, len(values) or 1, step):
-                some = slice(start, start + step)
-                table, rejected, articles = self._parser.parse(values[some])
-                marked = clicks[some] if isinstance(clicks, np.ndarray) else clicks
-                part = self.interpret(table, rejected, marked, None if record_ms is None else record_ms[some])
-                part.articles = [each[1] for each in articles]
-                part.article_sources = [each[::2] for each in articles]
-                parts.append((start, part))
-                del table
+            passing = self._sieve.passing(values)
+            if passing is None and len(values) <= step:
+                decoded = self._decode(batch)
+            else:
+                rows = np.arange(len(values)) if passing is None else passing.nonzero()[0]
+                pieces = (rows[start : start + step] for start in range(0, len(rows) or 1, step))
+                decoded = Decoded.join([self._decode(batch.take(piece)).renumbered(piece) for piece in pieces])
+                if dropped := len(values) - len(rows):
+                    decoded.ignored["not_view"] += dropped
         finally:
             if collecting:
                 gc.enable()
-        return Decoded.join(parts)
+        self._sieve.observe(len(values), decoded.ignored.get("not_view", 0))
+        return decoded
+
+    def _decode(self, batch: _Batch) -> Decoded:
+        table, rejected, articles = self._parser.parse(batch.values)
+        fates = Fates(len(table), rejected)
+        native = native_rows(table, self._own_fields, batch.clicks)
+        if native is not None:
+            fates.open[native] = False
+        decoded = self._interpret(table, fates, batch.clicks, batch.record_ms)
+        if articles:
+            decoded.articles = [each[1] for each in articles]
+            decoded.article_sources = [each[::2] for each in articles]
+        if native is None:
+            return decoded
+        return Decoded.join([decoded, self._native._decode(batch.take(native)).renumbered(native)])
+
+    @cached_property
+    def _native(self) -> "Decoder":
+        """For native events among the format's own."""
+        return Decoder(self._settings, "native")
 
     def with_header(self, value: bytes, headers: Iterable[tuple[str, bytes]]) -> bytes:
         """A record's value, framed with the schema id that newer producers send in a header instead."""
@@ -115,15 +170,14 @@ class Decoder:
             return article_record(self._registry.read(value))
         return decode_article(key, value)
 
-    def interpret(
-        self,
-        table: Table,
-        rejected: list[Rejection],
-        marked_clicks: bool | Mask = False,
-        record_ms: NDArray[np.int64] | None = None,
-    ) -> Decoded:
+    def interpret(self, table: Table, rejected: list[Rejection]) -> Decoded:
         """Like `decode`, for events that are already split into fields."""
-        fates = Fates(len(table), rejected)
+        return self._interpret(table, Fates(len(table), rejected), False, None)
+
+    def _interpret(
+        self, table: Table, fates: Fates, marked_clicks: bool | Mask, record_ms: NDArray[np.int64] | None
+    ) -> Decoded:
+        table.inner_paths = self.format.inner_paths
         matchers = self.format.matchers
         clicks = matchers["clicks"](table)
         notices = matchers["consent_events"](table)
@@ -131,12 +185,16 @@ class Decoder:
             fates.ignore(~(matchers["views"](table) | clicks | notices), "not_view")
         if (kept := fates.narrow()) is not None:
             table = table.take(kept)
+            table.inner_paths = self.format.inner_paths
             clicks = clicks[kept]
             notices = notices[kept]
         if not len(table):
             return Decoded(Views.of([]), fates.sources, fates.ignored, fates.rejected)
         draft = Draft(self.format, table, fates, clicks, notices)
         self._ignore_bots(draft)
+        self._ignore_other_screens(draft)
+        if self._site_of_app and (sites := draft.fields["site"]):
+            draft.fields["site"] = sites.map(lambda name: self._site_of_app.get(name, name))
         if self.format.mapping.site_from_host:
             self._pages.name_sites(draft)
         if self.format.paths["clicked"] and np.count_nonzero(clicks):
@@ -155,10 +213,19 @@ class Decoder:
         return Decoded(views, fates.sources, fates.ignored, sorted(fates.rejected))
 
     def _ignore_bots(self, draft: Draft) -> None:
-        if agents := draft.fields["user_agent"]:
-            draft.fates.ignore(agents.where(self._bots.__getitem__), "bot")
-        if self.format.mapping.bots:
-            draft.fates.ignore(draft.fits("bots"), "bot")
+        agents = draft.fields["user_agent"]
+        if agents or self.format.mapping.bots:
+            bots = draft.fits("bots")
+            if agents:
+                bots |= agents.where(self._bots.__getitem__)
+            if np.count_nonzero(bots):
+                draft.fates.ignore(bots & ~draft.fits("not_bots"), "bot")
+
+    def _ignore_other_screens(self, draft: Draft) -> None:
+        """An app has many screens that show no article."""
+        if self.format.mapping.screens and np.count_nonzero(screens := draft.fits("screens")):
+            named = draft.column("article").where(bool) | draft.column("url").where(bool)
+            draft.fates.ignore(screens & ~named & ~draft.clicks & ~draft.notices, "not_article")
 
     def _fill_context(self, draft: Draft) -> None:
         agents = draft.fields["user_agent"]
@@ -176,12 +243,18 @@ class Decoder:
         if paths["received"]:
             received = table.first_time(paths["received"], style)
             ms = np.where((received >= EARLIEST_MS) & ahead_of_record(ms, received), received, ms)
+        if paths["sequence"] and (places := table.first(paths["sequence"])):
+            ms = np.where(ms >= EARLIEST_MS, ms + places.numbers(_place_ms, np.int64), ms)
         if ms.min() < EARLIEST_MS or (record_ms is None and ms.max() >= PLAUSIBLE_MS):
             if record_ms is not None:
                 ms = np.where(ms == ABSENT, record_ms[fates.sources], ms)
             faulty = (ms < EARLIEST_MS) | ((ms >= PLAUSIBLE_MS) & (record_ms is None))
             fates.reject(faulty, "bad_time", lambda row: _bad_time(paths["ts"], table.value(paths["ts"], row), ms[row]))
         return ms
+
+
+def _place_ms(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) <= 3 else 0
 
 
 def _context_code(name: str, text: str) -> int:

@@ -30,8 +30,9 @@ class Draft:
         self.notices = notices  # a notice only tells a reader's choice
         self.rows: NDArray[Any] = np.zeros(len(table), VIEW)
         self.fields = {name: table.first(format.paths[name]) for name in _FIELDS}
-        if parts := [column.values() for path in format.paths["id_parts"] if (column := table.column(path))]:
-            self.fields["id"] = self.fields["id"] or Column.of(list(map("\t".join, zip(*parts, strict=True))))
+        if not self.fields["id"] and any(parts := list(map(table.column, format.paths["id_parts"]))):
+            rows = zip(*(part.values() for part in parts if part), strict=True)
+            self.fields["id"] = Column.of(["\t".join(filter(None, row)) for row in rows])
 
     def fits(self, condition: str) -> Mask:
         return self.format.matchers[condition](self.table)

@@ -9,14 +9,25 @@ from nextread.config.formats import PLACEHOLDERS, Mapping
 from nextread.config.settings import Settings
 from nextread.errors import UserError
 from nextread.events.conditions import Matcher
-from nextread.events.paths import parse_path
+from nextread.events.paths import inner_paths, parse_path
 from nextread.events.presets import PRESETS
 from nextread.events.times import TimeStyle
 from nextread.events.views import TEXT_FIELDS
 from nextread.store.visit import CONTEXT
 
-_PATH_KEYS = (*TEXT_FIELDS, *CONTEXT, "landing_url", "clicked", "list", "ts", "received", "id", "id_parts")
-_CONDITION_KEYS = ("views", "clicks", "consent_events", "bots", "not_articles", "refused", "allowed", "identified")
+_PATH_KEYS = (*TEXT_FIELDS, *CONTEXT, "landing_url", "clicked", "list", "ts", "received", "sequence", "id", "id_parts")
+_CONDITION_KEYS = (
+    "views",
+    "clicks",
+    "consent_events",
+    "bots",
+    "not_bots",
+    "screens",
+    "not_articles",
+    "refused",
+    "allowed",
+    "identified",
+)
 
 
 class Format:
@@ -34,6 +45,8 @@ class Format:
         groups = (*self.paths.values(), *(matcher.paths for matcher in self.matchers.values()))
         self.all_paths = tuple(dict.fromkeys(path for group in groups for path in group))
         self.names = tuple(dict.fromkeys(parse_path(path)[0].key for path in self.all_paths))
+        self.inner_paths = inner_paths(self.all_paths)
+        self.tab_columns = (self.mapping.columns or ()) if self.mapping.delimiter in (None, "\t") else ()
         words = PLACEHOLDERS if self.mapping.placeholders is None else self.mapping.placeholders
         self.placeholders = frozenset(form for word in words for form in (word, word.upper(), word.capitalize()))
         self.time_style = TimeStyle(self.mapping.time_unit, self._zone(), self.mapping.date_order)

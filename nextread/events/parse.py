@@ -6,11 +6,13 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
+import numpy as np
 from msgspec.structs import astuple
 
 from nextread.events import plista
 from nextread.events.articles import ArticleRecord
 from nextread.events.format import Format
+from nextread.events.native import MARKS, own_fields
 from nextread.events.paths import json_type, parse_path
 from nextread.events.records import (
     JSON_ERRORS,
@@ -22,9 +24,12 @@ from nextread.events.records import (
     unframe,
 )
 from nextread.events.table import Table, present
+from nextread.events.tabs import cut_cells
 
 if TYPE_CHECKING:
     from nextread.events.registry import Registry
+
+_FEW_RECORDS = 4  # below this, splitting each is quicker than one call for all
 
 
 class Parsed(NamedTuple):
@@ -36,24 +41,47 @@ class Parsed(NamedTuple):
 
 
 class Parser:
-    """Keeps only the top-level fields that the format reads."""
+    """Keeps only the top-level fields that the format reads, and those that mark a native event."""
 
     def __init__(self, format: Format, registry: "Registry | None" = None) -> None:
         self._format = format
         self._registry = registry
+        self._names = tuple(dict.fromkeys((*format.names, *(MARKS if own_fields(format) else ()))))
         paths = list(map(parse_path, format.all_paths))
-        types = (json_type(steps[1:] for steps in paths if steps[0].key == name) for name in format.names)
+        types = (json_type([steps[1:] for steps in paths if steps[0].key == name] or [()]) for name in self._names)
         fields = [(f"field{index}", kind, None) for index, kind in enumerate(types)]
-        rename = {field[0]: name for field, name in zip(fields, format.names, strict=True)}
+        rename = {field[0]: name for field, name in zip(fields, self._names, strict=True)}
         self._event: Callable[..., Any] = msgspec.defstruct("Event", fields, rename=rename, gc=False)
         self._json = msgspec.json.Decoder(self._event).decode
         self._is_plista = format.preset == "plista"
         self._columns = format.mapping.columns or ()
         self._delimiter = format.mapping.delimiter or "\t"
         # A name that is no column takes the empty cell that `_delimited` appends.
-        self._pick = itemgetter(*(self._columns.index(n) if n in self._columns else -1 for n in format.names), -1)
+        self._pick = itemgetter(*(self._columns.index(n) if n in self._columns else -1 for n in self._names), -1)
+        cut = {name: index for index, name in enumerate(format.tab_columns) if name in self._names}
+        self._cut = np.array(sorted(cut.values()), np.int64)
+        self._cut_names = sorted(cut, key=cut.__getitem__)
 
     def parse(self, values: Sequence[bytes | None]) -> Parsed:
+        if not len(self._cut) or len(values) < _FEW_RECORDS or self._is_plista or (values[0] or b"{")[:1] == b"{":
+            return self._one_by_one(values)
+        columns, plain = cut_cells(values, self._cut, len(self._columns))
+        return self._of_cells(values, columns, np.flatnonzero(~plain).tolist())
+
+    def _of_cells(self, values: Sequence[bytes | None], columns: list[list[str]], others: list[int]) -> Parsed:
+        """`others` are the records that `columns` lack."""
+        fields: dict[str, list[Any]] = {
+            name: column for name, column in zip(self._cut_names, columns, strict=True) if any(column)
+        }
+        rest = self._one_by_one([values[row] for row in others])
+        for name, column in rest.table.fields.items():
+            cells = fields.setdefault(name, [None] * len(values))
+            for row, value in zip(others, column, strict=True):
+                cells[row] = value
+        rejected = [fault._replace(index=others[fault.index]) for fault in rest.rejected]
+        return Parsed(Table(fields, len(values)), rejected, [])
+
+    def _one_by_one(self, values: Sequence[bytes | None]) -> Parsed:
         events: list[Any] = []
         parsed = Parsed(Table({}, len(values)), [], [])
         quick: Callable[[Any], Any] = self._json
@@ -74,8 +102,8 @@ class Parser:
                 except BadRecord as fault:
                     parsed.rejected.append(Rejection(len(events), fault.reason, fault.detail))
                     events.append(self._event())
-        for name, column in zip(self._format.names, zip(*map(astuple, events), strict=False), strict=False):
-            if present(column):
+        for name, column in zip(self._names, zip(*map(astuple, events), strict=False), strict=False):
+            if column[0] is not None or present(column):
                 parsed.table.fields[name] = column
         return parsed
 
@@ -109,12 +137,10 @@ class Parser:
         body, envelope = plista.split_line(value or b"")
         if b'"domainid"' in body or is_framed(value):
             raise TypeError("left to `_careful`")
-        return self._of(
-            plista.with_envelope(dict(zip(self._format.names, astuple(self._json(body)), strict=True)), envelope)
-        )
+        return self._of(plista.with_envelope(dict(zip(self._names, astuple(self._json(body)), strict=True)), envelope))
 
     def _of(self, event: dict[str, Any]) -> Any:
-        return self._event(*map(event.get, self._format.names))
+        return self._event(*map(event.get, self._names))
 
     def _delimited(self, value: bytes) -> Any:
         try:

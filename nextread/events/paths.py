@@ -51,11 +51,22 @@ def opened(values: Sequence[Any]) -> Sequence[Any]:
     return [_parsed(value) if type(value) is str else value for value in values] if str in map(type, values) else values
 
 
-def opened_for(steps: tuple[Step, ...], values: Sequence[Any]) -> list[Any]:
-    """Like `opened`, but only as far as `steps` need: JSON in a cell is often large, and of no interest."""
-    key = steps[-1].key if steps[-1].kind == "key" and steps[-1].key.isascii() else ""
-    decode = _decoder(steps)
-    return [value if type(value) is not str else _parsed(value, decode) if key in value else None for value in values]
+def inner_paths(paths: Iterable[str]) -> dict[str, tuple[tuple[Step, ...], ...]]:
+    """For each top-level field, the steps of all the paths that lead into it."""
+    found: dict[str, tuple[tuple[Step, ...], ...]] = {}
+    for top, *rest in map(parse_path, paths):
+        if rest:
+            found[top.key] = (*found.get(top.key, ()), tuple(rest))
+    return found
+
+
+def opened_for(paths: tuple[tuple[Step, ...], ...], values: Sequence[Any]) -> list[Any]:
+    """Like `opened`, but only as far as `paths` need: JSON in a cell is often large, and of no interest."""
+    keys, decode = _opener(paths)
+    return [
+        value if type(value) is not str else _parsed(value, decode) if any(map(value.__contains__, keys)) else None
+        for value in values
+    ]
 
 
 def follow(step: Step, values: Sequence[Any]) -> list[Any]:
@@ -102,8 +113,10 @@ def _of_first(value: Any, key: str) -> Any:
 
 
 @cache
-def _decoder(steps: tuple[Step, ...]) -> Callable[[str], Any]:
-    return msgspec.json.Decoder(json_type([steps])).decode
+def _opener(paths: tuple[tuple[Step, ...], ...]) -> tuple[list[str], Callable[[str], Any]]:
+    """Texts of which JSON must hold one for any of the paths to lead somewhere, and a decoder for that JSON."""
+    keys = dict.fromkeys(last.key if last.kind == "key" and last.key.isascii() else "" for *_, last in paths)
+    return list(keys), msgspec.json.Decoder(json_type(paths)).decode
 
 
 def _parsed(text: str, decode: Callable[[str], Any] = msgspec.json.decode) -> Any:

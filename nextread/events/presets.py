@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from nextread.config.formats import Conditions, Mapping, Value
+from nextread.events.table import EMPTY_OBJECT
 
 NATIVE = Mapping(
     site="site",
@@ -26,6 +27,7 @@ NATIVE = Mapping(
     allowed=({"consent": True},),
     identified=({"identified": True},),
 )
+NATIVE_FIELDS = (*(value for value in astuple(NATIVE) if isinstance(value, str)), "consent", "identified")
 
 # `session_id` and `session_size` tell the future, so nothing reads them. The native names are what `feed` sends.
 G1 = Mapping(
@@ -62,19 +64,20 @@ _SNOWPLOW_COLUMNS = """
 """
 
 
-def _entity(column: str, vendor: str, name: str, field: str, snake_case: str) -> tuple[str, ...]:
+def _entity(column: str, vendor: str, name: str, field: str, snake_case: str, versions: int = 1) -> tuple[str, ...]:
     """A field of a Snowplow entity: in the TSV's JSON, in the JSON form, and as BigQuery and Databricks name it."""
     flat = f"contexts_{vendor.replace('.', '_')}_{name}_1"
     nested = f"{column}.data[schema=iglu:{vendor}/{name}/*].data.{field}"
-    return nested, f"{flat}.{field}", f"{flat}.{snake_case}", f"{flat}_0_0.{snake_case}"
+    by_version = (f"{flat}_0_{version}.{snake_case}" for version in range(versions))
+    return tuple(dict.fromkeys((nested, f"{flat}.{field}", f"{flat}.{snake_case}", *by_version)))
 
 
 def _consent_preferences(choice: str | tuple[str, ...], scopes: tuple[str, ...] = ()) -> Conditions:
     flat = "unstruct_event_com_snowplowanalytics_snowplow_consent_preferences_1"
     places = [
         ("unstruct_event.data.data.eventType", "unstruct_event.data.data.consentScopes"),
-        (f"{flat}.eventType", f"{flat}.consentScopes"),
-        (f"{flat}.event_type", f"{flat}.consent_scopes"),
+        *((f"{column}.eventType", f"{column}.consentScopes") for column in (flat, f"{flat}_0_0")),
+        *((f"{column}.event_type", f"{column}.consent_scopes") for column in (flat, f"{flat}_0_0")),
     ]
     return tuple(
         {"event_name": "consent_preferences", kind: choice, **({scope: scopes} if scopes else {})}
@@ -86,13 +89,16 @@ def _any_of(paths: Iterable[str], value: Value) -> Conditions:
     return tuple({path: value} for path in paths)
 
 
-_DEVICE_CLASS = _entity("derived_contexts", "nl.basjes", "yauaa_context", "deviceClass", "device_class")
+_DEVICE_CLASS = _entity("derived_contexts", "nl.basjes", "yauaa_context", "deviceClass", "device_class", versions=6)
+_AGENT_CLASS = _entity("derived_contexts", "nl.basjes", "yauaa_context", "agentClass", "agent_class", versions=6)
+_DETECTED = _entity("derived_contexts", "com.snowplowanalytics.snowplow", "bot_detection", "bot", "bot", versions=2)
 _SPIDER = _entity("derived_contexts", "com.iab.snowplow", "spiders_and_robots", "spiderOrRobot", "spider_or_robot")
 _BASIS = _entity("contexts", "com.snowplowanalytics.snowplow", "gdpr", "basisForProcessing", "basis_for_processing")
 
 SNOWPLOW = Mapping(
     columns=tuple(_SNOWPLOW_COLUMNS.split()),
-    views=({"event": "page_view"},),
+    views=({"event": "page_view"}, {"event_name": ("page_view", "screen_view")}),
+    screens=({"event_name": "screen_view"},),
     site="app_id",
     site_from_host=True,
     reader="domain_userid",  # never network_userid, which anonymous tracking keeps
@@ -101,6 +107,7 @@ SNOWPLOW = Mapping(
         "unstruct_event.data.data.targetUrl",
         "unstruct_event_com_snowplowanalytics_snowplow_link_click_1.targetUrl",
         "unstruct_event_com_snowplowanalytics_snowplow_link_click_1.target_url",
+        "unstruct_event_com_snowplowanalytics_snowplow_link_click_1_0_1.target_url",
     ),
     ts=("derived_tstamp", "collector_tstamp"),
     id="event_id",
@@ -109,7 +116,7 @@ SNOWPLOW = Mapping(
     region=("geo_region", "geo_country"),
     referrer="page_referrer",
     user_agent="useragent",
-    bots=_any_of(_SPIDER, True) + _any_of(_DEVICE_CLASS, "Robot*"),
+    bots=_any_of(_SPIDER + _DETECTED, True) + _any_of(_DEVICE_CLASS + _AGENT_CLASS, "Robot*"),
     consent_events=({"event_name": ("consent_preferences", "consent_granted", "consent_withdrawn")},),
     refused=(
         {"event_name": "consent_withdrawn"},
@@ -125,26 +132,31 @@ SNOWPLOW = Mapping(
 
 _CATEGORIES = "context.consent.categoryPreferences"
 _CHOSEN = [f"{_CATEGORIES}.{name}" for name in _PURPOSES]
+# A warehouse's `pages` table has a page's properties as columns, so any `type` is one of them. `tracks` has `event`.
+_NO_OTHER_CALL = ("", "!track", "!identify", "!group", "!alias")
+_PAGES_ROW: Conditions = tuple(
+    {"type": _NO_OTHER_CALL, "url": "*", "event": "", time: "*"} for time in ("timestamp", "receivedAt")
+)
 
 SEGMENT = Mapping(
-    views=({"type": ("page", "screen")},),
-    not_articles=({"type": "screen", "properties.url": "", "context.page.url": ""},),
+    views=({"type": ("page", "screen")}, *_PAGES_ROW),
+    screens=({"type": "screen"},),
     site_from_host=True,
     reader=("anonymousId", "userId"),
-    url=("properties.url", "context.page.url"),
-    landing_url=("context.page.url", "properties.search"),
+    url=("properties.url", "url", "context.page.url"),
+    landing_url=("context.page.url", "properties.search", "search"),
     clicked="properties.url",
     list="properties.nr_list",
     ts=("timestamp", "receivedAt"),
     received="receivedAt",
-    id="messageId",
-    title=("properties.title", "context.page.title"),
+    id=("messageId", "id"),
+    title=("properties.title", "title", "context.page.title"),
     category=("category", "properties.category"),
     region="context.timezone",
-    referrer=("properties.referrer", "context.page.referrer"),
+    referrer=("properties.referrer", "referrer", "context.page.referrer"),
     user_agent="context.userAgent",
     consent_events=({"event": "Segment Consent Preference*"},),
-    refused=({f"{_CATEGORIES}.*": "!true"}, *_any_of(_CHOSEN, False)),
+    refused=({_CATEGORIES: EMPTY_OBJECT}, {f"{_CATEGORIES}.*": "!true"}, *_any_of(_CHOSEN, False)),
     allowed=_any_of(_CHOSEN, True),
 )
 
@@ -153,25 +165,30 @@ _ALLOWED_IDS, _DENIED_IDS = (f"context.consentManagement.{name}ConsentIds" for n
 RUDDERSTACK = replace(
     SEGMENT,
     consent_events=({"event": "Consent Management Interaction"},),
-    refused=({_DENIED_IDS: _PURPOSES}, {_DENIED_IDS: "*", _ALLOWED_IDS: ("", "!*")}),
+    refused=(
+        {_DENIED_IDS: _PURPOSES},
+        {_DENIED_IDS: "*", _ALLOWED_IDS: ("", "!*")},
+        {"context.trulyAnonymousTracking": True},
+    ),
     allowed=({_ALLOWED_IDS: _PURPOSES},),
 )
 
 
-def _parameter(name: str) -> str:
-    return f"event_params[key={name}].value.string_value"
+def _parameter(name: str) -> tuple[str, str]:
+    """In the export itself, and in a table that a query has flattened."""
+    return f"event_params[key={name}].value.string_value", name
 
 
 GA4 = Mapping(
-    views=({"event_name": "page_view"},),
+    views=({"event_name": "page_view"}, {"event_name": "", "page_location": "*"}),
     site_from_host=True,
     reader="user_pseudo_id",
     url=_parameter("page_location"),
     clicked=_parameter("link_url"),
     list=_parameter("nr_list"),
     ts="event_timestamp",
-    time_unit="us",
-    id_parts=("user_pseudo_id", "stream_id", "event_name", "event_timestamp", _parameter("page_location")),
+    sequence="batch_event_index",
+    id_parts=("user_pseudo_id", "stream_id", "event_name", "event_timestamp", *_parameter("page_location")),
     title=_parameter("page_title"),
     category=_parameter("content_group"),
     device="device.category",

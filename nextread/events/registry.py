@@ -53,9 +53,10 @@ class Registry:
         if isinstance(schema, BadRecord):
             raise BadRecord(schema.reason, schema.detail)
         try:
-            event = self._avro.schemaless_reader(io.BytesIO(payload), schema)
+            root: Any = self._avro.schemaless_reader(io.BytesIO(payload), schema)
         except Exception as error:  # fastavro has no error of its own for bad bytes
             raise BadRecord("bad_frame", f"the record does not fit its Avro schema: {error!r:.200}") from None
+        event = root["value"]
         if not isinstance(event, dict):
             raise BadRecord("bad_frame", "the Avro value is no record")
         return event
@@ -66,17 +67,20 @@ class Registry:
             entry = self._get(f"schemas/{name}")
             if (kind := entry.get("schemaType", "AVRO")) not in ("AVRO", "JSON"):
                 raise BadRecord("bad_frame", f"the record is {kind}; only JSON and Avro are read")
-            return self._parse(entry, {}) if kind == "AVRO" else None
+            return self._parse(entry, {}, is_root=True) if kind == "AVRO" else None
         except BadRecord as fault:
             return fault
 
-    def _parse(self, entry: dict[str, Any], named: dict[str, Any]) -> Any:
+    def _parse(self, entry: dict[str, Any], named: dict[str, Any], *, is_root: bool = False) -> Any:
         for reference in entry.get("references") or ():
             if reference["name"] not in named:
                 subject = quote(reference["subject"], safe="")
                 self._parse(self._get(f"subjects/{subject}/versions/{reference['version']}"), named)
         try:
-            return self._avro.parse_schema(msgspec.json.decode(entry["schema"]), named)
+            schema = msgspec.json.decode(entry["schema"])
+            if is_root:  # fastavro keeps the referenced types only with a record, and one of one field adds no bytes
+                schema = {"type": "record", "name": "NextreadRoot", "fields": [{"name": "value", "type": schema}]}
+            return self._avro.parse_schema(schema, named)
         except (KeyError, ValueError, self._avro.schema.SchemaParseException) as error:
             raise BadRecord("bad_frame", f"the record's Avro schema cannot be read: {error!r:.200}") from None
 

@@ -11,6 +11,7 @@ from nextread.events.paths import Step, follow, opened, opened_for, parse_path
 from nextread.events.times import ABSENT, TimeStyle, column_to_ms
 
 LIST_MARK = "\x1f"  # precedes each entry of a list in `Table.words`
+EMPTY_OBJECT = "{}"  # as `Table.words` has it
 
 
 class Table:
@@ -19,6 +20,8 @@ class Table:
     def __init__(self, fields: dict[str, Any], size: int) -> None:
         self.fields = fields
         self.size = size
+        self.inner_paths: dict[str, tuple[tuple[Step, ...], ...]] = {}  # if set, a cell's JSON is parsed once for all
+        self._opened: dict[object, Table] = {}
         self._containers: dict[tuple[Step, ...], Sequence[Any] | None] = {}
         self._nested: dict[str, Sequence[Any] | None] = {}
         self._words: dict[str, Column | None] = {}
@@ -41,9 +44,7 @@ class Table:
         if steps[0].key not in self.fields or not (top := self.field(steps[0].key)):
             return None
         if path not in self._nested:
-            source = self
-            if len(steps) > 1 and str in map(type, top):
-                source = Table({steps[0].key: present(opened_for(steps[1:], top))}, self.size)
+            source = self._with_json_opened(steps, top) if len(steps) > 1 and str in map(type, top) else self
             self._nested[path] = source._at(steps)
         return self._nested[path]
 
@@ -55,9 +56,10 @@ class Table:
         """For each event, the text at the first of `paths` that has one."""
         found = None
         for path in paths:
-            if found and found.where(bool).all():
-                break
-            found = either(found, self.column(path))
+            if column := self.column(path):
+                found = either(found, column)
+                if path is paths[-1] or (found and all(found.texts)):
+                    break
         return found
 
     def words(self, path: str) -> Column | None:
@@ -86,6 +88,14 @@ class Table:
         found = (values[row] for path in paths if (values := self.values(path)) is not None)
         return next((value for value in found if value not in (None, "")), None)
 
+    def _with_json_opened(self, steps: tuple[Step, ...], cells: Sequence[Any]) -> "Table":
+        name = steps[0].key
+        paths = self.inner_paths.get(name, (steps[1:],))
+        key = name if name in self.inner_paths else steps
+        if key not in self._opened:
+            self._opened[key] = Table({name: present(opened_for(paths, cells))}, self.size)
+        return self._opened[key]
+
     def _at(self, steps: tuple[Step, ...]) -> Sequence[Any] | None:
         if len(steps) == 1:
             return self.field(steps[0].key)
@@ -104,4 +114,4 @@ def present(values: Sequence[Any]) -> Sequence[Any] | None:
 def _words(value: Any) -> str:
     if type(value) is list:
         return "[" + "".join(LIST_MARK + (WRONG if type(entry) is list else _words(entry)) for entry in value)
-    return str(value) if type(value) is bool else as_text(value)
+    return str(value) if type(value) is bool else EMPTY_OBJECT if value == {} else as_text(value)

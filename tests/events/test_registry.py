@@ -29,6 +29,11 @@ ANSWERS = {
     "/schemas/ids/1": AVRO,
     f"/schemas/guids/{GUID}": AVRO,
     "/subjects/who%2Fvalue/versions/1": {"schema": json.dumps(WHO)},
+    "/schemas/ids/6": {
+        "schema": '["Who", "View"]',
+        "references": [*AVRO["references"], {"name": "View", "subject": "view", "version": 1}],
+    },
+    "/subjects/view/versions/1": AVRO,
     "/schemas/ids/2": {"schemaType": "JSON", "schema": "{}"},
     "/schemas/ids/3": {"schemaType": "PROTOBUF", "schema": ""},
 }
@@ -86,6 +91,11 @@ def test_avro_is_read_with_each_schema_fetched_once(decoder, registry):
     assert views.rows["ts"].tolist() == [NOON] * 5
     assert decoder.decode_article(None, frame(1) + avro()).article == "storm"
     assert registry.asked.count("/schemas/ids/1") == 1
+
+
+def test_avro_may_be_a_union_of_referenced_types(decoder):
+    second_of_the_union = b"\2"
+    assert decoder.decode([frame(6) + second_of_the_union + avro()]).views.column("article") == ["storm"]
 
 
 def test_what_the_registry_cannot_explain_is_rejected(decoder):

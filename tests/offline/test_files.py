@@ -335,7 +335,8 @@ def test_a_faulty_article_is_skipped_and_a_faulty_catalogue_refused(write, caplo
     records = read_articles(write("article,published\n7,\n8,soon\n"))
     assert list(records) == [ArticleRecord("default", "7")]
     assert "skipped 1 of 2" in caplog.text
-    for content, message in [("id,title\n7,Storm\n", "no column article"), (b"article,title\n7,Caf\xe9\n", "UTF-8")]:
+    damaged = "article,title\n6,Über\n".encode() + b"7,Caf\xe9\n"
+    for content, message in [("id,title\n7,Storm\n", "no column article"), (damaged, "UTF-8")]:
         with pytest.raises(UserError, match=message):
             list(read_articles(write(content)))
 

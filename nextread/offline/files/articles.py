@@ -16,6 +16,7 @@ from nextread.events.table import Table
 from nextread.offline.files.blocks import find_files, opened
 from nextread.offline.files.memory import Records, read_memory
 from nextread.offline.files.parts import Contents, Part, read_contents
+from nextread.offline.files.spellings import with_dates_ordered, with_keys_matched
 
 _FIELDS = ArticleRecord.__struct_fields__
 _COLUMNS = {name: (name,) for name in _FIELDS} | {name: (name, f"{name}_id") for name in ("article", "category")}
@@ -39,7 +40,7 @@ def _usable(origin: str, contents: Contents) -> Iterator[ArticleRecord]:
     good = 0
     bad = 0
     first_fault = ""
-    for part in parts:
+    for part in with_dates_ordered(with_keys_matched(parts, _FIELDS), ("published", "updated", "expires")):
         faults = [f"the row {shown(line)} does not fit the header" for line in part.misfits]
         records = _records(part, faults)
         good += len(records)

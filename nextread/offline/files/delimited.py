@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nextread.errors import UserError
+from nextread.events.paths import wildcard
 from nextread.events.records import NOT_UTF8
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _HEADER_LINES = 20  # a title or an export's notes may come first
 _LINES_IN_A_CELL = 200
+_FAULTY_BYTE = re.compile("[\udc80-\udcff]")
 # Matches up to the first quote that opens a cell and is not closed at a cell's end. %b: what ends a cell.
 _SOUND_QUOTES = rb'(?:[^"]++|(?<![^%b])"(?:[^"]++|"")*+"(?![^%b])|(?<=[^%b])")*+'
 
@@ -34,8 +36,8 @@ class Header(NamedTuple):
 
 @lru_cache(maxsize=1024)  # `Recommender.process` may be given one row a call
 def column_key(name: str) -> str:
-    """`Page URL`, `PAGE_URL` and `pageUrl` are one column."""
-    return re.sub(r'[\s_"-]+', "", name.casefold())
+    """`Page URL`, `PAGE_URL`, `page.url` and `pageUrl` are one column."""
+    return re.sub(r'[\s_".-]+', "", name.casefold())
 
 
 def match_columns(path: Path | str, cells: list[str], wanted: Collection[str]) -> dict[str, int]:
@@ -44,6 +46,8 @@ def match_columns(path: Path | str, cells: list[str], wanted: Collection[str]) -
     found = {}
     for name in wanted:
         names, key = (cells, name) if name in cells else (keys, column_key(name))
+        if name not in cells and ("*" in key or "?" in key) and not name.endswith(".*"):
+            key = next(filter(wildcard(key).match, keys), key)
         if names.count(key) > 1:
             raise UserError(f"{path} has two columns named {name}; remove or rename one")
         if key in names:
@@ -84,17 +88,34 @@ def read_rows(
 
 
 def _in_utf8(path: Path, blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """Each faulty byte becomes `NOT_UTF8`, so that only its own cell is lost."""
+    """Spreadsheets save in the code page of their language. In a file that is UTF-8, a faulty byte loses its cell."""
+    encoding = None
     warned = False
     for block in blocks:
-        try:
-            block.isascii() or block.decode()
-        except UnicodeDecodeError:
-            block = re.sub("[\udc80-\udcff]", NOT_UTF8, block.decode(errors="surrogateescape")).encode()
-            if not warned:
-                log.warning("%s has cells that are not UTF-8, which cannot be used; save the file as UTF-8.", path)
-            warned = True
+        if not block.isascii():
+            encoding = encoding or _encoding_of(path, block)
+            text = block.decode(encoding, errors="surrogateescape")
+            try:
+                block = text.encode()
+            except UnicodeEncodeError:
+                block = _FAULTY_BYTE.sub(NOT_UTF8, text).encode(errors="replace")
+                if not warned:
+                    log.warning("%s has cells that are not UTF-8, which cannot be used; save the file as UTF-8.", path)
+                warned = True
         yield block
+
+
+def _encoding_of(path: Path, block: bytes) -> str:
+    in_utf8 = len(block.decode(errors="ignore").encode())
+    in_ascii = len(block.decode("ascii", errors="ignore"))
+    if len(block) - in_utf8 <= in_utf8 - in_ascii:  # most bytes past ASCII are UTF-8
+        return "utf-8"
+    import chardet
+
+    sample = b"\n".join(line for line in block.splitlines() if not line.isascii())
+    encoding = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"] or "utf-8"
+    log.warning("%s is not UTF-8, and is read as %s. If its letters look wrong, save it as UTF-8.", path, encoding)
+    return encoding
 
 
 def _end_of_rows(block: bytes) -> int:

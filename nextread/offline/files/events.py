@@ -15,6 +15,7 @@ from nextread.offline.files.blocks import NotEvents, opened
 from nextread.offline.files.delimited import column_key
 from nextread.offline.files.memory import Records, read_memory
 from nextread.offline.files.parts import Part, read_contents
+from nextread.offline.files.spellings import with_dates_ordered, with_keys_matched
 
 _DOUBTFUL_RECORDS = 50_000
 _OWN_FORMAT = "rename the columns, or map them under [formats.NAME] in the config and pass --format NAME"
@@ -24,10 +25,12 @@ _SEE_FORMATS = "mend the file, or map its fields under [formats.NAME] in the con
 def _read_parts(path: Path, raw: BinaryIO, format: Format) -> Iterator[Part]:
     """Raises `NotEvents` for a table that lacks the format's columns."""
     headless = bool(format.mapping.columns) or format.preset == "plista"
-    columns, parts = read_contents(path, raw, dict.fromkeys(format.names + format.all_paths), headless=headless)
-    if columns is not None:
-        _check_columns(str(path), columns, format, "its first line has")
-    return parts
+    wanted = dict.fromkeys(format.names + format.all_paths)
+    columns, parts = read_contents(path, raw, wanted, headless=headless)
+    if columns is None:
+        return with_keys_matched(parts, wanted)
+    _check_columns(str(path), columns, format, "its first line has")
+    return with_dates_ordered(parts, format.paths["ts"] + format.paths["received"], format.time_style.order)
 
 
 def read_given(events: Records, format: Format) -> Iterator[Part]:
@@ -38,6 +41,7 @@ def read_given(events: Records, format: Format) -> Iterator[Part]:
             _check_columns("`events`", columns, format, "it has")
         except NotEvents as error:
             raise NotEvents(f"{error}; rename the columns, or set `format`, which is {format.name!r}") from None
+        return with_dates_ordered(parts, format.paths["ts"] + format.paths["received"], format.time_style.order)
     return parts
 
 

@@ -1,6 +1,5 @@
 """A file's events as the records that a worker would find on its topics."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,11 +11,11 @@ from nextread.events.columns import WRONG
 from nextread.events.decode import Decoded
 from nextread.events.format import Format
 from nextread.events.kinds import Kind
-from nextread.events.paths import parse_path
 from nextread.events.table import Table
 from nextread.events.texts import Texts
 from nextread.events.views import VIEW, Views
 from nextread.offline.files.parts import Part
+from nextread.offline.files.spellings import put
 from nextread.store.visit import CONTEXT
 
 
@@ -81,14 +80,7 @@ def _cells(table: Table, name: str) -> list[Any]:
 def _objects(columns: dict[str, list[Any]], size: int) -> list[dict[str, Any]]:
     events: list[dict[str, Any]] = [{} for _ in range(size)]
     for name, values in columns.items():
-        *parents, key = _keys(name)
         for event, value in zip(events, values, strict=True):
             if value != "":
-                for parent in parents:  # a column such as `context.page.url`
-                    event = event.setdefault(parent, {}) if isinstance(event.get(parent, {}), dict) else {}
-                event[key] = value
+                put(event, name, value)
     return events
-
-
-def _keys(name: str) -> Sequence[str]:
-    return [step.key for step in parse_path(name)]

@@ -1,0 +1,97 @@
+"""A few cells of many tab-separated records, with no Python object for the other cells."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextread.events.columns import Mask
+from nextread.events.records import MAX_RECORD_BYTES
+from nextread.kernels.jit import inline, kernel
+from nextread.kernels.structs import Bytes, Longs
+
+_TAB = 9
+_NOT_PLAIN = (0, 1, ord('"'), ord("{"))  # the first bytes of framed records, quoted cells and JSON
+_ONES = np.uint64(0x0101010101010101)
+_LOW_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
+_TABS = np.uint64(0x0909090909090909)
+
+
+class Cells(NamedTuple):
+    """Some columns of a batch. A record is plain if it is UTF-8, unquoted and of the right width."""
+
+    columns: list[list[str]]  # with empty cells for a record that is not plain
+    plain: Mask
+
+
+def cut_cells(values: Sequence[bytes | None], columns: Longs, width: int) -> Cells:
+    """`columns` are indexes in rising order. If any record is not UTF-8, none counts as plain."""
+    records = [value or b"" for value in values]
+    joined = b"\n".join([*records, bytes(8)])
+    plain = np.zeros(len(records), np.bool_)
+    try:
+        joined.isascii() or joined.decode()
+    except UnicodeDecodeError:
+        return Cells([[""] * len(records) for _ in columns], plain)
+    lengths = np.fromiter(map(len, records), np.int64, len(records))
+    out = np.empty(len(joined) + len(records) * len(columns), np.uint8)
+    words = np.frombuffer(joined, np.uint64, len(joined) // 8)
+    size = _cut(np.frombuffer(joined, np.uint8), words, lengths, columns, width, out, plain)
+    cells = str(out.data[:size], "utf-8").split("\t")
+    return Cells([cells[index : -1 : len(columns)] for index in range(len(columns))], plain)
+
+
+@inline
+def _tabs_in(word: np.integer) -> int:
+    zeroed = np.uint64(word) ^ _TABS
+    marks = ~(((zeroed & _LOW_BITS) + _LOW_BITS) | zeroed | _LOW_BITS)  # the top bit of each byte that was a tab
+    return np.int64(((marks >> np.uint64(7)) * _ONES) >> np.uint64(56))  # type: ignore[return-value]
+
+
+@inline
+def _after_tabs(data: Bytes, words: NDArray[np.uint64], at: int, end: int, count: int) -> int:
+    """The place after `count` more tabs. The record's end counts as one; with fewer, the place is past that."""
+    while count and at < end:
+        if at & 7 == 0:
+            while at + 8 < end:
+                found = _tabs_in(words[np.uint64(at >> 3)])
+                if found >= count:
+                    break
+                count -= found
+                at += 8
+        count -= data[np.uint64(at)] == _TAB
+        at += 1
+    return at + count
+
+
+@kernel
+def _cut(
+    data: Bytes, words: NDArray[np.uint64], lengths: Longs, columns: Longs, width: int, out: Bytes, plain: Mask
+) -> int:
+    """Write each wanted cell and a tab to `out`, and return the size. One byte separates the records in `data`."""
+    size = 0
+    start = 0
+    for row in range(len(lengths)):
+        end = start + lengths[row]
+        row_start = size
+        at = start
+        passed = 0
+        for column in columns:
+            at = _after_tabs(data, words, at, end, column - passed)
+            after = _after_tabs(data, words, at, end, 1)
+            length = min(after - 1, end) - at if at <= end else 0
+            for offset in range(np.uint64(length)):
+                out[np.uint64(size) + offset] = data[np.uint64(at) + offset]
+            out[size + length] = _TAB
+            size += length + 1
+            at = after
+            passed = column + 1
+        is_whole = _after_tabs(data, words, at, end, width - passed) == end + 1
+        plain[row] = is_whole and 0 < lengths[row] <= MAX_RECORD_BYTES and data[start] not in _NOT_PLAIN
+        if not plain[row]:
+            size = row_start + len(columns)
+            for place in range(row_start, size):
+                out[place] = _TAB
+        start = end + 1
+    return size
