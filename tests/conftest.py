@@ -15,7 +15,7 @@ DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 # A test gets a marker by the fixtures that it uses, directly or not.
 MARKED_BY = {
     "server": {"broker", "own_broker", "three_brokers", "secured", "released", "browser"},
-    "slow": {"bounds_checked"},
+    "slow": {"bounds_checked", "embedded"},
 }
 SLOW_FILES = ("cli/test_evaluate.py",)
 # These import torch. Elsewhere, a test that needs it has the marker `comparators`, or an id that NEEDS_TORCH matches.
@@ -131,6 +131,16 @@ def kafka(broker, prefix, monkeypatch):
     monkeypatch.setenv("NEXTREAD_KAFKA_BROKER", broker.address)
     monkeypatch.setenv("NEXTREAD_KAFKA_PREFIX", prefix)
     return Kafka(broker=broker.address, prefix=prefix)
+
+
+@pytest.fixture
+def embedded(tmp_path, monkeypatch):
+    """A new deployment on the embedded log. Its folder is in the environment too, so every command has it."""
+    from tests.support.embedded import Embedded
+
+    with Embedded(tmp_path) as deployment:
+        monkeypatch.setenv("NEXTREAD_KAFKA_DATA", str(deployment.data))
+        yield deployment
 
 
 @pytest.fixture(scope="session")

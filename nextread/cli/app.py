@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import logging
 import pkgutil
 import sys
 from importlib import import_module
@@ -11,6 +12,7 @@ from typing import Annotated
 import typer
 
 from nextread import cli
+from nextread.cli.logs import JsonLines
 from nextread.errors import UserError
 
 # Plain help, because loading rich's Markdown takes longer than all the rest of `--help`.
@@ -35,7 +37,7 @@ def _print_version(wanted: bool) -> None:
 def _program(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """A real-time news recommender on Kafka. Try `nextread demo`."""
+    """A real-time news recommender, on Kafka or on its own. Try `nextread demo`."""
 
 
 for _module in pkgutil.iter_modules(cli.__path__):
@@ -52,5 +54,8 @@ def main() -> None:
     try:
         app(prog_name="nextread")
     except UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        if any(isinstance(handler.formatter, JsonLines) for handler in logging.getLogger().handlers):
+            logging.getLogger("nextread").critical("%s", error)
+        else:
+            print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from nextread.cli.options import BrokerOption, ConfigOption, FormatOption, JsonOption
+from nextread.cli.options import BrokerOption, ConfigOption, DataOption, FormatOption, JsonOption, deployment_settings
 from nextread.errors import UserError
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ def command(
         Argument(metavar="FILE", help="Logs or folders of logs. With none, the input topics are sampled."),
     ] = None,
     broker: BrokerOption = None,
+    data: DataOption = None,
     config: ConfigOption = None,
     format: FormatOption = None,
     last: Annotated[
@@ -30,13 +31,12 @@ def command(
 
     import msgspec
 
-    from nextread.config.load import load_settings
     from nextread.events.format import Format
 
-    settings = load_settings(config, {"format": format, "kafka.broker": broker})
+    settings = deployment_settings(config, broker, data, {"format": format})
     Format(settings)  # a faulty format is named before anything is read
-    if files and broker:
-        raise UserError("Give files or --broker, not both.")
+    if files and (broker or data):
+        raise UserError(f"Give files or {'--broker' if broker else '--data'}, not both.")
     records = None if files else asyncio.run(_latest(settings.kafka, last))
 
     from nextread.offline.check import as_text, check_files, check_records

@@ -4,12 +4,13 @@ import sys
 from collections import Counter
 from collections.abc import Coroutine
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import nextread
-from nextread.cli.options import ConfigOption, JsonOption, ModelsOption, PortOption, TopOption
+from nextread.cli.options import ConfigOption, JsonOption, ModelsOption, PortOption, TopOption, deployment_settings
 from nextread.errors import UserError
 
 if TYPE_CHECKING:
@@ -25,8 +26,11 @@ def command(
         str | None,
         Option("--broker", metavar="HOST:PORT", help="Only send the traffic, without end, to the workers at a broker."),
     ] = None,
+    data: Annotated[
+        Path | None, Option("--data", metavar="DIR", help="Only send the traffic, to the worker of this folder.")
+    ] = None,
     rate: Annotated[
-        float, Option("--rate", metavar="N", min=0.01, max=2_000, help="Views a second, with --serve or --broker.")
+        float, Option("--rate", metavar="N", min=0.01, max=2_000, help="Views a second, when it runs without end.")
     ] = 5,
     seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Simulate other stories and readers.")] = 0,
     port: PortOption = None,
@@ -38,13 +42,12 @@ def command(
     """Run a simulated newsroom through the real engine, with no broker or download."""
     from msgspec.structs import replace
 
-    from nextread.config.load import load_settings
     from nextread.config.settings import Settings
 
-    if serve + bool(broker) + json > 1:
-        raise UserError("--serve, --broker and --json each choose what the demo does; give one of them.")
-    settings = load_settings(config, {"models": models, "top": top, "http.port": port, "kafka.broker": broker})
-    if broker:
+    if serve + bool(broker or data) + json > 1:
+        raise UserError("--serve, --broker, --data and --json each choose what the demo does; give one of them.")
+    settings = deployment_settings(config, broker, data, {"models": models, "top": top, "http.port": port})
+    if broker or data:
         return _until_stopped(_send(settings, seed, rate))
 
     from nextread.offline.demo import MODELS
@@ -105,7 +108,7 @@ async def _send(settings: "Settings", seed: int, rate: float) -> None:
     from nextread.offline.simulation import Newsroom
     from nextread.streams.tools.audience import play
 
-    print(f"Sending simulated traffic to {settings.kafka.broker} until you press Ctrl-C.", file=sys.stderr)
+    print(f"Sending simulated traffic to {settings.kafka.place} until you press Ctrl-C.", file=sys.stderr)
     await play(settings.kafka, Newsroom(seed, site=SITE, start_ms=wall_clock_ms(), views_an_hour=rate * 3600))
 
 

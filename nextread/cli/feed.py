@@ -7,11 +7,19 @@ from typing import Annotated
 
 from typer import Option
 
-from nextread.cli.options import ArticlesOption, BrokerOption, ConfigOption, FilesArgument, FormatOption
+from nextread.cli.options import (
+    ArticlesOption,
+    BrokerOption,
+    ConfigOption,
+    DataOption,
+    FilesArgument,
+    FormatOption,
+    deployment_settings,
+)
 from nextread.errors import UserError
 
 _NOT_EMPTY = (
-    "The topic `{}` at {} holds records already, and a log would mix with them for good. "
+    "The topic `{}` of {} holds records already, and a log would mix with them for good. "
     "For a trial, set `kafka.prefix` to get topics of your own. To send all the same, add --force."
 )
 
@@ -19,6 +27,7 @@ _NOT_EMPTY = (
 def command(
     files: FilesArgument,
     broker: BrokerOption = None,
+    data: DataOption = None,
     articles: ArticlesOption = None,
     speed: Annotated[
         float | None, Option(metavar="X", help="Send at X times the log's own pace; by default, all at once.")
@@ -31,7 +40,6 @@ def command(
     """Send logs to the input topics, for a trial or a load test."""
     import asyncio
 
-    from nextread.config.load import load_settings
     from nextread.offline.files import Log, read_articles
     from nextread.streams.log.interface import Rights
     from nextread.streams.log.opening import log_for_command
@@ -40,7 +48,7 @@ def command(
     from nextread.streams.tools.tail import all_bounds
 
     _check_pace(speed, rate)
-    settings = load_settings(config, {"kafka.broker": broker, "format": format})
+    settings = deployment_settings(config, broker, data, {"format": format})
     kafka = settings.kafka
     events = Log(files, settings)
     rights: Rights = {"impressions": ("WRITE",), "clicks": ("WRITE",)}

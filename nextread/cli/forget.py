@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from nextread.cli.options import BrokerOption, ConfigOption, WaitOption
+from nextread.cli.options import BrokerOption, ConfigOption, DataOption, WaitOption, deployment_settings
 from nextread.cli.withdraw import warn_of_unknown_site
 from nextread.errors import UserError
 
@@ -17,16 +17,16 @@ def command(
     file: Annotated[Path | None, Option("--file", metavar="F", help="A UTF-8 file of ids, one a line.")] = None,
     site: Annotated[str, Option("--site", metavar="S", help="Only on this site.", show_default=False)] = "",
     broker: BrokerOption = None,
+    data: DataOption = None,
     config: ConfigOption = None,
     wait: WaitOption = 30,
 ) -> None:
     """Erase readers, on every site unless one is named."""
-    from nextread.config.load import load_settings
     from nextread.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH
     from nextread.streams.tools.commands import forget
     from nextread.streams.tools.tail import recent_sites
 
-    settings = load_settings(config, {"kafka.broker": broker})
+    settings = deployment_settings(config, broker, data)
     ids = list(dict.fromkeys(filter(None, [*(readers or ()), *(read_ids(file) if file else ())])))
     if not ids:
         raise UserError("Name at least one reader, as an argument or in --file.")

@@ -1,11 +1,14 @@
 """The arguments and options that several commands share. None stands for what the config says."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from nextread.errors import UserError
+
+if TYPE_CHECKING:
+    from nextread.config.settings import Settings
 
 FilesArgument = Annotated[
     list[Path],
@@ -37,6 +40,9 @@ JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 BrokerOption = Annotated[
     str | None, Option("--broker", metavar="HOST:PORT", help="A Kafka broker; localhost:9092 by default.")
 ]
+DataOption = Annotated[
+    Path | None, Option("--data", metavar="DIR", help="A folder that holds the topics, in place of a broker.")
+]
 PortOption = Annotated[int | None, Option("--port", metavar="N", help="The HTTP port; 6066 by default.")]
 ArticlesOption = Annotated[
     Path | None, Option("--articles", metavar="FILE", help="A catalogue: titles, categories and times of articles.")
@@ -45,6 +51,20 @@ ReportOption = Annotated[Path | None, Option("--report", metavar="OUT.html", hel
 WaitOption = Annotated[
     int, Option("--wait", metavar="SECONDS", min=0, help="How long to wait for a worker to confirm; then exit 1.")
 ]
+
+
+def deployment_settings(
+    config: Path | None, broker: str | None, data: Path | None, overrides: dict[str, Any] | None = None
+) -> "Settings":
+    """The settings of a command that uses the topics. Each of --broker and --data overrides the other in the config."""
+    from msgspec.structs import replace
+
+    from nextread.config.load import load_settings
+
+    if broker and data:
+        raise UserError("--broker and --data each say where the topics are; give one of them.")
+    settings = load_settings(config, {"kafka.broker": broker, "kafka.data": data and str(data), **(overrides or {})})
+    return replace(settings, kafka=replace(settings.kafka, data=None)) if broker else settings
 
 
 def parse_share(text: str) -> float:

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from nextread.cli.options import BrokerOption, ConfigOption, FormatOption, ModelsOption, PortOption, TopOption
+from nextread.cli.options import (
+    BrokerOption,
+    ConfigOption,
+    DataOption,
+    FormatOption,
+    ModelsOption,
+    PortOption,
+    TopOption,
+    deployment_settings,
+)
 from nextread.errors import UserError
 
 if TYPE_CHECKING:
@@ -22,33 +31,34 @@ def command(
     ] = None,
     config: ConfigOption = None,
     broker: BrokerOption = None,
+    data: DataOption = None,
     port: PortOption = None,
     format: FormatOption = None,
     models: ModelsOption = None,
     top: TopOption = None,
+    log_format: Annotated[
+        str | None, Option("--log-format", metavar="text|json", help="How to write the log; text by default.")
+    ] = None,
 ) -> None:
-    """Run one worker. Start more to share the load.
+    """Run one worker. On Kafka, start more to share the load.
 
-    It creates the topics that are missing, but never an input topic that you named. SIGTERM or Ctrl-C hands its readers
-    over to the other workers.
+    With --data it needs no broker. It creates the topics that are missing, but never an input topic that you named.
+    SIGTERM or Ctrl-C hands its readers over to the other workers.
     """
-    import logging
-
     import uvloop
 
-    from nextread.config.load import load_settings
+    from nextread.cli.logs import start_logging
 
     if files and not warm:
-        raise UserError(f"`run` reads Kafka topics. To learn from {files[0]} first, put --warm before it.")
-    overrides = {"kafka.broker": broker, "http.port": port, "format": format, "models": models, "top": top}
-    settings = load_settings(config, overrides)
+        raise UserError(f"`run` reads topics. To learn from {files[0]} first, put --warm before it.")
+    overrides = {"http.port": port, "format": format, "models": models, "top": top, "log_format": log_format}
+    settings = deployment_settings(config, broker, data, overrides)
     logs = None
     if warm:
         from nextread.offline.files import Log
 
         logs = Log([*warm, *(files or [])], settings).without_strays()
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("nextread").setLevel(logging.INFO)
+    start_logging(settings.log_format)
     uvloop.run(_work(settings, logs))
 
 
@@ -66,7 +76,8 @@ async def _work(settings: "Settings", logs: Iterable["Batch"] | None) -> None:
     activity = Activity(settings)
     worker = Worker(settings, activity)
     server = await serve(settings, lambda: worker.engine, activity)
-    logging.getLogger("nextread").info("Listening at %s; the broker is %s.", server.url, settings.kafka.broker)
+    place = "data folder" if settings.kafka.data else "broker"
+    logging.getLogger("nextread").info("Listening at %s; the %s is %s.", server.url, place, settings.kafka.place)
     working = asyncio.create_task(worker.run(logs))
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, lambda: working.cancelling() or working.cancel())

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nextread.cli.options import BrokerOption, ConfigOption
+from nextread.cli.options import BrokerOption, ConfigOption, DataOption, deployment_settings
 
 
 def command(
@@ -13,6 +13,7 @@ def command(
         str, Argument(metavar="TOPIC", help="Any topic. Ours may go by their plain names, such as recommendations.")
     ],
     broker: BrokerOption = None,
+    data: DataOption = None,
     config: ConfigOption = None,
     last: Annotated[int, Option("--last", "-n", metavar="N", min=0, help="How many of the latest records.")] = 20,
     everything: Annotated[bool, Option("--all", help="Print every record.")] = False,
@@ -26,13 +27,12 @@ def command(
     import msgspec
 
     from nextread.config.kafka import ROLES
-    from nextread.config.load import load_settings
     from nextread.streams.log.opening import log_for_command
     from nextread.streams.records import describe
     from nextread.streams.tools.readable import line, parse
     from nextread.streams.tools.tail import tail
 
-    kafka = load_settings(config, {"kafka.broker": broker}).kafka
+    kafka = deployment_settings(config, broker, data).kafka
     name = kafka.topic(topic) if topic in ROLES else topic
     read = describe if name in (kafka.topic("views"), kafka.topic("changelog")) else parse
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from nextread.cli.options import BrokerOption, ConfigOption, FormatOption, WaitOption
+from nextread.cli.options import BrokerOption, ConfigOption, DataOption, FormatOption, WaitOption, deployment_settings
 from nextread.errors import UserError
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ def command(
         str | None, Option("--site", metavar="S", help="Its site; by default, the URL's, or the only one.")
     ] = None,
     broker: BrokerOption = None,
+    data: DataOption = None,
     config: ConfigOption = None,
     format: FormatOption = None,
     wait: WaitOption = 30,
@@ -26,13 +27,12 @@ def command(
 
     Only a record with "recommendable": true on the articles topic brings it back.
     """
-    from nextread.config.load import load_settings
     from nextread.events.articles import article_record
     from nextread.events.records import BadRecord
     from nextread.streams.tools.commands import withdraw
     from nextread.streams.tools.tail import recent_sites
 
-    settings = load_settings(config, {"kafka.broker": broker, "format": format})
+    settings = deployment_settings(config, broker, data, {"format": format})
     try:
         article = article_record({"site": site, "article": article.strip()}).article
     except BadRecord as fault:

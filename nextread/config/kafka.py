@@ -1,4 +1,4 @@
-"""The broker and the topics."""
+"""Where the topics are, and what they are called."""
 
 import re
 from typing import Annotated, Literal, get_args
@@ -82,6 +82,10 @@ class Kafka(Section, frozen=True):
 
     broker: str = "localhost:9092"
     """`HOST:PORT` of a broker, or several with commas."""
+    data: Annotated[str, Meta(min_length=1)] | None = None
+    """A folder that holds the topics, in place of a broker. It has one worker, and each topic has one partition."""
+    data_topic_bytes: Annotated[int, Meta(ge=0)] = 32_000_000
+    """With `data`, a topic's oldest records go once it is larger than this. Events that are not yet counted stay."""
     prefix: str = ""
     """Goes before the names of the topics and the consumer group, so that deployments can share a cluster."""
     partitions: Annotated[int, Meta(ge=1, le=256)] = 4
@@ -130,6 +134,11 @@ class Kafka(Section, frozen=True):
                 )
             if roles.setdefault(name, role) != role and role != "clicks":
                 raise ValueError(f"the topic {name!r} cannot be both {roles[name]} and {role}; rename one in `topics`")
+
+    @property
+    def place(self) -> str:
+        """Where the topics are, for messages."""
+        return self.data or self.broker
 
     @property
     def servers(self) -> list[str]:

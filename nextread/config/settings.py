@@ -1,6 +1,6 @@
 """The whole config."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -30,6 +30,8 @@ class Settings(Section, frozen=True):
     """The settings of single sites, by name."""
     placements: Annotated[dict[str, Placement], Meta(max_length=62)] = {}
     """Blocks that a page can ask for, by name."""
+    log_format: Literal["text", "json"] = "text"
+    """How a worker writes its log. With `json`, each line is an object with `time`, `level`, `logger` and `message`."""
     kafka: Kafka = Kafka()
     http: Http = Http()
     limits: Limits = Limits()

@@ -7,15 +7,17 @@ from collections.abc import Callable, Coroutine
 
 from xxhash import xxh3_64_intdigest
 
-from nextread.streams.changelog.replica import Replica
+from nextread.streams.changelog.replica import Replica, describe_existing
 from nextread.streams.changelog.snapshots import write_chunks
 from nextread.streams.context import Context, now_ms
+from nextread.streams.log.partition import source_name
 from nextread.streams.records import Report, SourceOffsets, Weights
 
 REPORT_S = 1.0
 WEIGHTS_S = 60.0
 WEIGHT_SITES = 4
 SNAPSHOT_RETRY_S = 60.0
+SHORT_OF_ROOM_BYTES = 100_000  # of changelog, which a snapshot then replaces
 logger = logging.getLogger("nextread")
 
 
@@ -32,7 +34,13 @@ class LeaderTasks:
         self._weights_turn = 0
 
     def jobs(self) -> list[Coroutine[None, None, None]]:
-        return [self._report_often(), self._save_weights_often(), self._snapshot_when_due(), self._trim_changelog()]
+        return [
+            self._report_often(),
+            self._save_weights_often(),
+            self._snapshot_when_due(),
+            self._trim_changelog(),
+            self._release_counted(),
+        ]
 
     async def _report_often(self) -> None:
         while True:
@@ -78,7 +86,8 @@ class LeaderTasks:
         alarms = self._context.alarms
         while True:
             await asyncio.sleep(1)
-            if self._committed.snapshot_due(now_ms(), kafka.snapshot_every, kafka.snapshot_min_bytes):
+            min_bytes = SHORT_OF_ROOM_BYTES if self._context.log.short_of_room else kafka.snapshot_min_bytes
+            if self._committed.snapshot_due(now_ms(), kafka.snapshot_every, min_bytes):
                 try:
                     await self._snapshot()
                     alarms.clear("snapshot_failed")
@@ -94,6 +103,16 @@ class LeaderTasks:
             if (snapshot := self._committed.snapshot) and snapshot is not trimmed:
                 await self._context.log.trim(self._context.changelog, snapshot.position)
                 trimmed = snapshot
+
+    async def _release_counted(self) -> None:
+        committed = self._committed
+        views = self._context.kafka.topic("views")
+        views_id = (await describe_existing(self._context, views)).id
+        while True:
+            events = {source: committed.counted_below(source) for source in committed.source_offsets.get(0, ())}
+            parts = {source_name(views, partition, views_id): end for partition, end in committed.offsets.items()}
+            self._context.log.release(committed.catalogue_offsets | events | parts)
+            await asyncio.sleep(1)
 
     async def _snapshot(self) -> None:
         started = time.monotonic()

@@ -6,10 +6,11 @@ import gc
 import logging
 import platform
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from nextread.config.kafka import INPUTS, Role
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.activity import Activity
@@ -27,6 +28,7 @@ from nextread.streams.changelog.snapshots import write_chunks
 from nextread.streams.context import Context, Restart
 from nextread.streams.ingest.merge import Merge
 from nextread.streams.ingest.rounds import route
+from nextread.streams.intake import Intake, Unavailable
 from nextread.streams.membership import GroupMembership
 from nextread.streams.state import WorkerState
 
@@ -43,13 +45,21 @@ class Worker:
         self._context = Context(settings, activity)
         self._decoder = Decoder(settings)
         self._has_restored = False
+        self._intakes: dict[Role, Intake] = {}  # once the log is open
         for model in settings.models:
             parse_model(model)  # refuses a wrong one before any topic is made
+
+    async def append(self, role: Role, values: Sequence[bytes], *, keys: Sequence[bytes] | None = None) -> None:
+        """Return once the records are durable on an input topic. Raise `Unavailable` if the log refuses or is away."""
+        if not self._intakes:
+            raise Unavailable("The worker is starting or stopping.")
+        await self._intakes[role].append(values, keys)
 
     async def run(self, logs: Logs | None = None) -> None:
         """Work until cancelled. A new deployment first learns from `logs`."""
         try:
             await self._context.log.open_for_worker()
+            self._intakes = {role: Intake(self._context.log, self._context.kafka.topic(role)) for role in INPUTS}
             await asyncio.to_thread(load_kernels, self._context.settings)
             replica = await self._restore()
             if logs is not None:
@@ -62,6 +72,9 @@ class Worker:
                 gc.freeze()  # or each full collection walks all of numba, and delays lists
                 replica = await self._work(replica)
         finally:
+            intakes = self._intakes
+            self._intakes = {}
+            await asyncio.gather(*(intake.finish() for intake in intakes.values()))
             self._context.log.close()
 
     async def _work(self, replica: Replica) -> Replica:
@@ -76,7 +89,7 @@ class Worker:
                 membership.discard()
                 return await self._restore(restart if isinstance(restart, Outrun) else None)
             logger.warning("%s Joining the group again.", restart)
-            await self._context.changelog_end()  # waits for a broker that is away
+            await self._context.changelog_end()  # waits for a log that is away
         return replica
 
     async def _restore(self, outrun: Outrun | None = None) -> Replica:
@@ -114,7 +127,7 @@ class Worker:
         elif replica.committed.has_views:
             raise UserError(
                 "This deployment has counted live views already, and files could repeat them. "
-                "Leave out --warm, or start a new deployment with it by setting `kafka.prefix`."
+                "Leave out --warm, or start a new deployment with it by setting `kafka.prefix` or --data."
             )
         return replica.committed.warmed is None
 

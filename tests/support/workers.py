@@ -32,6 +32,10 @@ from tests.support.waiting import wait_until
 START_TIMEOUT_S = 400  # the first worker compiles the kernels
 
 
+def clean_environment():
+    return {name: value for name, value in os.environ.items() if not name.startswith("NEXTREAD_")}
+
+
 class Worker:
     """One `nextread run`. `program` replaces `-m nextread`."""
 
@@ -105,7 +109,7 @@ class Deployment:
     def __init__(self, broker, prefix, folder, *, config="", models=("transitions",)):
         self.broker, self.prefix, self.folder = broker, prefix, Path(folder)
         self.config, self.models, self.workers = config, models, []
-        self.environment = {name: value for name, value in os.environ.items() if not name.startswith("NEXTREAD_")}
+        self.environment = clean_environment()
         self.environment |= {"NEXTREAD_KAFKA_BROKER": broker.address, "NEXTREAD_KAFKA_PREFIX": prefix}
 
     @property

@@ -50,7 +50,7 @@ class Gaps:
             skip_gap(partition, first, end)
         elif partition.source not in self._truncated:
             self._truncated.add(partition.source)
-            sentence = f"The broker cut {partition} back from offset {wanted} to {end}."
+            sentence = f"{partition} was cut back from offset {wanted} to {end}."
             self._alarms.loss("gap", f"{sentence} Records below the former are skipped.")
 
 

@@ -1,1 +1,1 @@
-"""Topics as logs: one small interface, and Kafka behind it."""
+"""Topics as logs: one small interface, and Kafka or SQLite behind it."""

@@ -81,6 +81,13 @@ class Log(Protocol):
     def write_blocked(self) -> bool:
         """Whether an append of this process is being refused, or is overdue."""
 
+    @property
+    def short_of_room(self) -> bool:
+        """Whether it refuses new events until records are deleted."""
+
+    def refusal(self, topic: str) -> str:
+        """Why an append to this topic would not return soon, as a sentence; empty if no reason is known."""
+
     async def open_topics(self, rights: Rights, *, create: bool = False) -> dict[Role, int]:
         """Check that a command can use these topics, and return their numbers of partitions."""
 
@@ -114,6 +121,9 @@ class Log(Protocol):
 
     async def trim(self, topic: str, offset: int) -> None:
         """Delete the records of partition 0 below `offset`."""
+
+    def release(self, counted: Mapping[str, int]) -> None:
+        """All of each source below its offset is counted. A log with retention in its own hands keeps the rest."""
 
     async def take_part(self, partitions: int, member: Member) -> None:
         """Be a member of the group that shares the first `partitions` of `views`, until cancelled."""

@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 from nextread.config.kafka import Kafka
 from nextread.streams.alarms import Alarms, FatalAlarms
 from nextread.streams.log.interface import Log
-from nextread.streams.log.kafka.log import KafkaLog
+from nextread.streams.log.sqlite.log import SqliteLog
 
 
 def new_log(kafka: Kafka, alarms: Alarms) -> Log:
     """It connects at its first use."""
+    if kafka.data:
+        return SqliteLog(kafka, Path(kafka.data).expanduser(), alarms)
+    from nextread.streams.log.kafka.log import KafkaLog  # its clients are slow to import
+
     return KafkaLog(kafka, alarms)
 
 

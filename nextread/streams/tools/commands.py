@@ -18,7 +18,7 @@ from nextread.streams.tools.tail import all_bounds, read_from, take_all
 
 
 def forget(settings: Settings, readers: list[str], site: str = "", timeout_s: float = 30) -> bool:
-    """Erase readers. False means that the request is on the broker, but no worker has confirmed it in time."""
+    """Erase readers. False means that the request is stored, but no worker has confirmed it in time."""
     commands = [Forget(reader, site) for reader in readers]
     return asyncio.run(_send(settings.kafka, "commands", b"", commands, timeout_s)) is not None
 

@@ -1,7 +1,7 @@
 """The `Log` on Kafka."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -40,6 +40,20 @@ class KafkaLog:
     @property
     def write_blocked(self) -> bool:
         return any(writer.blocked for writer in self._writers.values())
+
+    @property
+    def short_of_room(self) -> bool:
+        return False
+
+    def refusal(self, topic: str) -> str:
+        if not self.reachable:
+            return f"The broker at {self.name} is away."
+        if topic in self._writers and self._writers[topic].blocked:
+            return f"The broker at {self.name} refuses to write to {topic}."
+        return ""
+
+    def release(self, counted: Mapping[str, int]) -> None:
+        """Retention is the broker's."""
 
     def close(self) -> None:
         for writer in self._writers.values():

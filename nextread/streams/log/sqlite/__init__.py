@@ -1,0 +1,1 @@
+"""The embedded log: every topic in one SQLite file, with one partition each."""
