@@ -74,6 +74,7 @@ def bounds_checked(pytestconfig, tmp_path_factory):
     Compiling those is slow, so it goes on beside the other tests. Gives the process and the file of its output.
     """
     tests = ["tests/engine/test_eviction.py", "tests/engine/readers/test_sessions.py", "tests/models/test_contract.py"]
+    tests.append("tests/engine/test_odd_traffic.py")
     folder, environment = tmp_path_factory.mktemp("bounds"), {**os.environ, "NUMBA_BOUNDSCHECK": "1"}
     options = ["-qx", "-W", "error::pytest.PytestUnraisableExceptionWarning", f"--basetemp={folder / 'tests'}"]
     priority = [] if parallel.is_parallel(pytestconfig) else ["nice"]

@@ -16,7 +16,8 @@ from nextread.kernels.structs import Longs, Records
 class BatchResult:
     """A row for each of `views`. `outcomes` is described in `outcomes.py`, the arrays in `Results`."""
 
-    def __init__(self, state: State, key: int, views: Views, names: list[str]) -> None:
+    def __init__(self, state: State, key: int, views: Views, names: list[str], limits: dict[str, int]) -> None:
+        self._limits = limits
         self._state = state
         self._key = key
         self.views = views
@@ -56,7 +57,15 @@ class BatchResult:
         dropped = _strip(self.views.rows, self.outcomes, rows, outcomes, kept)
         views = Views(rows, self.views.texts)
         batch = ReplicatedBatch(
-            views, outcomes, self.ranks, self.shown, self.lengths, self.items, self.names, self.model_names
+            views,
+            outcomes,
+            self.ranks,
+            self.shown,
+            self.lengths,
+            self.items,
+            self.names,
+            self.model_names,
+            self._limits,
         )
         return batch.take(kept) if dropped else batch
 
@@ -80,6 +89,6 @@ def _strip(views: Records, outcomes: Records, new_views: Records, new_outcomes: 
             view.url = 0
             view.title = 0
         skipped = outcome.verdict == Verdict.TOO_MANY_SITES or outcome.verdict == Verdict.UNKNOWN_KIND
-        kept[row] = not (outcome.resent or skipped)
+        kept[row] = not skipped and (outcome.described or not outcome.resent)
         dropped += not kept[row]
     return dropped

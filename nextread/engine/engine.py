@@ -17,7 +17,8 @@ from nextread.engine.requests import Listing, Request, RequestHandler
 from nextread.engine.snapshots import training_state
 from nextread.engine.snapshots.chunks import from_chunks, to_chunks
 from nextread.engine.snapshots.snapshot import Snapshots
-from nextread.engine.state import MAX_BATCH, State
+from nextread.engine.state import MAX_BATCH, State, raise_kept_failure
+from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
 from nextread.events.views import Views
 from nextread.store.windows import Relation
@@ -26,14 +27,29 @@ from nextread.store.windows import Relation
 class Engine:
     """Holds the whole state. It turns batches of views into lists, answers requests, and saves and restores itself."""
 
-    def __init__(self, settings: Settings, *, key: int = 0, wall_clock: Callable[[], int] | None = None) -> None:
-        """`key` is the deployment's hash key. Editorial times go by `wall_clock`, or else by the views' own."""
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        key: int = 0,
+        wall_clock: Callable[[], int] | None = None,
+        on_model_error: Callable[[str, BaseException], None] | None = None,
+    ) -> None:
+        """`key` is the deployment's hash key. Editorial times go by `wall_clock`, or else by the views' own.
+
+        With `on_model_error`, a model that raises stops nothing: its list is filled as a short one is, and the function
+        is told the model's name and the last exception of each batch.
+        """
         self.catalogue = Catalogue(settings)
         self.experiments = Experiments(settings)
         self._settings = settings
         self._key = key
         self._wall_clock = wall_clock
+        self._on_model_error = on_model_error
+        self._limits: dict[str, int] = msgspec.structs.asdict(settings.limits)
+        self._stored_limits: dict[str, int] = {}  # those under which the latest snapshot or batch was made
         self._state = State(settings)
+        self._state.outlives_models = on_model_error is not None
         self._index = ArticleIndex(self._state, self.catalogue)
         self._eviction = Eviction(self._state, self._index, settings.limits)
         self._requests = RequestHandler(self._state, self._index, self.catalogue, settings, key)
@@ -59,7 +75,18 @@ class Engine:
 
     def apply(self, batch: ReplicatedBatch) -> None:
         """Count what another worker processed, and keep its lists as their readers' last."""
+        self._stored_limits = batch.limits
+        if len(batch) + len(batch.names) <= MAX_BATCH:
+            self._apply(batch)
+            return
+        models, _, top = batch.items.shape
+        step_rows = MAX_BATCH // (1 + models * top)  # each listed article may be new here too
+        for start in range(0, len(batch), step_rows):
+            self._apply(batch.take(slice(start, start + step_rows)))
+
+    def _apply(self, batch: ReplicatedBatch) -> None:
         result = self._prepare(batch.views, resolved=True)
+        result.outcomes["resent"] = batch.outcomes["resent"]
         self._copy_lists(batch, result)
         self._run(result, step.Mode.REPLICATE)
         self.experiments.observe(batch)
@@ -71,7 +98,34 @@ class Engine:
 
     def recommend(self, request: Request) -> Listing:
         self._sync_clock()
-        return self._requests.recommend(request)
+        listing = self._requests.recommend(request)
+        self._report_failure()
+        return listing
+
+    def _report_failure(self) -> None:
+        if self._state.failure and self._on_model_error:
+            try:
+                raise_kept_failure(self._state)
+            except (Exception, SystemExit) as error:
+                self._on_model_error(self.model_names[self._state.failed_model], error)
+
+    def forget_site(self, site: str) -> None:
+        """Drop all that views taught of a site, and its clock."""
+        if number := self._state.sites.numbers.get(site):
+            self._eviction.forget_sites([number])
+
+    def check_limits(self) -> None:
+        """Refuse a limit that is lower than the stored state's, and has cost a part of it. Call it after a restore."""
+        self.tidy()
+        sizes = self.sizes()
+        sites = self._state.sites
+        sizes["evicted_sites"] = sites.refused + (len(sites.numbers.keys() - sites.configured) > self._limits["sites"])
+        for name, limit in self._limits.items():
+            if sizes.get(f"evicted_{name}") and limit < self._stored_limits.get(name, 0):
+                raise UserError(
+                    f"The stored state holds more {name} than limits.{name}, {limit:,}, allows. "
+                    f"Raise it: the state was made with {self._stored_limits[name]:,}."
+                )
 
     def tidy(self) -> None:
         """Enforce the limits, and forget silent sites. Every batch does this; call it when there are none."""
@@ -87,7 +141,7 @@ class Engine:
         if len(views) > MAX_BATCH:
             raise ValueError(f"a batch holds {len(views):,} views; split it into batches of at most {MAX_BATCH:,}")
         self.tidy()
-        result = BatchResult(self._state, self._key, views, self._index.names)
+        result = BatchResult(self._state, self._key, views, self._index.names, self._limits)
         self._index.number_views(views, result.outcomes, resolved=resolved)
         return result
 
@@ -101,6 +155,7 @@ class Engine:
         mode_value = mode.value  # numba is slow to find the type of an enum
         while (row := step.run(self._state, views.rows, outcomes, result.results, row, mode_value)) < len(views):
             self._index.describe(views.rows[row], views.texts, articles.item(row), sites.item(row))
+        self._report_failure()
         return result
 
     def _observed(self, result: BatchResult) -> BatchResult:
@@ -122,11 +177,13 @@ class Engine:
 
     def snapshot(self) -> Iterator[bytes]:
         """Yield the whole counted state in chunks. It must not change meanwhile."""
-        return to_chunks(self._snapshots.save())
+        return to_chunks(self._snapshots.save(self._limits))
 
     def restore(self, chunks: Iterable[bytes]) -> list[str]:
         """Fill a new engine from a snapshot. Return sentences on what starts empty."""
-        return self._snapshots.load(from_chunks(chunks))
+        notes = self._snapshots.load(from_chunks(chunks))
+        self._stored_limits = self._snapshots.stored_limits
+        return notes
 
     def save_weights(self, only: str | None = None) -> list[bytes]:
         """Return what the models have learned beyond the counts, a chunk for each model and site, or `only` one."""
@@ -200,7 +257,7 @@ class Engine:
         views = Views.of([{"reader": pair[0], "article": pair[1], "event": pair, "ts": 1} for pair in pairs])
         views.key_readers(0)
         settings = Settings(models=tuple(self.model_names))
-        spare = Engine(settings)
+        spare = Engine(settings, on_model_error=_refuse_misuse)
         result = spare.process(views)
         result.written()
         spare.apply(ReplicatedBatch.unpack(result.replicated().pack()))
@@ -210,3 +267,10 @@ class Engine:
         Engine(settings).restore(spare.snapshot())
         spare._index.forget(spare._index.used())
         spare._eviction.warm_up()
+        raise_kept_failure(spare._state)  # there is none
+
+
+def _refuse_misuse(_model: str, error: BaseException) -> None:
+    """A model that breaks its contract is refused at the start. Its other exceptions are for real views to show."""
+    if isinstance(error, UserError):
+        raise error

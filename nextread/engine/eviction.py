@@ -82,13 +82,17 @@ class Eviction:
         heard_ms = state.sites.rows["heard_ms"]
         heard_ms[(heard_ms == 0) & (state.sites.rows["key"] > 0)] = state.wall_ms  # time spent stopped is no silence
         silent = [site for site in state.sites.numbers.values() if state.wall_ms - heard_ms[site] > IDLE_MS]
-        if not silent:
-            return
+        if silent:
+            self.forget_sites(silent)
+
+    def forget_sites(self, sites: list[int]) -> None:
+        """Drop all that views taught of these sites. Their catalogues and their readers' choices stay."""
+        state = self._state
         numbers = self._index.used()
         slots = state.readers.index.used()
-        erase_readers(state.readers, slots[np.isin(state.readers.rows["site"][slots], silent)])
-        self._index.forget(numbers[np.isin(state.articles.rows["site"][numbers], silent)])
-        for site in silent:
+        erase_readers(state.readers, slots[np.isin(state.readers.rows["site"][slots], sites)])
+        self._index.forget(numbers[np.isin(state.articles.rows["site"][numbers], sites)])
+        for site in sites:
             state.counts.forget_site(site)
             for model in state.models:
                 model.load_weights(site, None)

@@ -47,5 +47,6 @@ OUTCOME = np.dtype(
         ("known", "?"),  # the reader was seen before
         ("resent", "?"),  # its event id was seen before
         ("described", "?"),  # what it says of its article may be news to a catalogue
+        ("behind", "?"),  # its time is far behind its site's clock
     ]
 )

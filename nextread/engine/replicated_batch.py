@@ -1,7 +1,7 @@
 """What one worker tells the others of the views that it processed. It names no reader, window or article number."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import msgspec
@@ -27,6 +27,7 @@ class ReplicatedBatch:
     items: NDArray[np.int32]  # [model, row, top] indexes into `names`
     names: list[str]
     model_names: list[str]
+    limits: dict[str, int] = field(default_factory=dict)  # those of the worker that made it
 
     def __len__(self) -> int:
         return len(self.views)
@@ -37,7 +38,7 @@ class ReplicatedBatch:
         outcomes, ranks, shown, lengths = (column.take(rows, axis=0) for column in columns)
         items = self.items.take(rows, axis=1)
         return ReplicatedBatch(
-            self.views.take(rows), outcomes, ranks, shown, lengths, items, self.names, self.model_names
+            self.views.take(rows), outcomes, ranks, shown, lengths, items, self.names, self.model_names, self.limits
         )
 
     @staticmethod
@@ -63,6 +64,7 @@ class ReplicatedBatch:
             np.concatenate(items, axis=1),
             names,
             first.model_names,
+            batches[-1].limits,
         )
 
     def _renumbered(self) -> tuple[NDArray[np.int32], list[str]]:
@@ -85,6 +87,7 @@ class ReplicatedBatch:
             top=codes.shape[2],
             names=names,
             model_names=self.model_names,
+            limits=self.limits,
         )
         return msgspec.msgpack.encode(stored)
 
@@ -106,6 +109,7 @@ class ReplicatedBatch:
             items.reshape(models, rows, stored.top),
             stored.names,
             stored.model_names,
+            stored.limits,
         )
 
 
@@ -122,6 +126,7 @@ class _Stored(msgspec.Struct):
     top: int
     names: list[str]
     model_names: list[str]
+    limits: dict[str, int] = {}
 
 
 _DECODER = msgspec.msgpack.Decoder(_Stored | tuple[memoryview, list[bytearray], int, list[str], list[str]])

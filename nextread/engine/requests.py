@@ -14,11 +14,12 @@ from nextread.engine.readers.sessions import IDLE_MS, add_to_visit, continues_se
 from nextread.engine.sites import CONTROL, key_on_site, variant_label
 from nextread.engine.state import MAX_EXCLUDED, State, make_list, set_rules
 from nextread.errors import UserError
-from nextread.events.views import context_code, reader_key
+from nextread.events.views import CONSENTED, context_code, reader_key
 from nextread.kernels.jit import kernel
 from nextread.kernels.pools import find_key
 from nextread.kernels.structs import Ints
 from nextread.store.articles import are_public
+from nextread.store.lists import source_of_fill
 from nextread.store.visit import CONTEXT, SESSION_ARTICLES
 
 _PATIENCE = 200_000  # a placement with a rare tag is worth a longer search than a view is
@@ -120,9 +121,7 @@ class RequestHandler:
             return self._catalogue.entry(site, names[number]).title or names[number]
 
         return [
-            self._state.models[model].reason(visit, number, title)
-            if score
-            else ("filled from most-read" if views > 0 else "filled from recently read")
+            self._state.models[model].reason(visit, number, title) if score else source_of_fill(views)
             for number, score, views in zip(numbers, scores, visit.views.tolist(), strict=False)
         ]
 
@@ -137,7 +136,7 @@ def _begin(state: State, site: int, key: Any, history: bool, seen: Ints, article
     if idle_ms(readers, slot) > IDLE_MS:
         slot = 0
     # A request comes after every notice. It carries no consent, but a reader is stored only if their views did.
-    known_as, variant, model = identify(state.consent, site, key, FOREVER, slot > 0)
+    known_as, variant, model = identify(state.consent, site, key, FOREVER, CONSENTED if slot else 0)
     if not (known_as and history):
         slot = 0
     now_ms = readers.rows[slot].last_ms + idle_ms(readers, slot)

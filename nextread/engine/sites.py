@@ -18,12 +18,17 @@ MAX_MODELS = 62
 MAX_VARIANTS = 16
 MAX_PARTITIONS = 1024
 CONTROL = -1
+# Readers are taken to return to what they read on earlier visits once there are this many returns, and this share.
+ENOUGH_RETURNS = 10
+_RETURN_SHARE = 0.01
 
 SITE = np.dtype(
     [
         ("key", "i8"),  # a hash of the name; 0 where the number is free
         ("clock_ms", "i8"),  # the latest time counted
         ("heard_ms", "i8"),  # the wall clock at its last event
+        ("later_views", "i8"),  # of readers with an earlier visit, without the first of each session
+        ("returns", "i8"),  # those of them that were of an article from an earlier visit
         ("max_age_ms", "i8"),
         ("per_category", "i8"),
         ("needs_consent", "i8"),
@@ -54,7 +59,9 @@ class Sites(Struct):
     clocks_ms: Longs2  # [site, partition] the latest time seen; sessions close by it
 
     def __init__(self, settings: Settings) -> None:
-        self.rows = reserve(settings.limits.sites + 1, SITE)
+        self.configured = set(settings.sites) or {"default"}  # these have room whatever other names arrive
+        self.refused = 0  # how often a name found no room
+        self.rows = reserve(settings.limits.sites + len(self.configured) + 1, SITE)
         self.clocks_ms = reserve((len(self.rows), MAX_PARTITIONS), np.int64)
         self.numbers: dict[str, int] = {}
         self.names = [""] * len(self.rows)
@@ -80,9 +87,12 @@ class Sites(Struct):
                 raise UserError(f"The experiment {name!r} has too many variants; give it at most {MAX_VARIANTS}.")
 
     def number(self, name: str) -> int:
-        """Return the site's number, new if need be; 0 once the limit is reached."""
-        if name in self.numbers or not name or len(self.numbers) == len(self.rows) - 1:
+        """Return the site's number, new if need be; 0 if the limit is reached and the config does not name it."""
+        if name in self.numbers or not name:
             return self.numbers.get(name, 0)
+        if name not in self.configured and len(self.numbers) >= self._settings.limits.sites:
+            self.refused += 1
+            return 0
         return self.open(name, self.names.index("", 1))
 
     def open(self, name: str, number: int) -> int:
@@ -124,6 +134,13 @@ class Sites(Struct):
 def key_on_site(sites: Sites, site: int, key: int) -> int:
     """The key under which one site keeps a reader or an event id. Site 0 stands for every site."""
     return mix(key, sites.rows[site].key)
+
+
+@inline
+def readers_return(sites: Sites, site: int) -> bool:
+    """Whether the site's traffic shows that readers go on to articles that they read on an earlier visit."""
+    row = sites.rows[site]
+    return bool(row.returns >= max(ENOUGH_RETURNS, _RETURN_SHARE * row.later_views))
 
 
 @inline

@@ -8,10 +8,10 @@ from nextread.config.settings import MAX_TOP, Settings
 from nextread.engine.readers.consent import Consent
 from nextread.engine.readers.dedup import Dedup
 from nextread.engine.readers.sessions import Readers
-from nextread.engine.sites import Sites
-from nextread.kernels.jit import inner
+from nextread.engine.sites import Sites, readers_return
+from nextread.kernels.jit import inline, inner, kernel
 from nextread.kernels.pools import Arena
-from nextread.kernels.structs import Layout, Records, Struct, call_hook, struct_at
+from nextread.kernels.structs import Layout, Records, Struct, call_hook, raise_failure, struct_at
 from nextread.models.model import Model
 from nextread.models.registry import parse_model
 from nextread.store.articles import Articles
@@ -40,6 +40,9 @@ class State(Struct):
     top: int
     learning: int
     wall_ms: int  # 0 in a replay
+    outlives_models: int  # whether a model's exception is kept for later, and the work goes on
+    failure: int  # the latest such exception, as `call_hook` gave it; 0 for none
+    failed_model: int
 
     def __init__(self, settings: Settings) -> None:
         limits = settings.limits
@@ -48,9 +51,10 @@ class State(Struct):
         self.top = settings.top
         self.learning = True
         chosen = [parse_model(name) for name in self.sites.model_names]
+        sites = len(self.sites.rows) - 1
         # Forgotten articles keep their numbers until the next clear-out, so that answers in hand stay readable.
-        self.articles = Articles(self.arena, capacity=2 * (limits.articles + MAX_BATCH), sites=limits.sites)
-        self.counts = Counts(self.arena, self.articles, sites=limits.sites, cells=limits.cells)
+        self.articles = Articles(self.arena, capacity=2 * (limits.articles + MAX_BATCH), sites=sites)
+        self.counts = Counts(self.arena, self.articles, sites=sites, cells=limits.cells)
         self.readers = Readers(self.arena, self.sites, capacity=limits.readers + MAX_BATCH, top=settings.top)
         self.dedup = Dedup(self.readers, capacity=limits.readers + MAX_BATCH)
         self.consent = Consent(self.readers, capacity=limits.readers + MAX_BATCH)
@@ -72,6 +76,7 @@ def set_rules(state: State, site: int, at_ms: int) -> None:
     visit.oldest_ms = visit.editorial_ms - rules.max_age_ms if rules.max_age_ms else -(1 << 62)
     visit.per_category = rules.per_category
     visit.patience = 4096
+    visit.history_last = not readers_return(state.sites, site)
     visit.placement = 0
     visit.excluded_size = 0
     visit.teaches = 0
@@ -79,9 +84,29 @@ def set_rules(state: State, site: int, at_ms: int) -> None:
     visit.before = 0
 
 
+@inline
+def call_model(state: State, model: int, hook: int) -> bool:
+    """Run one of a model's hooks on the visit. Return whether it ended without an exception."""
+    failure = call_hook(hook, state.hooks[model].model, state.visit)
+    if failure:
+        if not state.outlives_models:
+            raise_failure(failure)
+        state.failure = failure
+        state.failed_model = model
+    return not failure
+
+
+@kernel
+def raise_kept_failure(state: State) -> None:
+    failure = state.failure
+    state.failure = 0
+    raise_failure(failure)
+
+
 @inner
 def make_list(state: State, model: int) -> None:
     hooks = state.hooks[model]
     begin_list(state.visit)
-    call_hook(hooks.rank, hooks.model, state.visit)
+    if not call_model(state, model, hooks.rank):
+        begin_list(state.visit)
     fill_list(state.visit, struct_at(hooks.model, _MODEL).popular)

@@ -15,15 +15,15 @@ from nextread.engine.outcomes import IS_LISTED, Verdict
 from nextread.engine.prefetch import FURTHEST, prefetch_rows
 from nextread.engine.readers import sessions
 from nextread.engine.readers.consent import identify, take_notice
-from nextread.engine.readers.dedup import is_new, sweep_dedup
-from nextread.engine.readers.sessions import GAP_MS, IDLE_MS, ITEMS, LENGTH, TICKET
+from nextread.engine.readers.dedup import is_new, is_new_event, sweep_dedup
+from nextread.engine.readers.sessions import GAP_MS, ITEMS, LENGTH, TICKET
 from nextread.engine.sites import MAX_PARTITIONS, key_on_site
-from nextread.engine.state import State, make_list, set_rules
+from nextread.engine.state import State, call_model, make_list, set_rules
+from nextread.events.clocks import FAR_MS
 from nextread.events.kinds import IS_NOTICE, IS_VIEW
-from nextread.events.views import CONSENTED
 from nextread.kernels.jit import inline, inner, kernel, mix
 from nextread.kernels.pools import release, resize
-from nextread.kernels.structs import Ints3, Record, Records, call_hook
+from nextread.kernels.structs import Ints3, Record, Records
 from nextread.store.articles import note_viewed
 from nextread.store.counts import advance_counts, count_visit
 from nextread.store.visit import CONTEXT_FIELDS, COUNTED_VIEWS
@@ -65,7 +65,7 @@ def _score(state: State, slot: int, is_return: bool, mode: int, results: Results
         results.shown[row, model] = lists[model, LENGTH]
         if lists[model, TICKET] and mode == Mode.RECOMMEND and state.learning:
             visit.ticket = lists[model, TICKET]
-            call_hook(state.hooks[model].reward, state.hooks[model].model, visit)
+            call_model(state, model, state.hooks[model].reward)
 
 
 @inline
@@ -99,7 +99,7 @@ def _learn(state: State, reader_key: int) -> None:
     count_visit(state.counts, visit)
     for model in range(len(state.hooks)):
         if state.hooks[model].learn and state.sites.rows[visit.site].models >> model & 1:
-            call_hook(state.hooks[model].learn, state.hooks[model].model, visit)
+            call_model(state, model, state.hooks[model].learn)
 
 
 @inline
@@ -150,9 +150,21 @@ def _extend_session(state: State, slot: int, outcome: Record, new_session: bool)
         reader.context[field] = visit.context[field]
     visit.session = reader.session
     reader.depth = min(reader.depth + 1, 0x7FFFFFFF)
-    reader.last_ms = visit.at_ms
     reader.listed_ms = visit.at_ms
     reader.partition = state.dedup.partition
+    sessions.note_active(state.readers, slot, visit.at_ms)
+
+
+@inline
+def _note_return(state: State) -> None:
+    """Count whether a reader with an earlier visit went on to one of its articles."""
+    visit = state.visit
+    rules = state.sites.rows[visit.site]
+    rules.later_views += 1
+    for at in range(visit.start):
+        if visit.trail[at] == visit.article:
+            rules.returns += 1
+            return
 
 
 @inner
@@ -173,10 +185,11 @@ def _step(state: State, view: Record, outcome: Record, mode: int, results: Resul
     reader = readers.rows[slot]
     continues = sessions.continues_session(readers, slot, at_ms)
     if not IS_LISTED[outcome.verdict]:
-        if continues:  # a repeat keeps the session open, and does no more
-            reader.last_ms = max(reader.last_ms, at_ms)
+        if continues and at_ms > reader.last_ms:  # a repeat keeps the session open, and does no more
+            sessions.note_active(readers, slot, at_ms)
         return
 
+    outcome.behind = state.sites.clocks_ms[site, partition] - at_ms > FAR_MS
     set_rules(state, site, at_ms)
     visit.article = article
     for field in range(CONTEXT_FIELDS):
@@ -194,11 +207,13 @@ def _step(state: State, view: Record, outcome: Record, mode: int, results: Resul
         slot = slot or sessions.add_reader(readers, key, site)
         _extend_session(state, slot, outcome, not continues)
         counts = place < 0 and outcome.depth < COUNTED_VIEWS
+        if counts and continues and visit.start and state.learning:
+            _note_return(state)
     elif slot:  # late views must not let one reader push an article up either
         counts = place < 0 and reader.late < COUNTED_VIEWS
         reader.late += counts
         slot = 0
-    if key and counts and (verdict == Verdict.LATE or state.sites.clocks_ms[site, partition] - at_ms > IDLE_MS):
+    if key and counts and verdict == Verdict.LATE:
         counts = is_new(state.dedup, mix(article, key), at_ms)  # no session remembers such a view
 
     about = state.articles.rows[article]
@@ -227,7 +242,7 @@ def _take_view(state: State, view: Record, outcome: Record, mode: int, results: 
     site = outcome.site
     rules = state.sites.rows[site]
     rules.heard_ms = state.wall_ms
-    key, variant, model = identify(state.consent, site, view.reader_key, view.ts, view.flags & CONSENTED > 0)
+    key, variant, model = identify(state.consent, site, view.reader_key, view.ts, view.flags)
     if not key:
         view.reader = 0
         view.reader_key = 0
@@ -240,9 +255,10 @@ def _take_view(state: State, view: Record, outcome: Record, mode: int, results: 
     dedup.partition = view.partition % MAX_PARTITIONS
     dedup.reader = key
     # Ids are shared between partitions, so only the view's owner can say which came first.
-    if view.event and not is_new(dedup, key_on_site(state.sites, site, view.event), view.ts) and mode != Mode.REPLICATE:
+    if view.event and not is_new_event(dedup, key_on_site(state.sites, site, view.event), view.ts):
+        outcome.resent |= mode != Mode.REPLICATE
+    if outcome.resent:
         outcome.verdict = Verdict.DUPLICATE
-        outcome.resent = True
     else:
         _step(state, view, outcome, mode, results, row)
 

@@ -20,6 +20,7 @@ from nextread.store.visit import CONTEXT
 # Bits of `flags`.
 CONSENTED = 1  # the view carries the reader's consent
 BY_URL = 2  # its article is known only by its URL
+AHEAD = 128  # its time is later than its record's, so it may precede an erasure with an earlier time
 
 TEXT_FIELDS = ("site", "reader", "article", "category", "url", "title")
 

@@ -15,6 +15,7 @@ import numba
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from nextread.errors import UserError
 from nextread.kernels.cache import cache_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -60,7 +61,14 @@ def reserve(shape: int | tuple[int, ...], dtype: DTypeLike, *, inherited: bool =
     """
     count = shape if isinstance(shape, int) else math.prod(shape)
     size = max(count * np.dtype(dtype).itemsize, 1)
-    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+    try:
+        memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+    except OSError as error:
+        raise UserError(
+            f"The system refused {size / 2**20:,.0f} MB of virtual memory ({error.strerror}). nextread reserves far "
+            "more addresses than it uses. Lift `ulimit -v` (in systemd, `LimitAS`), and set `vm.overcommit_memory` "
+            "to 0 or 1. To cap its real memory, use a cgroup or a container's limit."
+        ) from None
     if size > 2 * _HUGE_PAGE:
         with suppress(AttributeError, OSError):  # a hint, which not every system knows
             memory.madvise(mmap.MADV_HUGEPAGE, _HUGE_PAGE)  # a small state stays in small pages

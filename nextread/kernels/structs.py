@@ -14,7 +14,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import callconv, cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.np.arrayobj import populate_array
 from numpy.typing import DTypeLike, NDArray
@@ -180,7 +180,7 @@ struct_at = extending.intrinsic(_struct_at)
 
 
 def _call_hook(_typing: Any, hook: Any, owner: Any, argument: Any) -> Any:
-    """Hooks follow numba's own calling convention, in which a function returns a status, so errors travel up."""
+    """Hooks follow numba's own calling convention, in which a function returns a status."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         convention = context.call_conv
@@ -189,22 +189,42 @@ def _call_hook(_typing: Any, hook: Any, owner: Any, argument: Any) -> Any:
         result = cgutils.alloca_once(builder, cgutils.voidptr_t)
         error = cgutils.alloca_once(builder, function.type.pointee.args[1].pointee)
         code = builder.call(function, [result, error, builder.inttoptr(arguments[1], arguments[2].type), arguments[2]])
-        with cgutils.if_unlikely(builder, builder.icmp_signed("==", code, code.type(_PYTHON_FAILED))):
+        status = convention._get_return_status(builder, code, builder.load(error))
+        in_python = builder.icmp_signed("==", code, code.type(_PYTHON_FAILED))
+        with cgutils.if_unlikely(builder, status.is_python_exc):  # the interpreter holds it, so it cannot wait
+            convention.return_status_propagate(builder, status)
+        failure = builder.select(status.is_user_exc, builder.ptrtoint(status.excinfoptr, _WORD), _WORD(0))
+        return builder.select(in_python, _WORD(_PYTHON_FAILED), failure)
+
+    return types.int64(hook, owner, argument), generate
+
+
+call_hook = extending.intrinsic(_call_hook)
+"""In a kernel, `call_hook(hook's address, owner's address, argument)` runs a hook. It returns 0, or its failure."""
+
+
+def _raise_failure(_typing: Any, failure: Any) -> Any:
+    """The failure of a compiled hook is the address of numba's constant description of the exception."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        convention = context.call_conv
+        with builder.if_then(builder.icmp_signed("==", arguments[0], _WORD(_PYTHON_FAILED))):
             python = context.get_python_api(builder)
             module = python.import_module(context.insert_const_string(builder.module, __name__))
             python.call_method(module, _raise_python_error.__name__)
             python.decref(module)
             convention.return_exc(builder)
-        status = convention._get_return_status(builder, code, builder.load(error))
-        with cgutils.if_unlikely(builder, status.is_error):
+        with builder.if_then(builder.icmp_signed("!=", arguments[0], _WORD(0))):
+            description = builder.inttoptr(arguments[0], callconv.excinfo_ptr_t)
+            status = convention._get_return_status(builder, callconv.RETCODE_USEREXC, description)
             convention.return_status_propagate(builder, status)
         return context.get_dummy_value()
 
-    return types.none(hook, owner, argument), generate
+    return types.none(failure), generate
 
 
-call_hook = extending.intrinsic(_call_hook)
-"""In a kernel, `call_hook(hook's address, owner's address, argument)` runs a hook, and raises what it raises."""
+raise_failure = extending.intrinsic(_raise_failure)
+"""In a kernel, `raise_failure(failure)` raises what the hook did. It works for the latest failure only."""
 
 
 @cache

@@ -22,6 +22,7 @@ ALARMS = (
     "broker_away",
     "gap",
     "group_stalled",
+    "model_failed",
     "read_refused",
     "snapshot_failed",
     "takedown_refused",
@@ -109,6 +110,8 @@ class Metrics(Collector):
         yield _counter("views", "Views counted, late ones included.", ("site",), views)
         late = (((site,), own.verdicts[number, Verdict.LATE]) for number, site in sites)
         yield _counter("late_views", "Views older than their reader's latest.", ("site",), late)
+        skewed = (((site,), own.behind[number]) for number, site in sites)
+        yield _counter("skewed_views", "Views over 10 minutes behind their site's clock.", ("site",), skewed)
 
         scores = [
             (site, model, counts[:, number].tolist()) for number, site in sites for model, counts in own.scores.items()

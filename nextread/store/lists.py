@@ -5,20 +5,31 @@ import numpy as np
 from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.simd import WIDTH, count_bits, load, mask_above, prefetch, splat, store
 from nextread.kernels.structs import Doubles, Floats, Ints, Struct
-from nextread.store.articles import RECENT, id_precedes, is_public
+from nextread.store.articles import RECENT, id_precedes, is_public, published_until
 from nextread.store.cells import Cells, count_of, places_of, prefetch_direct
 from nextread.store.top_k import top_k
 from nextread.store.visit import Visit
+
+# A fill's `views` are positive if it is among the most read. Else they count down from one of these, by its source.
+_RECENT = 0
+_CATALOGUE = -(1 << 32)
+_HISTORY = -(2 << 32)
 
 
 @inner
 def begin_list(visit: Visit) -> None:
     visit.length = 0
     visit.ticket = 0
+    _bar_read(visit, 0 if visit.history_last else visit.start)
+
+
+@inline
+def _bar_read(visit: Visit, first: int) -> None:
+    """Let every article be offered anew, but for the excluded ones and those of the trail from `first` on."""
     visit.stamp += 1
     rows = visit.articles.rows
     rows[0].stamp = visit.stamp
-    for at in range(visit.start, visit.size):
+    for at in range(first, visit.size):
         rows[visit.trail[at]].stamp = visit.stamp
     for at in range(visit.excluded_size):
         rows[visit.excluded[at]].stamp = visit.stamp
@@ -139,16 +150,64 @@ def offer_most_read(visit: Visit, popular: Cells, weight: float) -> None:
                 place_article(visit, place.article, weight * views, views)
 
 
+@inline
+def _fill_with(visit: Visit, article: int, views: int) -> bool:
+    """Return whether the list is now full."""
+    if take_if_allowed(visit, article):
+        place_article(visit, article, 0.0, views)
+    return visit.length == visit.top
+
+
+@inner
+def _fill_from_recent(visit: Visit) -> None:
+    for place in range(RECENT):
+        article = visit.articles.recent[visit.site, place]
+        if not article or _fill_with(visit, article, _RECENT - place):
+            return
+
+
+@inner
+def _fill_from_catalogue(visit: Visit) -> None:
+    articles = visit.articles
+    end = published_until(articles, visit.site, visit.editorial_ms)
+    fresh = min(end - articles.schedule_starts[visit.site], visit.patience)
+    for place in range(fresh):
+        if _fill_with(visit, articles.schedule[end - 1 - place], _CATALOGUE - place):
+            return
+    for at in range(visit.backlist_starts[visit.site], visit.backlist_starts[visit.site + 1]):
+        if _fill_with(visit, visit.backlist[at], _CATALOGUE - fresh - at):
+            return
+
+
+@inner
+def _fill_from_history(visit: Visit) -> None:
+    _bar_read(visit, visit.start)
+    for place in range(visit.length):
+        visit.articles.rows[visit.items[place]].stamp = visit.stamp
+    for at in range(visit.start):
+        if _fill_with(visit, visit.trail[at], _HISTORY - at):
+            return
+
+
 @inner
 def fill_list(visit: Visit, popular: Cells) -> None:
     if visit.length < visit.top:
         offer_most_read(visit, popular, 0.0)
-    for place in range(RECENT):
-        article = visit.articles.recent[visit.site, place]
-        if visit.length == visit.top or not article:
-            return
-        if take_if_allowed(visit, article):
-            place_article(visit, article, 0.0, -place)
+    if visit.length < visit.top:
+        _fill_from_recent(visit)
+    if visit.length < visit.top:
+        _fill_from_catalogue(visit)
+    if visit.length < visit.top and visit.history_last:
+        _fill_from_history(visit)
+
+
+def source_of_fill(views: int) -> str:
+    """The reason for an article that only fills its list."""
+    if views > _RECENT:
+        return "filled from most-read"
+    if views > _CATALOGUE:
+        return "filled from recently read"
+    return "filled from the catalogue" if views > _HISTORY else "filled from an earlier visit"
 
 
 class Sums(Struct):

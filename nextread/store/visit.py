@@ -45,10 +45,13 @@ class Visit(Struct):
     placement: int  # the bit that articles must have, or 0
     per_category: int  # 0 for no cap
     patience: int  # the longest row that is searched whole when the rules leave a list short
+    history_last: int  # whether articles of earlier sessions come after all others
+    backlist: Ints  # catalogued articles that fill a list whatever their age, by site and then newest first
+    backlist_starts: Longs  # [site + 1] where each site's begin
     excluded: Ints
     excluded_size: int
 
-    # The list, best first. A score of 0 marks a fill: by most-read where `views` is positive, else by recency.
+    # The list, best first. A score of 0 marks a fill, whose source shows in `views`.
     items: Ints
     scores: Doubles
     views: Longs
@@ -59,6 +62,8 @@ class Visit(Struct):
         self.articles = articles
         self.context, self.context_before = np.zeros((2, CONTEXT_FIELDS), np.int32)
         self.trail = np.zeros(HISTORY + SESSION_ARTICLES + 1, np.int32)
+        self.backlist = np.zeros(0, np.int32)
+        self.backlist_starts = np.zeros_like(articles.schedule_starts)
         self.excluded = np.zeros(excluded, np.int32)
         self.items = np.zeros(top, np.int32)
         self.scores = np.zeros(top)

@@ -102,7 +102,7 @@ def test_other_models_keep_what_applies_and_say_what_starts_empty():
 
 def test_a_state_past_the_limits_is_refused_by_name():
     engine = engine_for()
-    engine.process(batch([view(0, "ann", "a", site=site) for site in "abc"]))
+    engine.process(batch([view(0, "ann", "a", site=site) for site in "abcd"]))
     with pytest.raises(UserError, match=r"limits\.sites"):
         engine_for(limits=Limits(sites=2)).restore(engine.snapshot())
 

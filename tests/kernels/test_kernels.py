@@ -71,3 +71,13 @@ print([each.__name__ for each in kernels if each.stats.cache_path and not each.s
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "[] True\n", done.stderr
+
+
+def test_a_cap_on_virtual_memory_is_named():
+    program = (
+        "import resource; from nextread.kernels.jit import reserve; "
+        "resource.setrlimit(resource.RLIMIT_AS, (8 << 30, 8 << 30)); reserve(16 << 30, 'u1')"
+    )
+    last_line = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr.splitlines()[-1]
+    assert "UserError" in last_line
+    assert "ulimit -v" in last_line

@@ -9,6 +9,7 @@ class Reference:
     def __init__(self, window_ms):
         self.slice_ms, self.now_ms = 2 * window_ms // 63, 0
         self.log, self.sessions, self.last_ms, self.recent = [], defaultdict(list), {}, []
+        self.later_views, self.returns, self.goes_last = 0, 0, []
 
     def view(self, reader, article, ts):
         """Learn a view. Return the reader's session as its list sees it, or None if it gets no list."""
@@ -18,6 +19,11 @@ class Reference:
         session, self.last_ms[reader] = sessions[-1], ts
         if session and session[-1] == article:
             return None
+        history = [each for earlier in sessions[:-1] for each in earlier][-24:]
+        self.goes_last = [] if self.returns >= max(10, self.later_views / 100) else history
+        if history and session and article not in session:
+            self.later_views += 1
+            self.returns += article in history
         if article in session:
             session.remove(article)
         else:
@@ -53,4 +59,7 @@ class Reference:
     def list(self, model, session, top):
         scores, views = self.scores(model, session), self.row("views", "")
         ranked = sorted({*scores, *views}, key=lambda article: (-round(scores[article], 9), -views[article], article))
-        return [(each, scores[each]) for each in dict.fromkeys(ranked + self.recent) if each not in session][:top]
+        goes_last = self.goes_last if session else []
+        first = [(each, scores[each]) for each in dict.fromkeys(ranked + self.recent) if each not in goes_last]
+        last = [(each, 0) for each in dict.fromkeys(goes_last)]
+        return [(each, score) for each, score in first + last if each not in session][:top]

@@ -1,16 +1,22 @@
 """Models in the user's own package, named as `package.module:Class`."""
 
+import asyncio
 import re
 import sys
 from pathlib import Path
 
 import pytest
 
+from nextread.config.settings import Settings
 from nextread.config.sites import Site
+from nextread.engine.metrics.activity import Activity
 from nextread.engine.requests import Request
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
 from nextread.models.registry import model_classes
+from nextread.streams.changelog.restore import _new_engine
+from nextread.streams.context import Context
+from nextread.streams.records import Origin
 from tests.support.engines import START_MS, batch, engine_for, items, lists, scores, traffic, view, visits
 
 MORE = """
@@ -45,6 +51,12 @@ class FailsToRank(PlainModel):
 class FailsToLearn(Fixed):
     def learn(self, session, article):
         raise KeyError("mine")
+
+    def save(self):
+        return b""
+
+    def load(self, saved):
+        pass
 
 def _fail(model, visit):
     if visit.article:
@@ -135,6 +147,20 @@ def test_a_worker_takes_a_plain_model_only_if_what_it_learns_can_be_stored():
 def test_an_exception_in_a_model_is_raised_as_it_is(model, method):
     with pytest.raises(KeyError, match="mine"):
         getattr(engine_for(f"desk.more:{model}"), method)(batch(visits(0, ann="ab")))
+
+
+@pytest.mark.parametrize("model", ["FailsToRank", "FailsToLearn", "FailsCompiled"])
+def test_a_worker_outlives_an_exception_in_a_model_and_rings_an_alarm(model):
+    async def work():
+        engine = _new_engine(Context(settings, activity), Origin(1, 0, 1, START_MS, True))
+        engine.warm_up()
+        assert lists(engine, visits(0, ann="a", bob="b"))[1]["items"] == ["a"]
+        assert items(engine, article="a") == ["b"]
+
+    settings = Settings(models=(f"desk.more:{model}",))
+    activity = Activity(settings)
+    asyncio.run(work())
+    assert f"desk.more:{model} raised KeyError('mine')" in activity.alarms["model_failed"]
 
 
 @pytest.mark.parametrize(

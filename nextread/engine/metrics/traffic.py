@@ -117,6 +117,7 @@ class Totals(_Sums):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.verdicts = np.zeros((self._max_sites, len(Verdict)), np.int64)
+        self.behind = np.zeros(self._max_sites, np.int64)  # views far behind their site's clock
         self.scores: dict[str, NDArray[np.int64]] = {}  # by model: [cases, then hits at each of CUTOFFS; site]
         self.lists: Counter[tuple[int, int]] = Counter()  # by site and variant, which is -1 for none
         self.clicks: Counter[tuple[int, int]] = Counter()
@@ -129,6 +130,7 @@ class Totals(_Sums):
     def _sum(self, rows: _Rows) -> None:
         sites, _, outcomes, is_view, scored = rows
         np.add.at(self.verdicts.reshape(-1), sites * len(Verdict) + outcomes["verdict"], 1)
+        self.behind += np.bincount(sites.compress(outcomes["behind"]), minlength=self._max_sites)
         for model, choices in scored.items():
             for counts, chosen in zip(self.scores_of(model), choices, strict=True):
                 counts += np.bincount(sites.compress(chosen), minlength=self._max_sites)

@@ -6,7 +6,9 @@ import numpy as np
 
 from nextread.engine.readers.sessions import Readers, erase
 from nextread.engine.sites import key_on_site, variant_of
+from nextread.events.clocks import MAX_AHEAD_OF_RECORD_MS
 from nextread.events.kinds import Kind
+from nextread.events.views import AHEAD, CONSENTED
 from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.pools import KeyIndex, add_key, find_key
 from nextread.kernels.structs import Layout, Records, Struct
@@ -37,10 +39,7 @@ def take_notice(consent: Consent, kind: int, site: int, reader_key: int, at_ms: 
         _decide(consent, site, reader_key, at_ms, REFUSED)
         _erase(consent, site, reader_key, at_ms)
     elif kind == Kind.ALLOW:
-        sites = consent.readers.sites
-        is_default = site > 0 and not sites.rows[site].needs_consent
-        if not is_default or find_key(consent.index, key_on_site(sites, site, reader_key)):  # else it changes nothing
-            _decide(consent, site, reader_key, at_ms, ALLOWED)
+        _decide(consent, site, reader_key, at_ms, ALLOWED)  # an older refusal may be on its way
 
 
 @inner
@@ -56,7 +55,7 @@ def _slot_for(consent: Consent, site: int, reader_key: int) -> int:
 @inner
 def _decide(consent: Consent, site: int, reader_key: int, at_ms: int, decision: int) -> None:
     choice = consent.rows[_slot_for(consent, site, reader_key)]
-    if at_ms >= choice.decided_ms:
+    if at_ms > choice.decided_ms or (at_ms == choice.decided_ms and decision == REFUSED):
         choice.decided_ms = at_ms
         choice.decision = decision
 
@@ -73,25 +72,29 @@ def _erase(consent: Consent, site: int, reader_key: int, at_ms: int) -> None:
 
 
 @inline
-def _may_remember(consent: Consent, site: int, reader_key: int, at_ms: int, consented: bool) -> bool:
+def _may_remember(consent: Consent, site: int, reader_key: int, at_ms: int, flags: int) -> bool:
     sites = consent.readers.sites
+    consented = flags & CONSENTED > 0
     if consent.index.slots.highest:
+        earliest_ms = at_ms - MAX_AHEAD_OF_RECORD_MS if flags & AHEAD else at_ms  # when it may really have happened
         for scope in (site, 0):
             choice = consent.rows[find_key(consent.index, key_on_site(sites, scope, reader_key))]
-            if choice.decision == REFUSED or (choice.erased_ms and at_ms <= choice.erased_ms):
+            if choice.decision == REFUSED:
                 return False
-            consented |= choice.decision == ALLOWED
+            if choice.erased_ms and (earliest_ms <= choice.erased_ms or at_ms < choice.decided_ms):
+                return False
+            consented |= choice.decision == ALLOWED and at_ms >= choice.decided_ms
     return consented or not sites.rows[site].needs_consent
 
 
 @inline
-def identify(consent: Consent, site: int, reader_key: int, at_ms: int, consented: bool) -> tuple[int, int, int]:
+def identify(consent: Consent, site: int, reader_key: int, at_ms: int, flags: int) -> tuple[int, int, int]:
     """Return the reader's key on the site, their variant and its model, for a view or a request.
 
     A reader who may not be remembered is anonymous: their key is 0, and they are in no experiment.
     """
     sites = consent.readers.sites
-    if reader_key and not _may_remember(consent, site, reader_key, at_ms, consented):
+    if reader_key and not _may_remember(consent, site, reader_key, at_ms, flags):
         reader_key = 0
     variant, model = variant_of(sites, site, reader_key)
     return key_on_site(sites, site, reader_key) if reader_key else 0, variant, model

@@ -9,7 +9,7 @@ import numpy as np
 
 from nextread.durations import DAY_MS
 from nextread.engine.readers.sessions import CLOSE_MS, Readers, idle_ms
-from nextread.kernels.jit import inner, reserve
+from nextread.kernels.jit import inline, inner, mix, reserve
 from nextread.kernels.pools import KeyIndex, add_key, find_key, remove_key, slots_left
 from nextread.kernels.structs import Layout, Records, Struct
 
@@ -57,10 +57,7 @@ def _find(dedup: Dedup, key: int) -> int:
 
 
 @inner
-def is_new(dedup: Dedup, key: int, at_ms: int) -> bool:
-    """Remember `key`, and return whether it was unknown."""
-    if _find(dedup, key):
-        return False
+def _remember(dedup: Dedup, key: int, at_ms: int) -> None:
     if slots_left(dedup.index.slots):
         seen = dedup.rows[add_key(dedup.index, key)]
         seen.at_ms = max(at_ms, dedup.readers.sites.clocks_ms[dedup.site, dedup.partition])
@@ -69,7 +66,29 @@ def is_new(dedup: Dedup, key: int, at_ms: int) -> bool:
         seen.partition = dedup.partition
     else:
         dedup.overflowed += 1
+
+
+@inner
+def is_new(dedup: Dedup, key: int, at_ms: int) -> bool:
+    """Remember `key`, and return whether it was unknown."""
+    if _find(dedup, key):
+        return False
+    _remember(dedup, key, at_ms)
     return True
+
+
+@inline
+def is_new_event(dedup: Dedup, key: int, at_ms: int) -> bool:
+    """Like `is_new`, for an event id. Trackers' ids collide, so another reader's view is no repeat.
+
+    An anonymous view is one, since it may be that of a reader who was erased meanwhile.
+    """
+    slot = _find(dedup, key)
+    if not slot:
+        _remember(dedup, key, at_ms)
+        return True
+    is_another = dedup.reader != 0 and dedup.reader != dedup.rows[slot].reader
+    return is_another and is_new(dedup, mix(key, dedup.reader), at_ms)
 
 
 @inner

@@ -34,6 +34,7 @@ LENGTH, TICKET, ITEMS = range(3)  # the layout of a last list
 READER = np.dtype(
     [
         ("last_ms", "i8"),
+        ("heard_ms", "i8"),  # the partition's clock then, which is later if the reader's own runs behind
         ("session_ms", "i8"),  # when the latest session began
         ("last_visit_ms", "i8"),  # when the one before it ended
         ("listed_ms", "i8"),  # when the last lists were made
@@ -74,13 +75,21 @@ class Readers(Struct):
 
     def idle_ms(self, slots: Longs) -> Longs:
         clocks_ms = self.sites.clocks_ms[self.rows["site"][slots], self.rows["partition"][slots]]
-        return np.asarray(clocks_ms - self.rows["last_ms"][slots])
+        return np.asarray(clocks_ms - np.maximum(self.rows["last_ms"][slots], self.rows["heard_ms"][slots]))
 
 
 @inline
 def idle_ms(readers: Readers, slot: int) -> int:
     reader = readers.rows[slot]
-    return int(readers.sites.clocks_ms[reader.site, reader.partition] - reader.last_ms)
+    return int(readers.sites.clocks_ms[reader.site, reader.partition] - max(reader.last_ms, reader.heard_ms))
+
+
+@inline
+def note_active(readers: Readers, slot: int, at_ms: int) -> None:
+    """Gaps in a session go by the reader's own clock, and idleness by the site's."""
+    reader = readers.rows[slot]
+    reader.last_ms = at_ms
+    reader.heard_ms = readers.sites.clocks_ms[reader.site, reader.partition]
 
 
 @inner

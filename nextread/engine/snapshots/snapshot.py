@@ -18,6 +18,7 @@ from nextread.engine.metrics.experiments import Experiments
 from nextread.engine.readers.consent import Consent
 from nextread.engine.readers.dedup import Dedup
 from nextread.engine.readers.sessions import ITEMS, LENGTH, restore_readers
+from nextread.engine.sites import ENOUGH_RETURNS
 from nextread.engine.snapshots import format_1
 from nextread.engine.state import State
 from nextread.errors import UserError
@@ -72,9 +73,10 @@ class Snapshots:
         self._catalogue = catalogue
         self._experiments = experiments
         self._keyed: dict[str, Dedup | Consent] = {"repeats": state.dedup, "consent": state.consent}
+        self.stored_limits: dict[str, int] = {}  # those under which the loaded snapshot was made
 
-    def save(self) -> Iterator[Part]:
-        yield self._save_contents()
+    def save(self, limits: dict[str, int]) -> Iterator[Part]:
+        yield self._save_contents(limits)
         yield from (_part("catalogue", chunk=chunk) for chunk in self._catalogue.save())
         yield from (_part("experiments", chunk=chunk) for chunk in self._experiments.save())
         yield from self._save_sites()
@@ -87,7 +89,7 @@ class Snapshots:
         for name, model in zip(self._state.sites.model_names, self._state.models, strict=True):
             yield from (_part("model", name=name, part=part) for part in model.save())
 
-    def _save_contents(self) -> Part:
+    def _save_contents(self, limits: dict[str, int]) -> Part:
         state = self._state
         needs = {
             "sites": max(state.sites.numbers.values(), default=0),
@@ -96,7 +98,14 @@ class Snapshots:
         }
         lanes = [[*map(int, lane)] for lane in lanes_of(state)]
         model_names = state.sites.model_names
-        return _part("contents", needs=needs, lanes=lanes, model_names=model_names, sessions=state.readers.sessions)
+        return _part(
+            "contents",
+            needs=needs,
+            lanes=lanes,
+            model_names=model_names,
+            sessions=state.readers.sessions,
+            limits=limits,
+        )
 
     def _save_sites(self) -> Iterator[Part]:
         sites = self._state.sites
@@ -107,6 +116,8 @@ class Snapshots:
                 site=site,
                 clock_ms=int(sites.rows["clock_ms"][site]),
                 clocks_ms=np.trim_zeros(sites.clocks_ms[site], "b"),
+                later_views=int(sites.rows["later_views"][site]),
+                returns=int(sites.rows["returns"][site]),
                 recent=self._state.articles.recent[site],
             )
 
@@ -164,7 +175,12 @@ class Snapshots:
         return self._notes
 
     def _load_contents(
-        self, needs: dict[str, int], lanes: list[list[int]], model_names: list[str], sessions: int
+        self,
+        needs: dict[str, int],
+        lanes: list[list[int]],
+        model_names: list[str],
+        sessions: int,
+        limits: dict[str, int] | None = None,
     ) -> None:
         state = self._state
         for name, rows in (
@@ -173,7 +189,8 @@ class Snapshots:
             ("readers", state.readers.rows),
         ):
             if needs[name] >= len(rows):
-                raise UserError(f"The stored state holds {needs[name]:,} {name}. Raise limits.{name} to at least that.")
+                raise UserError(f"The stored state needs room for {needs[name]:,} {name}. Raise limits.{name} to that.")
+        self.stored_limits = limits or {}
         self._saved_models = model_names
         state.readers.sessions = sessions
         saved = set(map(tuple, lanes))
@@ -189,9 +206,21 @@ class Snapshots:
     def _load_experiments(self, chunk: bytes) -> None:
         self._experiments.load(chunk)
 
-    def _load_site(self, name: str, site: int, clock_ms: int, clocks_ms: Longs, recent: Ints) -> None:
+    def _load_site(
+        self,
+        name: str,
+        site: int,
+        clock_ms: int,
+        clocks_ms: Longs,
+        recent: Ints,
+        later_views: int = 0,
+        returns: int = ENOUGH_RETURNS,
+    ) -> None:
+        """A snapshot that counted no returns keeps the lists that it had, until traffic shows otherwise."""
         sites = self._state.sites
         sites.open(name, site)
+        sites.rows["later_views"][site] = later_views
+        sites.rows["returns"][site] = returns
         sites.rows["clock_ms"][site] = clock_ms
         sites.clocks_ms[site, : len(clocks_ms)] = clocks_ms
         self._state.articles.recent[site] = recent
@@ -231,6 +260,10 @@ class Snapshots:
 
     def _load_keyed(self, name: str, keys: Longs, rows: Records) -> None:
         keyed = self._keyed[name]
+        if isinstance(keyed, Dedup):  # keys outlive a forgotten site, whose number may lie beyond this engine's arrays
+            is_known = np.isin(rows["site"], list(self._state.sites.numbers.values()))
+            keys = keys[is_known]
+            rows = rows[is_known]
         slots = np.empty(len(keys), np.int64)
         _add_keys(keyed.index, keys, slots)
         keyed.rows[slots] = conform(rows, keyed.rows.dtype)

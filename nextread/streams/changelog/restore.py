@@ -14,6 +14,7 @@ from nextread.engine.engine import Engine
 from nextread.errors import UserError
 from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.changelog.replica import Outrun, Replica, describe_existing, has_topic_ids, read_changelog
+from nextread.streams.changelog.warm import free_sites
 from nextread.streams.context import Context, now_ms
 from nextread.streams.records import Chunk, Manifest, Origin
 
@@ -38,6 +39,7 @@ async def restore(context: Context, warm: Manifest | None = None, *, observe: bo
         except Outrun as outrun:
             warm = outrun.warm
             continue
+        replica.engine.check_limits()
         if partitions < replica.committed.origin.partitions:
             raise UserError(
                 f"The topic `{views}` has {partitions} partitions, but this deployment began with "
@@ -47,7 +49,13 @@ async def restore(context: Context, warm: Manifest | None = None, *, observe: bo
 
 
 def _new_engine(context: Context, origin: Origin) -> Engine:
-    return Engine(context.settings, key=origin.key, wall_clock=now_ms)
+    def ring(model: str, error: BaseException) -> None:
+        if "model_failed" not in context.activity.alarms:  # it may fail on every view
+            logger.error("The model %s raised an exception.", model, exc_info=error)
+            sentence = f"The model {model} raised {error!r:.200}. Where it does, the most read fill its lists."
+            context.alarms.loss("model_failed", sentence)
+
+    return Engine(context.settings, key=origin.key, wall_clock=now_ms, on_model_error=ring)
 
 
 async def _from_origin(context: Context) -> Replica:
@@ -91,4 +99,6 @@ def _load(context: Context, manifest: Manifest, chunks: dict[int, bytes]) -> Rep
         logger.warning("%s", note)
     for chunk in filter(None, unpacked):
         engine.load_weights(chunk)
+    for note in free_sites(committed.warmed or {}, engine, manifest.at_ms):
+        logger.warning("%s", note)
     return Replica(context, committed, engine, manifest.ahead)

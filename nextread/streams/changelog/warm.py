@@ -4,7 +4,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from nextread.durations import DAY_MS
+from nextread.engine.engine import Engine
+from nextread.events.clocks import MAX_AHEAD_OF_RECORD_MS
 from nextread.events.kinds import are_views
+from nextread.events.times import iso
 from nextread.events.views import Views
 
 
@@ -28,6 +32,24 @@ def extend(edges: dict[str, Edge], views: Views) -> None:
             edge.views = set()
         if ms == edge.ms:
             edge.views.add((reader, views.texts[article]))
+
+
+def free_sites(edges: dict[str, Edge], engine: Engine, saved_ms: int) -> list[str]:
+    """Pull back each edge that lay in the future when its snapshot was saved. Return a warning for each.
+
+    Such an edge would cover every live view. `saved_ms`, and not the present, decides, so that all workers agree.
+    """
+    notes = []
+    for site, edge in edges.items():
+        if edge.ms <= saved_ms + 2 * MAX_AHEAD_OF_RECORD_MS:
+            continue
+        note = f"The files of --warm ended in the future for the site {site!r}, at {iso(edge.ms)}. Live views count."
+        if edge.ms > saved_ms + DAY_MS:  # no time zone explains it, and no window would reach back to the present
+            engine.forget_site(site)
+            note += " What the files taught of that site is dropped."
+        edges[site] = Edge(saved_ms)
+        notes.append(note)
+    return notes
 
 
 def learned(edges: dict[str, Edge], views: Views) -> NDArray[np.bool_]:

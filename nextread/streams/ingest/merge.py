@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.events.clocks import KEPT, SITE_SLOTS, STAMP, correct, site_slots
-from nextread.events.views import Views
+from nextread.events.views import AHEAD, Views
 from nextread.kernels.jit import kernel
 
 _NEVER = np.iinfo(np.int64).max
@@ -67,6 +67,7 @@ class Merge:
         times = views.rows["ts"].copy()
         correct(times, stamps, behind, self._clocks, now_ms)
         views.rows["ts"] = times
+        views.rows["flags"][times > stamps["record_ms"]] |= AHEAD
         turns = np.empty(len(stamps), np.int64)
         watermark = _turns(times, stamps, behind, turns)
         waits = turns > watermark

@@ -1,8 +1,11 @@
 import msgspec
 import psutil
+import pytest
 
-from nextread.durations import HOUR_MS
+from nextread.durations import DAY_MS, HOUR_MS
 from nextread.offline.simulation import Newsroom
+from nextread.streams.changelog import warm
+from tests.support.engines import START_MS, batch, engine_for, scores, view
 from tests.support.reference import Reference, by_view
 
 
@@ -46,3 +49,21 @@ def test_files_are_refused_once_live_views_are_counted(deployment, tmp_path):
     worker = deployment.start("--warm", write(tmp_path / "views.jsonl", events), wait=False)
     assert worker.process.wait(400) == 2
     assert "Leave out --warm" in worker.log
+
+
+@pytest.mark.parametrize(("ahead_ms", "counted"), [(2 * HOUR_MS, {"old": 1, "live": 1}), (400 * DAY_MS, {"live": 1})])
+def test_a_deployment_whose_files_ended_in_the_future_is_freed(ahead_ms, counted):
+    engine = engine_for("most-read")
+    edges = {}
+    files = batch([view(ahead_ms / 60_000, "ann", "old"), view(-1, "ann", "old", site="sound")])
+    engine.process(files)
+    warm.extend(edges, files)
+    live = batch([view(1, "bob", "live"), view(-2, "bob", "old", site="sound")])
+    assert warm.learned(edges, live).tolist() == [True, True]
+
+    [note] = warm.free_sites(edges, engine, START_MS)
+    assert "'default'" in note
+    assert warm.learned(edges, live).tolist() == [False, True]
+    engine.process(live.take(slice(1)))
+    assert scores(engine) == counted
+    assert scores(engine, site="sound") == {"old": 1}
