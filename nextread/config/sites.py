@@ -11,6 +11,7 @@ from nextread.durations import Duration
 
 MAX_TOP = 100
 MAX_VARIANTS = 16
+_ORIGIN = r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?"
 
 
 class Variant(Section, frozen=True):
@@ -64,6 +65,10 @@ class Site(Identity, frozen=True):
 
     models: tuple[str, ...] = ()
     """Replaces `models` for this site."""
+    feeds: Annotated[tuple[str, ...], Meta(max_length=100)] = ()
+    """Addresses of RSS, Atom, JSON Feed, sitemaps or WordPress's REST API, polled every minute."""
+    read_pages_from: str | None = None
+    """The origin from which viewed pages are read. Only a page, a feed or a record then gets an article listed."""
     max_age: Duration | None = None
     """List only articles younger than this: from `updated`, else `published`, else the first view."""
     catalogued_only: bool = False
@@ -83,6 +88,11 @@ class Site(Identity, frozen=True):
 
     def __post_init__(self) -> None:
         Identity.__post_init__(self)
+        for feed in self.feeds:
+            if not re.fullmatch(rf"{_ORIGIN}([/?]\S*)?", feed):
+                raise ValueError("each of `feeds` must be a whole address, such as https://www.daily.example/feed")
+        if self.read_pages_from is not None and not re.fullmatch(rf"{_ORIGIN}/?", self.read_pages_from):
+            raise ValueError("`read_pages_from` must be a scheme and a host, such as https://www.daily.example")
         for pattern in self.exclude_urls:
             try:
                 re.compile(pattern)

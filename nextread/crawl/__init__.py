@@ -1,0 +1,1 @@
+"""A site's feeds and pages, read into records for the catalogue."""

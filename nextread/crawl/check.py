@@ -1,0 +1,126 @@
+"""What `nextread check URL` finds at an address, by the crawler's own code."""
+
+from contextlib import closing
+
+import msgspec
+
+from nextread.config.settings import Settings
+from nextread.config.sites import Site
+from nextread.crawl.addresses import Addresses
+from nextread.crawl.failure import Unreadable
+from nextread.crawl.fetch import Fetcher, origin_of
+from nextread.crawl.parser import Parser
+from nextread.crawl.poller import News, Poller
+from nextread.crawl.reader import PageReader
+from nextread.errors import UserError
+from nextread.events.page_records import PageRecord
+from nextread.events.times import iso
+from nextread.events.urls import plain_host
+
+SHOWN = 10
+
+
+class Finding(msgspec.Struct, omit_defaults=True):
+    """One address. `reason` completes a sentence that starts with the page."""
+
+    url: str
+    listed: bool
+    reason: str
+    article: str = ""  # its id, unless views give it another
+    read: PageRecord | None = None
+
+
+class Report(msgspec.Struct):
+    """What is at an address: `kind` is `page`, or the kind of feed."""
+
+    url: str
+    site: str
+    kind: str
+    findings: list[Finding]
+
+
+async def check(url: str, settings: Settings) -> Report:
+    """Read `url` as a feed, or else as a page. Nothing is stored."""
+    if not origin_of(url):
+        raise UserError(f"{url!r} is no web address. Write it whole, such as https://www.daily.example/feed.")
+    name, site = _site_of(url, settings)
+    # With no origin in the config, say what setting this one would give.
+    trial = msgspec.structs.replace(site, read_pages_from=site.read_pages_from or origin_of(url))
+    addresses = Addresses(name, trial)
+    with closing(Parser()) as parser:
+        async with Fetcher([url, *addresses.configured]) as fetcher:
+            try:
+                news = await Poller(url, addresses, fetcher, parser).poll()
+            except Unreadable as as_feed:
+                if url in site.feeds:
+                    raise UserError(f"The feed {url} {as_feed}.") from None
+                finding = await _page(url, PageReader(addresses, fetcher, parser), as_feed)
+                report = Report(url, name, "page", [finding])
+            else:
+                report = Report(url, name, news.kind, _entries(news))
+    for finding in report.findings:
+        if finding.listed and finding.read:
+            finding.article = addresses.key(finding.read.url)
+    return report
+
+
+def _site_of(url: str, settings: Settings) -> tuple[str, Site]:
+    host = f".{plain_host(url)}"
+    for name, site in settings.sites.items():
+        own = (*site.hosts, *site.feeds, site.read_pages_from or name)
+        if len(settings.sites) == 1 or any(host.endswith(f".{plain_host(each)}") for each in own):
+            return name, site
+    return plain_host(url), settings.site
+
+
+async def _page(url: str, reader: PageReader, as_feed: Unreadable) -> Finding:
+    try:
+        verdict = await reader.read(url)
+    except Unreadable as unreadable:
+        raise UserError(f"{url} {unreadable}. A worker would change nothing, and try again.") from None
+    if verdict.reason == "is not HTML":
+        raise UserError(f"{url} {as_feed}.")
+    reason = f"is an article, since {verdict.reason}" if verdict.is_article else verdict.reason
+    return Finding(url, verdict.is_article, reason, read=verdict.record)
+
+
+def _entries(news: News) -> list[Finding]:
+    return [
+        *(Finding(story.url, True, "is in the feed", read=story) for story in news.stories),
+        *(Finding(url, False, "is new in a plain sitemap, so its page is read and decides") for url in news.addresses),
+        *(Finding(url, False, reason) for url, reason in news.left_out),
+    ]
+
+
+def as_text(report: Report) -> str:
+    lines = []
+    listed = [finding for finding in report.findings if finding.listed]
+    others = [finding for finding in report.findings if not finding.listed]
+    if report.kind != "page":
+        lines.append(f"{report.kind}, for the site {report.site}: {len(listed):,} stories would be listed.\n")
+    for findings in (listed, others):
+        for finding in findings[:SHOWN]:
+            lines.append(finding.url)
+            lines.append(f"  {'Would be listed' if finding.listed else 'Not listed'}: it {finding.reason}.")
+            lines += [f"  {name:<12} {value}" for name, value in _details(finding).items() if value]
+        if len(findings) > SHOWN:
+            lines.append(f"... and {len(findings) - SHOWN:,} more, which --json shows.")
+    return "\n".join(lines)
+
+
+def _details(finding: Finding) -> dict[str, str | None]:
+    read = finding.read
+    if read is None:
+        return {}
+    return {
+        "article": finding.article,
+        "title": read.title,
+        "description": read.description,
+        "link": read.url,
+        "image": read.image,
+        "category": read.category,
+        "tags": ", ".join(read.tags or ()),
+        "language": read.language,
+        "published": iso(read.published) if read.published else None,
+        "updated": iso(read.updated) if read.updated else None,
+    }
