@@ -60,7 +60,8 @@ class Poller:
         news = await self._poll(self._url, self._file)
         named = [sitemap for sitemap in self._file.sitemaps if sitemap.updated is None or _is_recent(sitemap.updated)]
         self._sitemaps = {sitemap.url: self._sitemaps.get(sitemap.url) or _File() for sitemap in named}
-        due = sorted(named[::-1], key=self._turn)[:SITEMAPS_A_POLL]
+        named.reverse()  # a CMS adds new posts to its last sitemap
+        due = sorted(named, key=self._turn)[:SITEMAPS_A_POLL]
         failures = []
         for sitemap in due:
             file = self._sitemaps[sitemap.url]
