@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from decimal import Decimal
 from itertools import count
 from typing import Any, NamedTuple, Self
@@ -42,11 +41,13 @@ class Column(NamedTuple):
 
     @classmethod
     def of(cls, values: Sequence[Any]) -> Self:
-        index: dict[Any, int] = defaultdict(count().__next__)
         try:
             if len(set(values[:_GLANCE])) == min(len(values), _GLANCE) and type(values[0]) is str:
-                with suppress(TypeError):  # ids that seldom repeat are not worth a dict
+                try:  # ids that seldom repeat are not worth a dict
                     return cls(np.arange(len(values), dtype=np.int32), list(map(str.strip, values)))
+                except TypeError:
+                    pass
+            index: dict[Any, int] = defaultdict(count().__next__)
             codes = np.fromiter(map(index.__getitem__, values), np.int32, len(values))
         except TypeError:  # a list or an object among them
             return cls.of(list(map(as_text, values)))

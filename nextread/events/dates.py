@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 
 from dateutil import parser
@@ -11,24 +11,29 @@ from nextread.config.formats import DateOrder
 
 _MAX_LENGTH = 100
 _YEAR_LAST = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
+_SERIAL = re.compile(r"[3-6][0-9]{4}(?:[.,][0-9]{1,15})?")  # 1982 to 2091
+_SERIAL_ZERO = datetime(1899, 12, 30)
 # dateutil reads JavaScript's `GMT+0200 (Central European Summer Time)` with the opposite sign.
 _AROUND_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-]\d)|(?<=\d{4}) \(.*\)$|(?<=[+-]\d{4}) [A-Z]{3,4}$")
 # Only names with one meaning: CST and IST each stand for three zones.
 _ZONE_HOURS = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "WET": 0, "WEST": 1}
 _ZONE_HOURS |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "UT": 0}
-# dateutil fills what a text leaves out from a default, so a whole date reads alike under any two.
-_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 2))
+
+
+def read_date(text: str, order: DateOrder | None = None) -> datetime | None:
+    """None unless `text` is a whole date with one meaning."""
+    return _read(year_first(text, order)) if len(text) <= _MAX_LENGTH else None
 
 
 @lru_cache(maxsize=4096)
-def read_date(text: str, order: DateOrder | None = None) -> datetime | None:
-    """None unless `text` is a whole date with one meaning."""
-    text = year_first(text, order)
-    if len(text) > _MAX_LENGTH or (_YEAR_LAST.search(text) and not text[:4].isdigit()):
+def _read(text: str) -> datetime | None:
+    if has_year_last(text):  # `year_first` could not tell its order
         return None
     text = _AROUND_OFFSET.sub("", text)
     try:
-        first, second = (parser.parse(text, default=default, tzinfos=_offset_s) for default in _DEFAULTS)
+        # dateutil guesses what a text leaves open, so only a text that reads alike under other guesses is sound.
+        first = parser.parse(text, default=datetime(2000, 1, 1), tzinfos=_offset_s)
+        second = parser.parse(text, default=datetime(2004, 3, 2), tzinfos=_offset_s, dayfirst=not text[:4].isdigit())
         return first if first.isoformat() == second.isoformat() else None
     except (ValueError, ArithmeticError):
         return None
@@ -46,6 +51,18 @@ def year_first(text: str, order: DateOrder | None) -> str:
     if int(month) > 12:
         return text
     return f"{year if len(year) == 4 else '20' + year}-{month:0>2}-{day:0>2}{text[match.end() :]}"
+
+
+def from_serial(text: str) -> str:
+    """A spreadsheet's count of days, such as `45413.5`, in ISO 8601. Any other text stays."""
+    if not is_serial(text):
+        return text
+    seconds = round(float(text.replace(",", ".")) * 86_400)
+    return (_SERIAL_ZERO + timedelta(seconds=seconds)).isoformat()
+
+
+def is_serial(text: str) -> bool:
+    return bool(_SERIAL.fullmatch(text))
 
 
 def has_year_last(text: str) -> bool:

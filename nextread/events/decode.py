@@ -27,7 +27,7 @@ from nextread.events.readers import identify_readers
 from nextread.events.records import Rejection, is_framed, shown
 from nextread.events.sieve import Sieve
 from nextread.events.table import Table
-from nextread.events.times import ABSENT, ADVICE, EARLIEST_MS, PLAUSIBLE_MS, why_unreadable
+from nextread.events.times import ABSENT, ADVICE, EARLIEST_MS, PLAUSIBLE_MS, extremes, why_unreadable
 from nextread.events.views import Views, context_code
 from nextread.store.visit import CONTEXT
 
@@ -141,6 +141,8 @@ class Decoder:
         return decoded
 
     def _decode(self, batch: _Batch) -> Decoded:
+        if not batch.values:
+            return Decoded(Views.of([]), np.arange(0), Counter(), [])
         table, rejected, articles = self._parser.parse(batch.values)
         fates = Fates(len(table), rejected)
         native = native_rows(table, self._own_fields, batch.clicks)
@@ -201,7 +203,8 @@ class Decoder:
             follow_clicks(draft)
         if marked_clicks is not False:
             clicks |= marked_clicks[fates.sources] if isinstance(marked_clicks, np.ndarray) else marked_clicks
-        draft.rows["kind"][clicks] = Kind.CLICK
+        if np.count_nonzero(clicks):
+            draft.rows["kind"][clicks] = Kind.CLICK
         draft.check_ids()
         identify_readers(draft)
         self._pages.identify_articles(draft)
@@ -245,7 +248,8 @@ class Decoder:
             ms = np.where((received >= EARLIEST_MS) & ahead_of_record(ms, received), received, ms)
         if paths["sequence"] and (places := table.first(paths["sequence"])):
             ms = np.where(ms >= EARLIEST_MS, ms + places.numbers(_place_ms, np.int64), ms)
-        if ms.min() < EARLIEST_MS or (record_ms is None and ms.max() >= PLAUSIBLE_MS):
+        earliest_ms, latest_ms = extremes(ms)
+        if earliest_ms < EARLIEST_MS or (record_ms is None and latest_ms >= PLAUSIBLE_MS):
             if record_ms is not None:
                 ms = np.where(ms == ABSENT, record_ms[fates.sources], ms)
             faulty = (ms < EARLIEST_MS) | ((ms >= PLAUSIBLE_MS) & (record_ms is None))

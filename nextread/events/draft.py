@@ -17,6 +17,9 @@ from nextread.store.visit import CONTEXT
 
 _ID_LIMITS = {"site": MAX_SITE_LENGTH, **dict.fromkeys(("reader", "article", "id", "list"), MAX_ID_LENGTH)}
 _FIELDS = (*_ID_LIMITS, "url", "title", "category", "user_agent", *CONTEXT)
+# What scripts and spreadsheets write where an id is missing. `0`, `none` and `anonymous` may well be articles.
+_NO_ARTICLE = frozenset({"null", "undefined", "NaN", "nan", "n/a", "N/A", "(not set)", "[object Object]"})
+_NO_ARTICLE |= {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?"}
 
 
 class Draft:
@@ -29,10 +32,17 @@ class Draft:
         self.clicks = clicks
         self.notices = notices  # a notice only tells a reader's choice
         self.rows: NDArray[Any] = np.zeros(len(table), VIEW)
-        self.fields = {name: table.first(format.paths[name]) for name in _FIELDS}
-        if not self.fields["id"] and any(parts := list(map(table.column, format.paths["id_parts"]))):
-            rows = zip(*(part.values() for part in parts if part), strict=True)
-            self.fields["id"] = Column.of(["\t".join(filter(None, row)) for row in rows])
+        self.fields: dict[str, Column | None] = dict.fromkeys(_FIELDS)
+        reachable = format.reachable(tuple(table.fields))
+        for name, paths in reachable.items():
+            if name in self.fields:
+                self.fields[name] = table.first(paths)
+        if (articles := self.fields["article"]) and not _NO_ARTICLE.isdisjoint(articles.texts):
+            self.fields["article"] = articles.without(_NO_ARTICLE)
+        if "id_parts" in reachable and not self.fields["id"]:
+            parts = [column.values() for path in reachable["id_parts"] if (column := table.column(path))]
+            ids = ["\t".join(filter(None, row)) for row in zip(*parts, strict=True)]
+            self.fields["id"] = Column.of(ids) if ids else None
 
     def fits(self, condition: str) -> Mask:
         return self.format.matchers[condition](self.table)

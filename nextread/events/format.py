@@ -1,6 +1,7 @@
 """The format that the settings name, checked and ready for use."""
 
 from datetime import UTC, tzinfo
+from functools import lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec.structs import asdict, replace
@@ -11,6 +12,7 @@ from nextread.errors import UserError
 from nextread.events.conditions import Matcher
 from nextread.events.paths import inner_paths, parse_path
 from nextread.events.presets import PRESETS
+from nextread.events.table import FIELD_SETS, can_reach
 from nextread.events.times import TimeStyle
 from nextread.events.views import TEXT_FIELDS
 from nextread.store.visit import CONTEXT
@@ -45,6 +47,7 @@ class Format:
         groups = (*self.paths.values(), *(matcher.paths for matcher in self.matchers.values()))
         self.all_paths = tuple(dict.fromkeys(path for group in groups for path in group))
         self.names = tuple(dict.fromkeys(parse_path(path)[0].key for path in self.all_paths))
+        self.reachable = lru_cache(maxsize=FIELD_SETS)(self._reachable)
         self.inner_paths = inner_paths(self.all_paths)
         self.tab_columns = (self.mapping.columns or ()) if self.mapping.delimiter in (None, "\t") else ()
         words = PLACEHOLDERS if self.mapping.placeholders is None else self.mapping.placeholders
@@ -54,6 +57,11 @@ class Format:
             raise UserError(f"formats.{self.name} does not say where the article is; set article or url")
         if len(self.mapping.delimiter or "\t") != 1:
             raise UserError(f"formats.{self.name}.delimiter must be one character, not {self.mapping.delimiter!r}")
+
+    def _reachable(self, fields: tuple[str, ...]) -> dict[str, list[str]]:
+        """`paths`, less all that a table with these fields cannot have."""
+        found = {key: [path for path in paths if can_reach(path, fields)] for key, paths in self.paths.items()}
+        return {key: paths for key, paths in found.items() if paths}
 
     def _zone(self) -> tzinfo:
         name = self.mapping.time_zone

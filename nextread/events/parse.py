@@ -23,7 +23,7 @@ from nextread.events.records import (
     parse_object,
     unframe,
 )
-from nextread.events.table import Table, present
+from nextread.events.table import Table
 from nextread.events.tabs import cut_cells
 
 if TYPE_CHECKING:
@@ -73,6 +73,8 @@ class Parser:
         fields: dict[str, list[Any]] = {
             name: column for name, column in zip(self._cut_names, columns, strict=True) if any(column)
         }
+        if not others:
+            return Parsed(Table(fields, len(values)), [], [])
         rest = self._one_by_one([values[row] for row in others])
         for name, column in rest.table.fields.items():
             cells = fields.setdefault(name, [None] * len(values))
@@ -103,7 +105,7 @@ class Parser:
                     parsed.rejected.append(Rejection(len(events), fault.reason, fault.detail))
                     events.append(self._event())
         for name, column in zip(self._names, zip(*map(astuple, events), strict=False), strict=False):
-            if column[0] is not None or present(column):
+            if column[0] is not None or column.count(None) < len(column):
                 parsed.table.fields[name] = column
         return parsed
 

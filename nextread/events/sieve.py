@@ -16,7 +16,7 @@ from nextread.events.tabs import cut_cells
 
 _KINDS = ("views", "clicks", "consent_events")
 _RECORDS_AT_ONCE = 128
-_WORTHWHILE_SHARE = 0.4  # with fewer to drop, reading the others twice costs more than it saves
+_WORTHWHILE_SHARE = 0.6  # with fewer to drop, reading the others twice costs more than it saves
 _REMEMBERED_RECORDS = 200
 
 
@@ -30,7 +30,7 @@ class Sieve:
         self._tests = [(parse_path(tests[0].path)[0].key, tests[0]) for tests in on_top if tests]
         self._can_tell = format.mapping.views is not None and len(self._tests) == len(conditions)
         self._can_tell &= format.preset != "plista"  # its item updates are no views, and still count
-        self._share = 1.0
+        self._share = _WORTHWHILE_SHARE
         names = dict.fromkeys(name for name, _ in self._tests)
         self._columns = format.tab_columns
         self._cut = np.array([index for index, name in enumerate(self._columns) if name in names], np.int64)

@@ -1,6 +1,6 @@
 """A batch of events as a tracker sent them, from which fields are taken by path."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from nextread.events.columns import WRONG, Column, as_text, either
 from nextread.events.paths import Step, follow, opened, opened_for, parse_path
-from nextread.events.times import ABSENT, TimeStyle, column_to_ms
+from nextread.events.times import ABSENT, TimeStyle, column_to_ms, extremes
 
 LIST_MARK = "\x1f"  # precedes each entry of a list in `Table.words`
+FIELD_SETS = 256  # for this many sets of fields, it is remembered which paths they can reach
 EMPTY_OBJECT = "{}"  # as `Table.words` has it
 
 
@@ -56,10 +57,9 @@ class Table:
         """For each event, the text at the first of `paths` that has one."""
         found = None
         for path in paths:
-            if column := self.column(path):
-                found = either(found, column)
-                if path is paths[-1] or (found and all(found.texts)):
-                    break
+            if found and (all(found.texts) or found.where(bool).all()):
+                break
+            found = either(found, self.column(path))
         return found
 
     def words(self, path: str) -> Column | None:
@@ -77,7 +77,7 @@ class Table:
         """For each event, the first time that can be read; else `UNREADABLE` if there was one, else `ABSENT`."""
         found = None
         for path in paths:
-            if found is not None and found.min() >= 0:
+            if found is not None and extremes(found)[0] >= 0:
                 break
             if (ms := self.times(path, style)) is not None:
                 found = ms if found is None else np.where((found >= 0) | (ms == ABSENT), found, ms)
@@ -105,6 +105,11 @@ class Table:
             self._containers[parent] = values and opened(values)
         containers = self._containers[parent]
         return present(follow(steps[-1], containers)) if containers else None
+
+
+def can_reach(path: str, fields: Collection[str]) -> bool:
+    """Whether a table with these fields may have anything at `path`."""
+    return path in fields or parse_path(path)[0].key in fields
 
 
 def present(values: Sequence[Any]) -> Sequence[Any] | None:

@@ -26,20 +26,24 @@ class Cells(NamedTuple):
 
 
 def cut_cells(values: Sequence[bytes | None], columns: Longs, width: int) -> Cells:
-    """`columns` are indexes in rising order. If any record is not UTF-8, none counts as plain."""
-    records = [value or b"" for value in values]
+    """`columns` are indexes in rising order."""
+    records = [value if value and (value.isascii() or _is_utf8(value)) else b"" for value in values]
     joined = b"\n".join([*records, bytes(8)])
     plain = np.zeros(len(records), np.bool_)
-    try:
-        joined.isascii() or joined.decode()
-    except UnicodeDecodeError:
-        return Cells([[""] * len(records) for _ in columns], plain)
     lengths = np.fromiter(map(len, records), np.int64, len(records))
     out = np.empty(len(joined) + len(records) * len(columns), np.uint8)
     words = np.frombuffer(joined, np.uint64, len(joined) // 8)
     size = _cut(np.frombuffer(joined, np.uint8), words, lengths, columns, width, out, plain)
     cells = str(out.data[:size], "utf-8").split("\t")
     return Cells([cells[index : -1 : len(columns)] for index in range(len(columns))], plain)
+
+
+def _is_utf8(value: bytes) -> bool:
+    try:
+        value.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 @inline

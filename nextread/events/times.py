@@ -1,6 +1,7 @@
 """Times as trackers and people write them, as epoch milliseconds."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -25,6 +26,10 @@ _MILLISECOND = timedelta(milliseconds=1)
 # No exponent: a spreadsheet's 1.71456E+12 has lost the hour.
 _NUMBER = re.compile(r"[0-9]{1,19}(\.[0-9]{1,9})?")
 _COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{6})?")  # as numbers, these fit no unit
+_ISO_TIME = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,9})?+"
+# Lines that are each empty or a time in UTC: with a `Z`, or where that is the zone anyway.
+_MARKED_UTC_LINES = re.compile(rf"(?:(?:{_ISO_TIME}Z)?+\n)++")
+_UTC_LINES = re.compile(rf"(?:(?:{_ISO_TIME}Z?+)?+\n)++")
 _ZONE = re.compile(r" ?(?:UTC|GMT|Z)$| (?=[+-]\d\d)")
 
 
@@ -60,21 +65,22 @@ def to_ms(value: object, unit: str | None = None, zone: tzinfo = UTC, order: Dat
 
 
 def column_to_ms(values: Any, style: TimeStyle) -> NDArray[np.int64]:
-    """`to_ms` of a list or an integer array; whole numbers that are plausible in the expected unit take no Python."""
+    """`to_ms` of a list or an integer array; plausible whole numbers and ISO times in UTC take no Python."""
     unit, zone, order = style
     if not isinstance(values, np.ndarray):
         try:
             kinds = set(map(type, values))
             if kinds == {int} or (kinds == {str} and "".join(values).isdigit()):
                 values = np.array(values, np.int64)
+            elif kinds == {str} and (ms := _utc_times(values, zone)) is not None:
+                return ms
         except (OverflowError, ValueError):
             pass
     if not isinstance(values, np.ndarray):
         return np.array([to_ms(value, unit, zone, order) for value in values], np.int64)
     if not len(values):
         return values
-    low = int(values.min())
-    high = int(values.max())
+    low, high = extremes(values)
     if unit in (None, "ms") and low >= EARLIEST_MS and high < PLAUSIBLE_MS:
         return values
     ms = np.full(len(values), UNREADABLE, np.int64)
@@ -82,8 +88,13 @@ def column_to_ms(values: Any, style: TimeStyle) -> NDArray[np.int64]:
         fits = (values >= EARLIEST_MS * size // 1000) & (values < PLAUSIBLE_MS * size // 1000)
         ms[fits] = values[fits] * 1000 if size == 1 else values[fits] // (size // 1000)
     odd = np.flatnonzero(ms < 0)
-    ms[odd] = [to_ms(value, unit, zone) for value in values[odd].tolist()]
+    ms[odd] = [to_ms(str(value), unit, zone) for value in values[odd].tolist()]
     return ms
+
+
+def extremes(times: NDArray[np.int64]) -> tuple[int, int]:
+    """The least and the greatest. On a few values, this is several times quicker than `min` and `max`."""
+    return times.item(times.argmin()), times.item(times.argmax())
 
 
 def why_unreadable(value: object) -> str:
@@ -91,6 +102,14 @@ def why_unreadable(value: object) -> str:
     if is_ambiguous(value):
         return f"{shown(value)} could start with the day or the month; write it year first, such as 2024-05-01"
     return f"{shown(value)} cannot be read; {ADVICE}"
+
+
+def _utc_times(texts: Sequence[str], zone: tzinfo) -> NDArray[np.int64] | None:
+    lines = "\n".join(texts) + "\n"
+    if lines.count("\n") > len(texts) or not (_UTC_LINES if zone is UTC else _MARKED_UTC_LINES).fullmatch(lines):
+        return None
+    times = np.array(lines.replace("Z", "").splitlines(), "datetime64[ms]")
+    return np.where(np.isnat(times), ABSENT, np.maximum(times.view(np.int64), 0))
 
 
 def _parse(text: str, order: DateOrder | None) -> object:

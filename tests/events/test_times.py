@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from nextread.events.times import UNREADABLE, to_ms, why_unreadable
+from nextread.events.times import UNREADABLE, TimeStyle, column_to_ms, to_ms, why_unreadable
 
 EVENING = int(datetime(2026, 5, 28, 20, 26, tzinfo=UTC).timestamp() * 1000)
 HOUR = 3_600_000
@@ -29,11 +29,28 @@ def test_a_date_with_no_zone_is_in_the_given_one():
 
 @pytest.mark.parametrize(
     "text",
-    ["May 2026", "20:26", "Thursday", "28 May", "2026-05-28 20:26 IST", "31/02/2026", "1.78E+12", "2026-28-05", "-5"],
+    ["May 2026", "20:26", "Thursday", "28 May", "2026-05-28 20:26 IST", "31/02/2026", "1.78E+12", "2026-28-05", "1 2 2026"],
 )
 def test_nothing_is_guessed(text):
     assert to_ms(text) == UNREADABLE
     assert "cannot be read" in why_unreadable(text)
+
+
+@pytest.mark.parametrize("zone", [UTC, ZoneInfo("Asia/Tokyo")])
+@pytest.mark.parametrize(
+    "other",
+    [
+        "",
+        "2026-05-28 20:26:00",
+        "2026-05-28T20:26:00.123987654Z",
+        "2026-02-30T00:00:00Z",
+        "0001-01-01T00:00:00Z",
+        "now",
+    ],
+)
+def test_a_column_of_times_reads_as_each_does_alone(zone, other):
+    texts = ["2026-05-28T20:26:00.5Z", other]
+    assert column_to_ms(texts, TimeStyle(None, zone, None)).tolist() == [to_ms(text, zone=zone) for text in texts]
 
 
 def test_day_and_month_that_could_be_swapped_need_an_order():

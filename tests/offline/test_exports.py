@@ -83,6 +83,16 @@ def test_one_day_past_the_twelfth_shows_the_order_of_a_files_dates(write, monkey
     assert views_of([write(text)]).rows["ts"].tolist() == [noon_of(*day) for day in days]
 
 
+@pytest.mark.parametrize("cell", ["45413.5", "45413,5000001", "20240501120000"])
+def test_a_date_that_was_saved_as_a_number_is_read(write, cell):
+    assert views_of([write(f"article;ts\na;{cell}\n")]).rows["ts"].tolist() == [NOON]
+
+
+def test_a_cell_that_stands_for_no_id_is_no_article(write):
+    text = f"article,url,ts\n#N/A,{URL},{NOON}\nundefined,,{NOON}\n0,,{NOON}\n"
+    assert views_of([write(text)]).column("article") == ["daily.example/storm", "0"]
+
+
 def test_date_order_decides_where_the_file_does_not(write):
     formats = {"native": Mapping(date_order="day_first")}
     assert views_of([write("article,ts\na,01/02/2024 12:00\n")], formats=formats).rows["ts"] == [noon_of(2, 1)]

@@ -32,7 +32,8 @@ def _of_events(report: Report, where: dict[str, str]) -> Iterator[str]:
         "bot": f"are bots': is {where['user_agent']} the reader's user agent, and not a server's?",
         "duplicate": f"repeat an event id: is {where['id']} unique to each event?",
         "reload": "repeat the reader's last article: do heartbeats count as views?",
-        "not_article": "are not of articles: do the site's `hosts` and `article_pattern` fit its URLs?",
+        "not_article": "are not of articles: do the site's `hosts` and `article_pattern` fit its URLs? "
+        "An app's screens need a URL or an `article`",
     }
     for reason, cause in causes.items():
         count = events.ignored.get(reason, 0)

@@ -8,7 +8,7 @@ import msgspec
 
 from nextread.config.formats import DateOrder
 from nextread.errors import UserError
-from nextread.events.dates import has_year_last, shown_orders, year_first
+from nextread.events.dates import from_serial, has_year_last, is_serial, shown_orders, year_first
 from nextread.events.paths import parse_path
 from nextread.events.records import BadRecord, parse_object
 from nextread.offline.files.delimited import match_columns
@@ -28,17 +28,17 @@ def with_keys_matched(parts: Iterator[Part], wanted: Collection[str]) -> Iterato
 
 
 def with_dates_ordered(parts: Iterator[Part], names: Collection[str], order: DateOrder | None = None) -> Iterator[Part]:
-    """Dates in the columns `names` are written year first, once a day past the 12th has shown their order."""
+    """A spreadsheet's dates in the columns `names`, year first. Without `order`, a day past the 12th must show it."""
     shown: set[DateOrder] = set()
     for part in parts:
-        if part.table is not None and order is None:
-            dated = {name: texts for name in names if (texts := _dates(part.table.fields.get(name)))}
-            shown.update(*map(shown_orders, dated.values()))
-            if dated and len(shown) == 1:
-                import pyarrow as pa
+        fields = {} if part.table is None else part.table.fields
+        if dated := {name: texts for name in names if (texts := _dates(fields.get(name)))}:
+            import pyarrow as pa
 
-                for name, texts in dated.items():
-                    part.table.fields[name] = pa.array([year_first(text, min(shown)) for text in texts])
+            shown.update(*map(shown_orders, dated.values()))
+            known = order or (min(shown) if len(shown) == 1 else None)
+            for name, texts in dated.items():
+                fields[name] = pa.array([year_first(from_serial(text), known) for text in texts])
         yield part
 
 
@@ -51,10 +51,11 @@ def put(event: dict[str, Any], path: str, value: Any) -> None:
 
 
 def _dates(array: Any) -> list[str]:
-    """The cells of a column of text that starts with a date whose year comes last; else nothing."""
+    """The cells of a column of text that starts with dates as a spreadsheet writes them; else nothing."""
     if array is None or array.type != "string":
         return []
-    if not any(has_year_last(text.strip()) for text in array.drop_null()[:_SAMPLED_RECORDS].to_pylist()):
+    first = (text.strip() for text in array.drop_null()[:_SAMPLED_RECORDS].to_pylist())
+    if not any(has_year_last(text) or is_serial(text) for text in first):
         return []
     return [text.strip() for text in array.fill_null("").to_pylist()]
 
