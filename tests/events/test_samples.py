@@ -15,7 +15,7 @@ from tests.support.workers import Deployment
 # A file's page views, each id once, and how many of them are bots' or of no article.
 SAMPLES = {
     "snowplow": [("snowplow-site.tsv", 31, 12), ("snowplow-enriched.tsv", 3, 0), ("snowplow-enriched.jsonl", 1, 0)],
-    "rudderstack": [("rudderstack.jsonl", 2, 0)],
+    "rudderstack": [("rudderstack.jsonl", 3, 0)],  # two share an id, but not a reader
     "segment": [("segment-from-spec.jsonl", 5, 1)],
     "ga4": [("ga4-bigquery.jsonl", 41, 3)],
     "parsely": [("parsely-from-spec.jsonl", 5, 2)],

@@ -29,7 +29,17 @@ def test_a_date_with_no_zone_is_in_the_given_one():
 
 @pytest.mark.parametrize(
     "text",
-    ["May 2026", "20:26", "Thursday", "28 May", "2026-05-28 20:26 IST", "31/02/2026", "1.78E+12", "2026-28-05", "1 2 2026"],
+    [
+        "May 2026",
+        "20:26",
+        "Thursday",
+        "28 May",
+        "2026-05-28 20:26 IST",
+        "31/02/2026",
+        "1.78E+12",
+        "2026-28-05",
+        "1 2 2026",
+    ],
 )
 def test_nothing_is_guessed(text):
     assert to_ms(text) == UNREADABLE
