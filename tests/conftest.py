@@ -19,7 +19,7 @@ MARKED_BY = {
 }
 SLOW_FILES = ("cli/test_evaluate.py",)
 # These import torch. Elsewhere, a test that needs it has the marker `comparators`, or an id that NEEDS_TORCH matches.
-IMPORT_TORCH = ("offline/comparators/test_comparators.py", "offline/test_evaluate.py")
+IMPORT_TORCH = ("offline/comparators/test_comparators.py",)
 NEEDS_TORCH = re.compile(r"::test_a_comparator_|test_a_command_runs\[.*gru4rec")
 
 settings.register_profile("steady", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])

@@ -46,15 +46,15 @@ groups:
         annotations:
           summary: "Events rejected as {{ $labels.reason }} are over 1% of the views."
 
-      # Needs most-read among the site's models.
+      # Needs most-read among the site's models. The label `top` is 5, or the length of shorter lists.
       - alert: NextreadBelowMostRead
         expr: |
           (
-            sum by (job, site, model) (increase(nextread_hits_total{top="5", model!~"most-read(:.*)?"}[1h]))
+            sum by (job, site, model) (increase(nextread_hits_total{top=~"[1-5]", model!~"most-read(:.*)?"}[1h]))
             / (sum by (job, site, model) (increase(nextread_cases_total[1h])) > 1000)
             and on (job, site, model) nextread_first_model
           ) < on (job, site) group_left max by (job, site) (
-            sum by (job, site, model) (increase(nextread_hits_total{top="5", model=~"most-read(:.*)?"}[1h]))
+            sum by (job, site, model) (increase(nextread_hits_total{top=~"[1-5]", model=~"most-read(:.*)?"}[1h]))
             / (sum by (job, site, model) (increase(nextread_cases_total[1h])) > 1000)
           )
         for: 30m
@@ -63,11 +63,19 @@ groups:
           summary: "On {{ $labels.site }}, {{ $labels.model }} foresees the next article less often than most-read."
 
       - alert: NextreadAlarm
-        expr: nextread_alarm == 1
+        expr: nextread_alarm{name!="throttled"} == 1
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} reports {{ $labels.name }}. Its status page and log say more."
+
+      # A quota slows lists but loses nothing, and NextreadLagging tells when they are late.
+      - alert: NextreadThrottled
+        expr: nextread_alarm{name="throttled"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A quota of the broker slows {{ $labels.instance }}."
 
       - alert: NextreadCapReached
         expr: max by (job, kind) (delta(nextread_state_evicted[15m])) > 0

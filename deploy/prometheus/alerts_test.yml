@@ -139,7 +139,14 @@ tests:
     input_series:
       - {series: 'nextread_alarm{job="nextread", instance="a", name="gap"}', values: 0 1x5}
       - {series: 'nextread_alarm{job="nextread", instance="a", name="broker_away"}', values: 0 1 0x4}
+      - {series: 'nextread_alarm{job="nextread", instance="a", name="throttled"}', values: 1x8}
     alert_rule_test:
+      - {alertname: NextreadThrottled, eval_time: 4m}
+      - alertname: NextreadThrottled
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: nextread, instance: a, name: throttled}
+            exp_annotations: {summary: A quota of the broker slows a.}
       - alertname: NextreadAlarm
         eval_time: 4m
         exp_alerts:

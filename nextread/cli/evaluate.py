@@ -25,8 +25,8 @@ def command(
         Option(
             "--model",
             metavar="NAME[:key=value,...]",
-            help="A model to compare; repeat it. The settings given stay, and the rest are swept. "
-            "By default, every streaming model.",
+            help="A model to compare, or your own as package.module:Class; repeat it. The settings given stay, "
+            "and the rest are swept. By default, every streaming model.",
         ),
     ] = None,
     neural: Annotated[
@@ -78,5 +78,6 @@ def command(
         print_results(results)
     if report:
         from nextread.offline.report.page import write_page
+        from nextread.offline.report.setup import describe_input
 
-        write_page(report, results)
+        write_page(report, results, describe_input(settings, site=site, sample=share, articles=articles))

@@ -32,7 +32,8 @@ ModelsOption = Annotated[
     Option(
         "--model",
         metavar="NAME[:key=value,...]",
-        help="A model, such as transitions:window=3h. Repeat it: the first makes the lists, the rest are scored too.",
+        help="A model, such as transitions:window=3h, or your own as package.module:Class. "
+        "Repeat it: the first makes the lists, the rest are scored too.",
     ),
 ]
 TopOption = Annotated[int | None, Option("--top", metavar="N", help="The length of a list; 20 by default.")]

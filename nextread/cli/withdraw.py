@@ -39,16 +39,24 @@ def command(
         raise UserError(f"Cannot withdraw this: {fault}.") from None
     active = recent_sites(settings.kafka)
     site = site or choose_site(article, settings, active)
-    confirmed = withdraw(settings, site, article, wait)
+    takedown = withdraw(settings, site, article, wait)
     warn_of_unknown_site(site, active)
-    if not confirmed:
+    if takedown is None:
         print(
             f"Sent, but no worker confirmed it in {wait} s, so {article!r} may still be listed. Check that a worker "
             "runs; it will act on the request when it does.",
             file=sys.stderr,
         )
         raise Exit(1)
-    print(f"Withdrawn from every list of the site {site!r}: {article}")
+    if takedown.title is None:
+        print(
+            f"Warning: the site {site!r} has no article known as {article!r}, so nothing may have left the lists. "
+            "Check the spelling. If an article comes under that name, it will not be listed.",
+            file=sys.stderr,
+        )
+    else:
+        title = f", titled {takedown.title!r}" if takedown.title else ""
+        print(f"Withdrawn from every list of the site {site!r}: {article}{title}")
 
 
 def choose_site(article: str, settings: "Settings", active: set[str]) -> str:

@@ -17,7 +17,7 @@ class Settings(Section, frozen=True):
     """The top level of the config."""
 
     models: Annotated[tuple[str, ...], Meta(min_length=1)] = ("blend",)
-    """`NAME[:key=value,...]` each. The first makes the lists; the rest are scored beside it."""
+    """`NAME[:key=value,...]` or `package.module:Class` each. The first makes the lists; the rest are scored too."""
     top: Annotated[int, Meta(ge=1, le=MAX_TOP)] = 20
     """The length of a list."""
     format: str = "native"

@@ -45,8 +45,9 @@ def run_replay(
     del records
     if report:
         from nextread.offline.report.replay import ReplayReport
+        from nextread.offline.report.setup import describe_input
 
-        plots = ReplayReport(engine)
+        plots = ReplayReport(engine, settings.top)
     try:
         with lists.open("wb") if lists else nullcontext() as file:
             replay = Replay(engine, scoring, lists=file, observe=plots.observe if report else None)
@@ -59,19 +60,30 @@ def run_replay(
         log.warning("%s rejected as %s. The first: %s", f"{events.rejected[reason]:,}", reason, example)
     if articles is not None and (strangers := engine.clocks().keys() - engine.catalogue.sites()):
         log.warning("The catalogue has no article of the site %r; a record names its site in `site`.", min(strangers))
-    _explain_no_cases(result, scoring.from_ms, engine.clocks().values())
+    if why_empty := _why_no_cases(result, scoring, engine.clocks().values()):
+        log.warning("%s", why_empty)
     if report:
-        plots.write(report, files=list(events.files), figures=result.models, frozen=scoring.freeze)
+        setup = describe_input(settings, site=events.site, sample=events.sample, articles=articles)
+        setup["Scored"] = _scored_in_words(scoring)
+        plots.write(report, result, files=list(events.files), setup=setup, frozen=scoring.freeze, why_empty=why_empty)
     return result
 
 
-def _explain_no_cases(result: Result, from_ms: int, clocks_ms: Iterable[int]) -> None:
+def _scored_in_words(scoring: Scoring) -> str:
+    lists = f"Lists made from {iso(scoring.from_ms)} on" if scoring.from_ms else "All lists, from a cold start"
+    return f"{lists}, once a session held {scoring.min_views} views" if scoring.min_views > 1 else lists
+
+
+def _why_no_cases(result: Result, scoring: Scoring, clocks_ms: Iterable[int]) -> str:
+    """Empty if there are cases."""
     if any(figures["cases"] for figures in result.models.values()):
-        return
-    last_ms = max(clocks_ms, default=0)
-    if result.events.views and last_ms < from_ms:
-        log.warning("Nothing was scored: the last view, at %s, comes before --from.", iso(last_ms))
-    elif result.events.views:
-        log.warning("Nothing was scored: no session went on after a list. `nextread check` shows the readers.")
-    else:
-        log.warning("Nothing was scored: no event was a view. `nextread check` shows why.")
+        return ""
+    if not result.events.views:
+        return "Nothing was scored: no event was a view. `nextread check` shows why."
+    if (last_ms := max(clocks_ms, default=0)) < scoring.from_ms:
+        return f"Nothing was scored: the last view, at {iso(last_ms)}, comes before --from."
+    if scoring.min_views > 1:
+        return f"Nothing was scored: no session went on after {scoring.min_views} views, as --min-views asks."
+    if scoring.from_ms:
+        return "Nothing was scored: no session went on after a list made from --from on."
+    return "Nothing was scored: no session went on after a list. `nextread check` shows the readers."

@@ -8,9 +8,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from nextread.config.settings import MAX_TOP
 from nextread.engine.batch_result import BatchResult
 from nextread.engine.engine import Engine
-from nextread.engine.metrics.accuracy import Tally
+from nextread.engine.metrics.accuracy import Tally, named_for
 from nextread.engine.metrics.experiments import ExperimentReport
 from nextread.engine.outcomes import Verdict, are_listed
 from nextread.events.views import Views
@@ -81,6 +82,7 @@ class Replay:
         self._coverage = Coverage(models)
         self._newsreel = Newsreel(models)
         self._last_cases = LastCases()
+        self._top = MAX_TOP  # the length of the lists, once a batch has shown it
         self._verdicts = np.zeros(len(Verdict), np.int64)
 
     def run(self, batches: Iterable[Batch]) -> None:
@@ -104,6 +106,7 @@ class Replay:
         if not len(views):
             return
         processed = self._engine.process(views)
+        self._top = processed.items.shape[2]
         scoring = self._scoring
         outcomes = processed.outcomes
         verdicts = outcomes["verdict"].copy()
@@ -137,4 +140,4 @@ class Replay:
             for model, (name, tally) in enumerate(zip(self._engine.model_names, self._tallies, strict=True))
         }
         events = count_events(self._verdicts, ignored, rejected)
-        return Result(events, models, self._engine.experiments.report())
+        return Result(events, named_for(self._top, models), self._engine.experiments.report())

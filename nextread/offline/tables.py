@@ -11,15 +11,13 @@ from rich.table import Column, Table
 from nextread.engine.metrics.experiments import Difference, ExperimentReport
 from nextread.offline.replay import Events, Result
 
-_FIGURES = {
-    "precision@5": "P@5",
-    "hr@5": "HR@5",
-    "hr@20": "HR@20",
-    "mrr@20": "MRR@20",
-    "ndcg@20": "NDCG@20",
-    "coverage": "Coverage",
-    "newsreel": "NewsREEL",
-}
+_HEADINGS = {"precision": "P", "coverage": "Coverage", "newsreel": "NewsREEL"}
+
+
+def heading(figure: str) -> str:
+    """`hr@5` as `HR@5`."""
+    name, at, cutoff = figure.partition("@")
+    return _HEADINGS.get(name, name.upper()) + at + cutoff
 
 
 def plain_console() -> Console:
@@ -44,12 +42,16 @@ def print_result(console: Console, replayed: dict[str, Any]) -> None:
     """`replayed` is what `nextread.replay` returns."""
     result = msgspec.convert(replayed, Result)
     console.print(events_in_words(result.events), end="\n\n")
+    keys = [key for key in next(iter(result.models.values())) if key != "cases"]
+    cutoff = next(key for key in keys if key.startswith("hr@")).removeprefix("hr@")
     rows = [
-        (name, f"{figures['cases']:,}", *(f"{figures[key]:.3f}" if figures["cases"] else "-" for key in _FIGURES))
+        (name, f"{figures['cases']:,}", *(f"{figures[key]:.3f}" if figures["cases"] else "-" for key in keys))
         for name, figures in result.models.items()
     ]
-    console.print(table(("Model", "Cases", *_FIGURES.values()), rows))
-    console.print("\nHR@5 is the share of cases in which the reader's next article was among the first five.")
+    console.print(table(("Model", "Cases", *map(heading, keys)), rows))
+    console.print(
+        f"\nHR@{cutoff} is the share of cases in which the reader's next article was among the first {cutoff}."
+    )
     if any(figures["cases"] and figures["coverage"] > 1 for figures in result.models.values()):
         console.print("Coverage passes 1 where lists held articles that nobody viewed while scored.")
     for report in result.experiments:

@@ -11,7 +11,7 @@ from nextread.engine.engine import Engine
 from nextread.engine.requests import Request
 from nextread.events.context import context_value
 from nextread.events.format import Format
-from nextread.events.urls import article_id
+from nextread.events.urls import article_id, is_url
 from nextread.serving.parameters import bad_parameter, flag, number, text, texts
 from nextread.store.visit import CONTEXT
 
@@ -95,7 +95,14 @@ class Lists:
 
 def article_named(settings: Settings, engine: Engine, site: str, given: str) -> str:
     """A URL stands for the id that events derive from it, unless the site's ids are whole URLs themselves."""
-    return given if engine.knows(site, given) else article_id(given, settings.of_site(site))
+    if engine.knows(site, given):
+        return given
+    rules = settings.of_site(site)
+    if "." in given and not is_url(given):  # an address as people type it, with no scheme
+        typed = article_id(f"https://{given}", rules)
+        if engine.knows(site, typed):
+            return typed
+    return article_id(given, rules)
 
 
 def implied_site(settings: Settings, engine: Engine) -> str:

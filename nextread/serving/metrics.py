@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
-from nextread.engine.metrics.accuracy import CUTOFFS
+from nextread.engine.metrics.accuracy import cutoffs
 from nextread.engine.metrics.activity import Activity, Histogram
 from nextread.engine.outcomes import Verdict
 from nextread.events.fates import IGNORED_REASONS, REJECTED_REASONS
@@ -121,7 +121,7 @@ class Metrics(Collector):
         hits = (
             ((site, model, str(cutoff)), count)
             for site, model, counts in scores
-            for cutoff, count in zip(CUTOFFS, counts[1:], strict=True)
+            for cutoff, count in dict(zip(cutoffs(settings.top), counts[1:], strict=True)).items()
         )
         yield _counter("hits", "Cases whose article was in the list's first `top`.", ("site", "model", "top"), hits)
         first = (((site, first_model(settings, site)), 1) for _, site in sites)

@@ -5,10 +5,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec import UNSET, UnsetType
 from numpy.typing import NDArray
 
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
+from nextread.engine.metrics.accuracy import cutoffs
 from nextread.engine.metrics.activity import Activity
 from nextread.engine.metrics.experiments import ExperimentReport
 from nextread.engine.metrics.traffic import STEP_MS, STEPS, Recent
@@ -16,12 +18,16 @@ from nextread.serving.lists import PARAMETERS, article_named, first_model, impli
 from nextread.serving.parameters import text
 
 STORIES = 10
+HEADLINES = 100  # the most read, among which a headline is looked up
 MAX_POINTS = 90
 POINT_STEPS = (1, 2, 3, 6, STEPS // MAX_POINTS)  # how many steps of the history a point may sum
 MINUTE_STEPS = 60_000 // STEP_MS
 
 STATUS_PARAMETERS = {"site": text("The site; by default the first that the config names, else the first seen.")}
-SUCCESSOR_PARAMETERS = {"site": PARAMETERS["site"], "article": text("An id or a URL.")}
+SUCCESSOR_PARAMETERS = {
+    "site": PARAMETERS["site"],
+    "article": text("An id, a URL, or the headline of a much read article."),
+}
 
 
 class Story(msgspec.Struct):
@@ -33,20 +39,22 @@ class Story(msgspec.Struct):
 
 
 class Successors(msgspec.Struct):
-    """Where readers went straight from `article`, with how often."""
+    """Where readers went straight from `article`, with how often. Without `known`, the site has no such article."""
 
     article: str
+    known: bool
     title: str | None
     stories: list[Story]
 
 
 class Scores(msgspec.Struct):
-    """One model's counts at each point."""
+    """One model's counts at each point. A cutoff past `top` is left out, and `hits@top` has the hits of whole lists."""
 
     model: str
     cases: list[int]
-    hits5: list[int] = msgspec.field(name="hits@5")
-    hits20: list[int] = msgspec.field(name="hits@20")
+    hits5: list[int] | UnsetType = msgspec.field(name="hits@5", default=UNSET)
+    hits20: list[int] | UnsetType = msgspec.field(name="hits@20", default=UNSET)
+    hits_top: list[int] | UnsetType = msgspec.field(name="hits@top", default=UNSET)
 
 
 class Timeline(msgspec.Struct):
@@ -93,6 +101,8 @@ class Report(msgspec.Struct):
     most_read: list[Story]
     windows_ms: dict[str, int]
     experiments: list[ExperimentReport]
+    variant_models: dict[str, str | None]  # by variant of the site's experiment; a control has none
+    top: int
     models: list[str]
     placements: list[str]
     sizes: dict[str, int]
@@ -117,10 +127,12 @@ class Status:
             sites=sorted(clocks),
             site=site,
             last_view_ms=clocks.get(site),
-            timeline=recent and _timeline(recent, first_model(self._settings, site)),
+            timeline=recent and _timeline(recent, first_model(self._settings, site), self._settings.top),
             most_read=_stories(engine, site, engine.most_read(site, STORIES)),
             windows_ms={name: int(window) for name, window in engine.windows_ms().items()},
             experiments=engine.experiments.report(site),
+            variant_models=self._variant_models(site),
+            top=self._settings.top,
             models=engine.model_names,
             placements=list(self._settings.placements),
             sizes=engine.sizes(),
@@ -129,9 +141,20 @@ class Status:
 
     def successors(self, engine: Engine, query: dict[str, Any]) -> Successors:
         site = query.get("site") or implied_site(self._settings, engine)
-        article = engine.catalogue.resolve(site, article_named(self._settings, engine, site, query.get("article", "")))
+        given = query.get("article", "")
+        article = engine.catalogue.resolve(site, article_named(self._settings, engine, site, given))
+        if not _is_known(engine, site, article):
+            article = _with_headline(engine, site, given) or article
         stories = _stories(engine, site, engine.successors(site, article, STORIES))
-        return Successors(article, engine.catalogue.entry(site, article).title, stories)
+        return Successors(
+            article, _is_known(engine, site, article), engine.catalogue.entry(site, article).title, stories
+        )
+
+    def _variant_models(self, site: str) -> dict[str, str | None]:
+        experiment = self._settings.of_site(site).experiment
+        variants = experiment.variants if experiment else {}
+        own = first_model(self._settings, site)
+        return {name: None if variant.control else variant.model or own for name, variant in variants.items()}
 
     def _worker(self) -> Worker:
         activity = self._activity
@@ -151,7 +174,28 @@ def _stories(engine: Engine, site: str, counts: list[tuple[str, int]]) -> list[S
     return [Story(article, engine.catalogue.entry(site, article).title, count) for article, count in counts]
 
 
-def _timeline(recent: Recent, leading: str) -> Timeline:
+def _is_known(engine: Engine, site: str, article: str) -> bool:
+    return engine.knows(site, article) or bool(engine.catalogue.entry(site, article).title)
+
+
+def _with_headline(engine: Engine, site: str, headline: str) -> str | None:
+    words = headline.casefold().split()
+    stories = _stories(engine, site, engine.most_read(site, HEADLINES))
+    return next((story.article for story in stories if story.title and story.title.casefold().split() == words), None)
+
+
+def _scores(model: str, top: int, cases: list[int], hits_5: list[int], hits_20: list[int]) -> Scores:
+    short, long = cutoffs(top)
+    return Scores(
+        model,
+        cases,
+        hits5=hits_5 if short == 5 else UNSET,
+        hits20=hits_20 if long == 20 else UNSET,
+        hits_top=UNSET if long == 20 else hits_20,
+    )
+
+
+def _timeline(recent: Recent, leading: str, top: int) -> Timeline:
     """Sum steps into points, from the first that has a view. The last point is still filling."""
     busy = recent.views.nonzero()[0]
     first = int(busy[0]) if len(busy) else STEPS - 1
@@ -166,7 +210,7 @@ def _timeline(recent: Recent, leading: str) -> Timeline:
     models = sorted(
         (model for model, counts in recent.scores.items() if counts.any()), key=lambda name: name != leading
     )
-    scores = [Scores(model, *points(recent.scores[model])) for model in models]
+    scores = [_scores(model, top, *points(recent.scores[model])) for model in models]
     last_minute = int(recent.views[-1 - MINUTE_STEPS : -1].sum())
     return Timeline(
         recent.from_ms + int(starts[0]) * STEP_MS,

@@ -52,7 +52,7 @@ class LeaderTasks:
         committed = self._committed
         kafka = self._context.kafka
         position = committed.position
-        minutes = list(committed.minutes.records())
+        minutes = list(committed.minutes.records(self._context.settings.top))
         commands = [
             each for each in committed.source_offsets.get(0, ()) if each.startswith(kafka.topic("commands") + "/")
         ]

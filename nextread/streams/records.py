@@ -93,6 +93,7 @@ class Changes(Record, tag="Changes"):
     source: str
     changes: list[tuple[int, int, ArticleRecord]]
     end: int
+    withdrawn_titles: dict[int, str] = {}  # by offset, for the takedowns of known articles; empty if one has no title
 
 
 class Report(Record, tag="Report"):

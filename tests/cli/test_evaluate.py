@@ -105,7 +105,13 @@ def test_the_report_shows_the_results_and_keeps_text_as_text(results, report):
             ),
             *("By position in the session", "By the article's age", "By category", "New and returning readers"),
         }
-        assert page.locator("svg text").all_text_contents().count(MARKUP) == 2
+        assert page.locator("svg:visible text").all_text_contents().count(MARKUP) == 2
+        assert page.locator("#models tr:has(mark) b").first.inner_text() == results["winner"]
+        for media, width in ("print", 700), ("screen", 390):
+            page.emulate_media(media=media)
+            page.set_viewport_size({"width": width, "height": 800})
+            parts = page.locator(".accuracy td:visible, svg:visible")
+            assert parts.evaluate_all("all => Math.max(...all.map(one => one.getBoundingClientRect().right))") <= width
         assert MARKUP in page.locator("#groups td").all_text_contents()
 
 

@@ -18,7 +18,7 @@ URL = "https://www.daily.example/news/storm"
 def test_what_is_confirmed_has_happened(nextread, broker, kafka, tmp_path):
     with Deployment(broker, kafka.prefix, tmp_path) as deployment:
         worker = deployment.start()
-        deployment.send([{"site": "daily", "article": "storm", "url": URL}], "articles")
+        deployment.send([{"site": "daily", "article": "storm", "url": URL, "title": "Storm hits"}], "articles")
         path = [(reader, article) for reader in ("ann", "bob", "cy") for article in ("storm", "derby", "vote")]
         deployment.send([{"site": "daily", "reader": r, "article": a, "ts": NOON + n} for n, (r, a) in enumerate(path)])
         wait_until(lambda: deployment.total("cases") == 6)
@@ -28,7 +28,11 @@ def test_what_is_confirmed_has_happened(nextread, broker, kafka, tmp_path):
         assert "Erased 2 readers on every site" in nextread("forget", "ann", "--file", tmp_path / "ids.txt").stdout
         assert [len(worker.items(site="daily", reader=reader)) for reader in ("ann", "bob", "cy")] == [3, 3, 0]
 
-        assert "site 'daily'" in nextread("withdraw", "http://daily.example/news/storm/?utm_source=mail").stdout
+        typo = nextread("withdraw", "st0rm")
+        assert (typo.stdout, "no article known as 'st0rm'" in typo.stderr) == ("", True)
+        said = nextread("withdraw", "http://daily.example/news/storm/?utm_source=mail").stdout
+        assert "site 'daily'" in said
+        assert "titled 'Storm hits'" in said
         assert sorted(worker.items(site="daily")) == ["derby", "vote"]
 
         assert "These have: 'daily'" in nextread("withdraw", "vote", "--site", "dialy").stderr

@@ -1,3 +1,5 @@
+import json
+import re
 from itertools import pairwise
 from random import Random
 
@@ -12,12 +14,15 @@ from nextread.engine.engine import Engine
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
 from nextread.events.views import Views
+from nextread.models.plain import PlainModel
 from nextread.offline.evaluate import search
-from nextread.offline.evaluate.comparators import run_comparator
 from nextread.offline.evaluate.results import summarise
 from nextread.offline.evaluate.search import Contender, contenders
 from nextread.offline.evaluate.streaming import run_streaming
 from nextread.offline.evaluate.study import Study
+from nextread.offline.evaluate.table import print_results
+from nextread.offline.replay import count_events
+from nextread.offline.report.page import write_page
 from nextread.offline.simulation import START_MS
 
 # A fork of the test runner, whose other tests may have left threads.
@@ -59,7 +64,11 @@ def study_of(events, periods=33, articles=(), **settings):
 
 def run(study, typed):
     contender = Contender.parse(typed)
-    return (run_comparator if contender.offline else run_streaming)(study, contender, lambda: None)
+    if contender.offline:
+        from nextread.offline.evaluate.comparators import run_comparator  # which imports torch
+
+        return run_comparator(study, contender, lambda: None)
+    return run_streaming(study, contender, lambda: None)
 
 
 def results_of(study, *typed):
@@ -124,7 +133,7 @@ def test_stray_times_do_not_stretch_the_periods(events, study):
     assert study_of(events + strays).periods.length_ms == pytest.approx(study.periods.length_ms, rel=0.01)
 
 
-@pytest.mark.parametrize("model", ["transitions", "fpmc:size=8,epochs=1"])
+@pytest.mark.parametrize("model", ["transitions", pytest.param("fpmc:size=8,epochs=1", marks=pytest.mark.comparators)])
 def test_the_test_part_has_no_say_in_the_settings(events, model):
     study = study_of(events, periods=4)
     start = study.test.start
@@ -181,6 +190,30 @@ def test_a_comparator_meets_the_same_cases_and_keeps_sites_apart():
     assert {group["group"] for group in results["breakdowns"]["site"]} == {"daily", "weekly"}
 
 
+class NextNumber(PlainModel):
+    def recommend(self, session, k):
+        return [f"a{(int(session.articles[-1][1:]) + 1) % 12}"]
+
+
+def test_a_model_can_be_named_by_its_class():
+    study = study_of(log(lambda random, *_: [(first := random.randrange(12)), (first + 1) % 12], 600), periods=8)
+    typed = f"{__name__}:NextNumber"
+    results = results_of(study, "most-read:window=1h", typed)
+    assert (results["winner"], results["models"][typed]["by_length"][0]) == (typed, 1)
+    assert results["config"] == f'models = ["{typed}"]'
+
+
+def test_no_figure_reaches_past_the_lists_end(events, capsys, tmp_path):
+    study = study_of(events, top=3)
+    results = results_of(study, "transitions", "most-read:window=1h")
+    assert set(re.findall(r"@(\d+)", json.dumps(results))) == {"1", "3"}
+    results |= {"files": [], "events": count_events(study.verdicts, {}, {})}
+    print_results(results)
+    write_page(tmp_path / "report.html", results, {})
+    for text in capsys.readouterr().out, (tmp_path / "report.html").read_text():
+        assert set(re.findall(r"@(\d+)", text)) - {"1"} == {"3"}
+
+
 def test_the_configs_rules_apply_but_not_its_models(events):
     articles = [
         ArticleRecord("default", f"a{number}", category="Ads" if number < 10 else "News") for number in range(20)
@@ -223,7 +256,8 @@ def test_without_torch_a_comparator_says_what_to_install(monkeypatch):
 
 
 @pytest.mark.parametrize("period_ms", [1, 1_234, HOUR_MS, 900 * DAY_MS])
-def test_every_value_of_every_sweep_is_one_that_the_model_takes(period_ms):
+def test_every_value_of_every_sweep_is_one_that_the_model_takes(monkeypatch, period_ms):
+    monkeypatch.setattr(search, "find_spec", lambda name: True)  # reading settings needs no torch
     for contender in contenders([], neural=True):
         for key, values in contender.axes(period_ms).items():
             assert len(set(values)) == len(values) > 0

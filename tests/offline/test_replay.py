@@ -58,9 +58,9 @@ def plainly_scored(lists, scoring):
         "cases": len(ranks),
         "precision@5": sum(rank <= 5 for rank in hits) / shown,
         "hr@5": sum(rank <= 5 for rank in hits) / len(ranks),
-        "hr@20": len(hits) / len(ranks),
-        "mrr@20": sum(1 / rank for rank in hits) / len(ranks),
-        "ndcg@20": sum(1 / math.log2(rank + 1) for rank in hits) / len(ranks),
+        "hr@8": len(hits) / len(ranks),
+        "mrr@8": sum(1 / rank for rank in hits) / len(ranks),
+        "ndcg@8": sum(1 / math.log2(rank + 1) for rank in hits) / len(ranks),
         "coverage": len({(record["site"], item) for record in lists for item in record["items"]})
         / len({(record["site"], record["after"]) for record in lists}),
         "newsreel": soon / (6 * len(lists)),
@@ -103,3 +103,13 @@ def test_every_event_is_accounted_for():
     assert (counted.read, counted.views) == (11, 3)
     assert counted.ignored == {"bot": 2, "reload": 2, "duplicate": 1, "not_view": 1}
     assert counted.rejected == {"bad_time": 1, "too_many_sites": 1}
+
+
+@pytest.mark.parametrize(("top", "cutoffs"), [(3, {3}), (5, {5}), (10, {5, 10}), (30, {5, 20})])
+def test_a_figure_is_named_for_a_cutoff_that_the_lists_reach(top, cutoffs):
+    events = wandering()
+    figures = replayed(events, Scoring(), models=("most-read",), top=top)[0].models["most-read"]
+    assert {int(name.partition("@")[2]) for name in figures if "@" in name} == cutoffs
+    ranks = Engine(Settings(models=("most-read",), top=30)).process(Traffic([], events, 1).views).ranks[:, 0]
+    for cutoff in cutoffs:
+        assert figures[f"hr@{cutoff}"] == ((ranks > 0) & (ranks <= cutoff)).sum() / (ranks >= 0).sum()

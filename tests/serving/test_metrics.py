@@ -101,3 +101,17 @@ def test_the_manual_the_alerts_and_the_dashboard_name_real_metrics(served):
     real = set(re.findall(r"# TYPE (nextread_(?!process_)\w+)", served().get("/metrics").text))
     assert named_in("docs/monitoring.md") == real
     assert named_in("deploy/prometheus/alerts.yml") | named_in("deploy/grafana/dashboards/nextread.json") <= real
+
+
+def test_hits_are_labelled_with_a_cutoff_that_the_lists_reach(served):
+    for top, labels, fields in (3, {"3"}, {"hits@top"}), (10, {"5", "10"}, {"hits@5", "hits@top"}):
+        server = served(top=top)
+        server.read({"ann": ["storm", "flood"], "bob": ["storm", "flood"]})
+        assert {key[-1] for key in server.samples() if key[0] == "nextread_hits_total"} == labels
+        assert server.get("/v1/status").json["timeline"]["models"][0].keys() == {"model", "cases", *fields}
+
+
+def test_an_event_of_an_unknown_kind_counts_as_ignored(served):
+    server = served()
+    server.process(Views.of([{"reader": "ann", "article": "storm", "ts": server.now_ms, "kind": 99}]))
+    assert server.samples()["nextread_ignored_total", "not_view"] == 1

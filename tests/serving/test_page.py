@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from nextread.durations import HOUR_MS
+from nextread.durations import DAY_MS, HOUR_MS
 from nextread.events.decode import Decoder
 from nextread.offline.simulation import Newsroom
 from tests.support.waiting import wait_until
@@ -43,9 +43,12 @@ def test_the_page_shows_the_engines_figures(daily, page):
     most_read = daily.call(daily.engine.most_read, "daily", 10)
     expect(page.locator("#most-read small")).to_have_text([f"{count:,}" for _, count in most_read])
     expect(page.locator("#most-read-window")).to_contain_text(re.compile(r"in the last (\d+ )?hours?\."))
+    models = {"popular": "most-read", "onward": "transitions"}
     [experiment] = daily.call(daily.engine.experiments.report)
     for row, variant in zip(page.locator(".variant").all(), experiment.variants, strict=True):
-        expect(row).to_contain_text(f"{variant.name}Readers{variant.readers:,}Views{variant.views:,}")
+        expect(row).to_contain_text(
+            f"{variant.name}{models[variant.name]}Readers{variant.readers:,}Views{variant.views:,}"
+        )
     difference = experiment.variants[1].views_per_session_difference
     interval = f"{difference.low:+.2f} to {difference.high:+.2f} views".replace("-", "\N{MINUS SIGN}")
     expect(page.locator(".variant").last).to_contain_text(interval)
@@ -127,6 +130,73 @@ def test_a_locked_page_asks_for_the_token_or_takes_it_from_a_link(served, page):
     linked.goto(f"{server.server.url}/#token={TOKEN}")
     expect(linked.locator("#most-read .title")).to_have_text("storm")
     assert TOKEN not in linked.url
+
+
+@pytest.mark.parametrize("stray", ["\N{RIGHT DOUBLE QUOTATION MARK}", "%20", "%", ")"])
+def test_a_token_link_with_a_stray_character_does_not_stick(served, page, stray):
+    server = served(http={"token": TOKEN})
+    server.read({"ann": ["storm"]})
+    page.goto(f"{server.server.url}/#token={TOKEN}{stray}")
+    if stray in "%)":  # which a token may hold
+        expect(page.locator("#unlock")).to_be_visible()
+        assert page.evaluate("sessionStorage.length") == 0
+        page.goto(f"{server.server.url}/#token={TOKEN}")
+    expect(page.locator("#most-read .title")).to_have_text("storm")
+
+
+def test_what_is_typed_resolves_or_is_called_unknown(served, page):
+    server = served(top=3)
+    server.publish("storm", title="Storm hits coast", url="https://www.daily.example/storm")
+    server.read({"ann": ["storm", "flood"], "bob": ["derby"]})
+    page.goto(server.server.url)
+    expect(page.locator("#cutoff")).to_have_text("Top 3")
+    expect(page.locator("#list .title")).to_have_count(2)
+    for typed in "www.daily.example/storm", " storm HITS coast", "https://daily.example/storm/":
+        page.locator("#find input").fill("st0rm")
+        page.locator("#find button").click()
+        for panel in "#successors", "#list":
+            expect(page.locator(panel)).to_contain_text("“st0rm” is unknown")
+        page.locator("#find input").fill(typed)
+        page.locator("#find button").click()
+        expect(page.locator("#successors .title")).to_have_text(["flood"])
+        expect(page.locator("#list .title")).to_have_text(["flood", "derby"])
+
+    page.locator("summary").click()
+    page.locator("[name=reader]").fill(" ann ")
+    page.locator("#try button").click()
+    expect(page.locator("#list .title")).to_have_text(["derby"])
+
+
+def test_old_figures_are_dated_and_an_outage_leaves_no_trace(served, page):
+    server = served()
+    server.read({"ann": ["storm", "flood"]}, site="daily")
+    server.now_ms -= 2 * DAY_MS
+    server.read({"ann": ["derby", "final"], "bob": ["derby", "final"]}, site="sport")
+    page.goto(f"{server.server.url}/?site=sport")
+    expect(page.locator("#origin")).to_contain_text(re.compile(r"up to \d+ \w+ \d{4}"))
+    assert "in the last" not in " ".join(page.locator("#figures, #models, .note").all_inner_texts())
+
+    page.locator("#site").select_option("daily")
+    expect(page.locator("#figures")).to_contain_text("in the last hour")
+    expect(page.locator("#list .title")).to_have_count(1)
+    page.route("**/v1/*", lambda route: route.abort())
+    page.locator("#try button").click()
+    expect(page.locator("#list")).to_have_text("The worker does not answer.")
+    expect(page.locator("#figures")).to_contain_text("no figures since")
+    expect(page.locator("#figures")).not_to_contain_text(re.compile("no lag|in the last"))
+    page.unroute("**/v1/*")
+    expect(page.locator("#list .title")).to_have_count(1)
+    expect(page.locator("#figures")).to_contain_text("no lag")
+
+
+def test_the_focus_stays_with_its_story_when_the_ranking_changes(served, page):
+    server = served()
+    server.read({"ann": ["storm", "flood"], "bob": ["storm"]})
+    page.goto(server.server.url)
+    page.locator("#most-read [data-article=flood]").focus()
+    server.read({reader: ["flood"] for reader in "xyz"})
+    expect(page.locator("#most-read .title")).to_have_text(["flood", "storm"])
+    expect(page.locator("#most-read [data-article=flood]")).to_be_focused()
 
 
 @pytest.fixture

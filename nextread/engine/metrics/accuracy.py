@@ -4,7 +4,8 @@ A case is a view that is scored against its session's last list. Its rank is the
 from 1, or 0 for a miss. A view that is no case has the rank `NO_CASE`.
 """
 
-from typing import NamedTuple
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from nextread.engine.outcomes import NO_CASE
 CUTOFFS = (5, 20)
 _UNIT = 1 << 24  # fractions are summed in 1 / _UNIT, so that stored sums do not depend on how cases were split
 _RANKS = np.arange(MAX_TOP + 1)
+_FIGURE = re.compile(r"(hits|precision|hr|mrr|ndcg)@(\d+)")
 
 
 class Sums(NamedTuple):
@@ -36,6 +38,27 @@ class Sums(NamedTuple):
             "mrr@20": _share(self.reciprocal_ranks / _UNIT, self.cases),
             "ndcg@20": _share(self.gains / _UNIT, self.cases),
         }
+
+
+def cutoffs(top: int) -> list[int]:
+    """`CUTOFFS` for lists of `top` articles. No list reaches a cutoff past its end, so that one is `top`."""
+    return [min(cutoff, top) for cutoff in CUTOFFS]
+
+
+def named_for(top: int, figures: Any) -> Any:
+    """Name each figure, at any depth, for what it measures: with lists of 10, `hr@20` is `hr@10`."""
+    if top >= max(CUTOFFS):
+        return figures
+    if isinstance(figures, list):
+        return [named_for(top, each) for each in figures]
+    if isinstance(figures, dict):
+        return {_name_for(top, name): named_for(top, each) for name, each in figures.items()}
+    return figures
+
+
+def _name_for(top: int, name: str) -> str:
+    figure = _FIGURE.fullmatch(name)
+    return f"{figure[1]}@{min(int(figure[2]), top)}" if figure else name
 
 
 def _share(part: float, whole: float) -> float:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from nextread.durations import Duration
+from nextread.engine.metrics.accuracy import named_for
 from nextread.offline.evaluate.search import Contender, Outcome, merit
 from nextread.offline.evaluate.study import Part, Study
-from nextread.offline.report.accuracy import accuracy, period_starts
-from nextread.offline.report.periods import Scores, grouped, paired_p
+from nextread.offline.report.accuracy import accuracy, describe_periods
+from nextread.offline.report.periods import Scores
 
 
 def summarise(
@@ -35,7 +36,8 @@ def summarise(
     # The winner is chosen before the test part, which can therefore confirm it.
     winner = max(live, key=lambda name: merit(outcomes[name].validation), default=None)
     shown = {name: (live or frozen)[name] for name in tables["models"] or tables["frozen"]}
-    return {
+    results = {
+        "top": study.top,
         "protocol": {
             "views": int(study.is_view.sum()),
             "periods": study.periods.count,
@@ -45,11 +47,12 @@ def summarise(
         "winner": winner,
         "config": _config(chosen[winner], site) if winner else None,
         **tables,
-        "period_starts": period_starts(study.periods, listed_ms),
+        **describe_periods(study.periods, listed_ms),
         "sweeps": {name: _sweeps(study, outcome) for name, outcome in outcomes.items() if outcome.sweeps},
         "breakdowns": study.traits.breakdowns(study.described[study.test.read], shown),
         "lives": study.traits.lives(),
     }
+    return dict(named_for(study.top, results))
 
 
 def _config(model: str, site: str | None) -> str:
@@ -64,17 +67,17 @@ def _describe(study: Study, part: Part) -> dict[str, int]:
 def _sweeps(study: Study, outcome: Outcome) -> dict[str, list[dict[str, Any]]]:
     """Each value's precision on the validation part, and the p of its difference from the chosen one."""
     listed_ms = study.times_ms[study.validation.listed]
-    periods = grouped(study.periods.of(listed_ms))
+    periods = study.periods.groups(listed_ms)
     sweeps = {}
     for key, tried in outcome.sweeps.items():
-        best = tried[outcome.choice[key]].precisions(periods, 1)
+        best = tried[outcome.choice[key]]
         sweeps[key] = [
             {
                 "value": value,
                 "chosen": value == outcome.choice[key],
                 "precision@1": scores.tally().precision(1),
                 "precision@5": scores.tally().precision(5),
-                "p": paired_p(scores.precisions(periods, 1), best),
+                "p": scores.p_against(best, periods, 1),
             }
             for value, scores in tried.items()
         ]
@@ -92,7 +95,7 @@ def _periods_sweep(study: Study, windows: dict[str, Scores], chosen: str) -> lis
         count = round(study.periods.count * factor)
         length_ms = int(study.periods.length_ms / factor)
         if 1 / 4 <= factor <= 4 and count and length_ms:
-            cut = grouped(replace(study.periods, count=count, length_ms=length_ms).of(listed_ms))
+            cut = replace(study.periods, count=count, length_ms=length_ms).groups(listed_ms)
             means = {f"precision@{n}": float(np.mean(scores.precisions(cut, n))) for n in (1, 5)}
             points.append({"value": str(count), "chosen": window == chosen, "window": window, **means})
     return points

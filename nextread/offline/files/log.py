@@ -40,8 +40,8 @@ class Log:
         self, events: Paths | Records, settings: Settings, *, site: str | None = None, sample: float = 1.0
     ) -> None:
         self._settings = settings
-        self._site = site
-        self._sample = sample
+        self.site = site
+        self.sample = sample
         self._decoder = Decoder(settings)
         # Only a list shows whether it holds paths or events.
         self.given: Any = list(events) if isinstance(events, Iterator) and not is_table(events) else events
@@ -75,10 +75,10 @@ class Log:
             for _, decoded, first in self._decode():
                 views = self._select(decoded.views)
                 self._span.add(views.rows["ts"][are_views(views.rows["kind"])])
-                sorter.add(with_changes(views, decoded, first, self._site) if decoded.articles else views)
+                sorter.add(with_changes(views, decoded, first, self.site) if decoded.articles else views)
             if self._other_sites and not self.views and not self.ignored["not_sampled"]:
                 sites = ", ".join(sorted(self._other_sites)[:10])
-                raise UserError(f"The files hold no views of the site {self._site!r}. They have: {sites}")
+                raise UserError(f"The files hold no views of the site {self.site!r}. They have: {sites}")
             self._horizon_ms = self._span.horizon_ms(wall_clock_ms())
             for minute_ms, count in self._span.minutes_from(self._horizon_ms).items():
                 self._intake.reject("bad_time", in_the_future(minute_ms), count)
@@ -166,17 +166,17 @@ class Log:
                     done = raw.tell()
 
     def _select(self, views: Views) -> Views:
-        if self._site is not None:
-            is_site = np.array([text in ("", self._site) for text in views.texts]).take(views.rows["site"])
+        if self.site is not None:
+            is_site = np.array([text in ("", self.site) for text in views.texts]).take(views.rows["site"])
             if len(self._other_sites) < 100:
                 self._other_sites.update(views.texts[code] for code in np.unique(views.rows["site"][~is_site]))
             views = self._keep(views, is_site, "other_site")
-        if self._sample < 1:
+        if self.sample < 1:
             rows = views.rows
             key = np.where(
                 rows["reader_key"], rows["reader_key"], np.where(rows["event"], rows["event"], rows["position"])
             )
-            views = self._keep(views, key * _MIX < self._sample * 2.0**64, "not_sampled")
+            views = self._keep(views, key * _MIX < self.sample * 2.0**64, "not_sampled")
         self.views += len(views)
         return views
 

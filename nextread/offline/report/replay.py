@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from nextread.engine.batch_result import BatchResult
 from nextread.engine.engine import Engine
+from nextread.engine.metrics.accuracy import named_for
 from nextread.engine.outcomes import are_listed
-from nextread.offline.report.accuracy import accuracy, period_starts
+from nextread.offline.replay import Result
+from nextread.offline.report.accuracy import accuracy, describe_periods
 from nextread.offline.report.page import write_page
 from nextread.offline.report.periods import Periods, Scores
 from nextread.offline.report.traits import Traits
@@ -22,8 +24,9 @@ _PERIODS = 48
 class ReplayReport:
     """Collects a replay's cases batch by batch, and writes its HTML report."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, top: int) -> None:
         self._engine = engine
+        self._top = top
         self._traits = Traits()
         self._varieties = {name: Variety() for name in engine.model_names}
         self._cases: list[tuple[NDArray[Any], ...]] = []
@@ -41,22 +44,37 @@ class ReplayReport:
                 variety.add(outcomes["site"][listed], outcomes["article"][listed], items[listed], result.names)
 
     def write(
-        self, path: Path, *, files: Sequence[Path], figures: Mapping[str, Mapping[str, Any]], frozen: bool = False
+        self,
+        path: Path,
+        replayed: Result,
+        *,
+        files: Sequence[Path],
+        setup: Mapping[str, str],
+        frozen: bool = False,
+        why_empty: str = "",
     ) -> None:
-        """`figures` are the replay's own for each model, so that the page and the terminal agree."""
-        results: dict[str, Any] = {"files": [file.name for file in files], "lives": self._traits.lives(), "models": {}}
+        """The figures in `replayed` stand, so that the page and the terminal agree. `setup` says what was run."""
+        top = self._top
+        results: dict[str, Any] = {
+            "files": [file.name for file in files],
+            "events": replayed.events,
+            "top": top,
+            "why_empty": why_empty,
+            "lives": self._traits.lives(),
+            "models": {},
+        }
         if self._cases:
             listed_ms, traits, ranks, shown = map(np.concatenate, zip(*self._cases, strict=True))
             models = {name: Scores(ranks[:, at], shown[:, at]) for at, name in enumerate(self._varieties)}
             periods = Periods.over(listed_ms, _PERIODS, exactly=False)
-            table = accuracy(models, periods, listed_ms)
+            table = named_for(top, accuracy(models, periods, listed_ms))
             for name, row in table.items():
-                row.update(self._varieties[name].figures(), **figures.get(name, {}))
+                row.update(self._varieties[name].figures(), **replayed.models.get(name, {}))
             results |= {
                 "replay": {"frozen": frozen, "period_ms": periods.length_ms},
                 "cases": len(listed_ms),
                 "models": table,
-                "period_starts": period_starts(periods, listed_ms),
-                "breakdowns": self._traits.breakdowns(traits, {name: models[name] for name in table}),
+                **describe_periods(periods, listed_ms),
+                "breakdowns": named_for(top, self._traits.breakdowns(traits, {name: models[name] for name in table})),
             }
-        write_page(path, results)
+        write_page(path, results, setup)

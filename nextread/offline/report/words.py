@@ -3,7 +3,8 @@
 from typing import Any
 
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
-from nextread.offline.report.periods import SIGNIFICANCE
+from nextread.engine.metrics.accuracy import cutoffs
+from nextread.offline.report.periods import FEWEST_CASES, SIGNIFICANCE
 
 
 def p_text(p: float | None) -> str:
@@ -17,19 +18,31 @@ def age_text(age_ms: float) -> str:
     return f"{count:.2g} {unit}" if count < 10 else f"{count:.0f} {unit}"
 
 
+def periods_text(results: dict[str, Any]) -> str:
+    count = len(results["period_starts"])
+    periods = f"{count} period{'s' if count > 1 else ''}"
+    length = age_text((results.get("protocol") or results["replay"])["period_ms"])
+    if merged := results["merged_periods"]:
+        return f"{periods}, merged from {count + merged} of {length} since some had few cases"
+    return f"{periods} of {length}"
+
+
 def verdict(results: dict[str, Any]) -> str:
     """How the winner, or a replay's best model, stands against the best of the others."""
     models = results["models"] or results["frozen"]
     name = results.get("winner") or next(iter(models))
     row = models[name]
     rival = next((other for other in models if other != name), None)
-    opening = f"{name} puts the next article in its first five in {row['hr@5']:.1%} of the cases."
+    short, _ = cutoffs(results["top"])
+    if row["cases"] < FEWEST_CASES:
+        return f"Too few cases for a verdict: {row['cases']}, where it takes {FEWEST_CASES}. Use a longer log."
+    opening = f"{name} puts the next article in its first {short} in {row[f'hr@{short}']:.1%} of the cases."
     if rival is None:
         return opening
     p = row["p"][rival]
     ours = row["mean"]
     theirs = models[rival]["mean"]
-    means = f"mean precision@5 {ours:.4f} against {theirs:.4f}"
+    means = f"mean precision@{short} {ours:.4f} against {theirs:.4f}"
     if p is None:
         return f"{opening} A test against {rival} needs the same cases, over two periods or more ({means})."
     evidence = f"({means}, {'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})"

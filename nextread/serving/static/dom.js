@@ -11,7 +11,12 @@ export function h(tag, attributes, ...children) {
 
 // Changes `target`'s children in place, so that an update keeps focus and loses no click.
 export function show(target, ...children) {
+  const focused = target.contains(document.activeElement) && document.activeElement, article = focused?.dataset?.article;
   patch(target, h("div", {}, children));
+  if (!article || (focused.isConnected && focused.dataset.article === article)) return;
+  // The rows have changed places. The focus goes with its story, or else to the list, but never to another story.
+  const moved = [...target.querySelectorAll("[data-article]")].find((row) => row.dataset.article === article);
+  (moved ?? target).focus({ preventScroll: true });
 }
 
 function present(children) {
@@ -38,6 +43,7 @@ export const count = (value) => Math.round(value).toLocaleString("en");
 export const compact = (value) => value.toLocaleString("en", { notation: "compact" });
 export const percent = (share, digits = 1) => `${(100 * share).toFixed(digits)}%`;
 export const clock = (ms, seconds = false) => new Date(ms).toLocaleTimeString("en-GB", { timeStyle: seconds ? "medium" : "short" });
+export const dated = (ms) => new Date(ms).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 export function span(ms) {

@@ -1,6 +1,6 @@
 // The parts of the page that only show a report.
 
-import { clock, compact, count, h, percent, show, span, sum } from "./dom.js";
+import { clock, compact, count, dated, h, percent, show, span, sum } from "./dom.js";
 import { plot } from "./plot.js";
 
 const STEADY_CASES = 400; // a hit rate over this many is within five points of the truth
@@ -29,7 +29,15 @@ function steadyRates(cases, hits) {
   });
 }
 
-export function overview({ timeline, last_view_ms, now_ms, worker }, cutoff) {
+// Says which stretch a figure covers. Windows end at the site's latest view, which may be long past.
+export function within(ms, { last_view_ms, now_ms, stale }) {
+  const length = ms === 3_600_000 ? "hour" : span(ms);
+  const isOld = last_view_ms !== null && (stale || now_ms - last_view_ms > SILENT_MS);
+  return isOld ? `in the ${length} up to ${dated(last_view_ms)}` : `in the last ${length}`;
+}
+
+export function overview(report, cutoff) {
+  const { timeline, last_view_ms, now_ms, worker, stale } = report, lastHour = within(RECENT_MS, report);
   const { from_ms: fromMs = 0, step_ms: stepMs = 1, views = [], clicks = [], models = [] } = timeline ?? {};
   const empty = timeline || last_view_ms === null ? "Waiting for views." : "This site is past http.site_labels. Name it under [sites].";
   const perMinute = views.slice(0, -1).map((value) => (value * 60_000) / stepMs); // the last point is still filling
@@ -39,7 +47,7 @@ export function overview({ timeline, last_view_ms, now_ms, worker }, cutoff) {
   });
 
   const recent = (values) => sum(values.slice(-Math.ceil(RECENT_MS / stepMs)));
-  const lines = models.map(({ model, cases, [`hits@${cutoff}`]: hits }, place) => ({
+  const lines = models.map(({ model, cases, "hits@top": whole, [`hits@${cutoff}`]: hits = whole }, place) => ({
     model, colour: `c${place % 6}`, values: steadyRates(cases, hits),
     cases: recent(cases), rate: recent(cases) ? recent(hits) / recent(cases) : null,
   }));
@@ -49,18 +57,22 @@ export function overview({ timeline, last_view_ms, now_ms, worker }, cutoff) {
   });
   const scored = lines.filter(({ rate }) => rate !== null), [first] = scored;
   show($("models"), scored.map(({ model, colour, rate }) => h("li", {}, h("i", { class: colour }), h("span", {}, model), h("b", {}, percent(rate)))),
-    first && h("li", {}, h("small", {}, `${count(first.cases)} next views in the last hour`)));
+    first && h("li", {}, h("small", {}, `${count(first.cases)} next views ${lastHour}`)));
 
   const baseline = scored.slice(1).find(({ model }) => model.startsWith("most-read"));
   const silence = last_view_ms === null ? null : Math.max(0, now_ms - last_view_ms), waiting = sum(Object.values(worker.lag));
+  const isOld = silence !== null && (stale || silence > SILENT_MS);
+  show($("traffic-note"), "Views a minute", isOld && `, up to ${dated(last_view_ms)}`);
   const figure = (name, value, note, tone = "") => h("div", {}, h("dt", {}, name), h("dd", {}, h("b", { class: tone }, value), h("small", {}, note)));
   show($("figures"),
     figure("Views a minute", timeline ? count(timeline.views_a_minute) : "–",
-      silence > SILENT_MS ? `up to the last view, at ${clock(last_view_ms)}` : `${count(recent(views))} in the last hour`),
+      isOld ? `up to ${dated(last_view_ms)}` : `${count(recent(views))} ${lastHour}`),
     figure(`Next read in top ${cutoff}`, first ? percent(first.rate) : "–",
-      baseline?.rate ? `${(first.rate / baseline.rate).toFixed(1)} times most-read` : first ? `by ${first.model}` : "nothing scored yet"),
+      !first ? "nothing scored yet" : isOld ? lastHour : first.cases < STEADY_CASES ? `of only ${count(first.cases)} next views`
+        : baseline?.rate ? `${(first.rate / baseline.rate).toFixed(1)} times ${baseline.model}` : `by ${first.model}`),
     figure("Clicks a view", recent(clicks) && recent(views) ? percent(recent(clicks) / recent(views)) : "–",
-      `${recent(clicks) ? count(recent(clicks)) : "none"} in the last hour`),
+      `${recent(clicks) ? count(recent(clicks)) : "none"} ${lastHour}`),
+    stale ? figure("Latest view", "Unknown", `no figures since ${dated(now_ms)}`, "warn") :
     figure("Latest view", silence === null ? "None" : silence < 5_000 ? "Just now" : `${span(silence)} ago`,
       waiting ? `lag: ${count(waiting)} records` : "no lag", silence > SILENT_MS ? "warn" : ""));
 }
@@ -83,14 +95,15 @@ function compared({ label, field, format, change }, variant, variants) {
     h("small", {}, change(low, high)));
 }
 
-export function experiments(reports) {
+export function experiments({ experiments: reports, variant_models: models }) {
   const plain = (name, value) => h("div", {}, h("small", {}, name), count(value));
   const blocks = reports.map(({ name, from_ms, to_ms, variants, split_is_off }) => {
     return h("section", {},
       h("p", { class: "note" }, h("b", {}, name), ` has run for ${span(to_ms - from_ms)}. Each range is the 95% confidence interval of the difference.`),
       split_is_off && h("p", { class: "bad" }, "The readers are not split as configured, so these figures cannot be trusted."),
       variants.map((variant) => h("div", { class: "variant" },
-        h("div", {}, h("small", {}, `${percent(variant.share, 0)} of readers`), h("b", {}, variant.name)),
+        h("div", {}, h("small", {}, `${percent(variant.share, 0)} of readers`), h("b", {}, variant.name),
+          h("small", {}, models[variant.name] ?? "the site's own widget")),
         plain("Readers", variant.readers), plain("Views", variant.views), plain("Clicks", variant.clicks),
         MEASURES.map((measure) => compared(measure, variant, variants)))));
   });

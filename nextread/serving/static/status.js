@@ -1,25 +1,25 @@
 // Asks the worker for its figures every two seconds, and answers the page's controls.
 
-import { clock, count, h, show, span } from "./dom.js";
+import { clock, count, dated, h, show } from "./dom.js";
 import * as panels from "./panels.js";
 
-const EVERY_MS = 2_000, PATIENCE_MS = 10_000, LIST_LENGTH = 6;
+const EVERY_MS = 2_000, PATIENCE_MS = 10_000, LIST_LENGTH = 6, DAY_MS = 86_400_000;
 const $ = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 
 let site = new URLSearchParams(location.search).get("site") ?? "";
-let article = "", report, timer;
+let article = "", report, answeredMs, timer, listFailed = false;
 const turns = {};
 
-// Resolves to null when a later request for the same path has overtaken this one.
-async function ask(path, parameters) {
-  const turn = (turns[path] = Symbol()), token = sessionStorage.getItem("token");
+// Resolves to null when a later request for the same panel has overtaken this one.
+async function ask(path, parameters, panel = path) {
+  const turn = (turns[panel] = Symbol()), token = sessionStorage.getItem("token");
   const response = await fetch(`${path}?${new URLSearchParams(parameters)}`, {
     headers: token ? { Authorization: `Bearer ${token}` } : {},
     signal: AbortSignal.timeout(PATIENCE_MS),
   });
   const body = await response.json();
-  if (turns[path] !== turn) return null;
+  if (turns[panel] !== turn) return null;
   if (!response.ok) throw Object.assign(new Error(body.error), { status: response.status });
   return body;
 }
@@ -36,7 +36,13 @@ async function refresh() {
   } catch (error) {
     if (error.status === 401) return lock(error.message);
     main.classList.add("stale");
-    state(error.status === 503 ? "Restoring" : `No answer${report ? ` since ${clock(report.now_ms)}` : ""}`, "bad");
+    const since = report ? ` since ${Date.now() - answeredMs < DAY_MS / 2 ? clock(report.now_ms) : dated(report.now_ms)}` : "";
+    state(error.status !== 503 ? `No answer${since}` : error.message.includes("busy") ? "Busy" : "Restoring", "bad");
+    if (report) {
+      report.stale = true;
+      panels.overview(report, cutoff());
+      showMostRead();
+    }
     if (!error.status) console.error(error);
   }
   clearTimeout(timer);
@@ -44,6 +50,7 @@ async function refresh() {
 }
 
 function lock(why) {
+  sessionStorage.removeItem("token");
   state("Locked", "warn");
   show($("refusal"), why.replaceAll("`", ""));
   main.hidden = $("site").hidden = true;
@@ -53,6 +60,7 @@ function lock(why) {
 
 async function render(fresh) {
   report = fresh;
+  answeredMs = Date.now();
   if (report.last_view_ms !== null) site = report.site;
   $("unlock").hidden = true;
   main.hidden = false;
@@ -69,11 +77,15 @@ async function render(fresh) {
   show($("try").elements.model, options(report.models, "The reader's own"));
   show($("try").elements.placement, options(report.placements, "None"));
 
+  const cutoffs = new Set([5, 20].map((length) => Math.min(length, report.top)));
+  show($("cutoff"), [...cutoffs].map((value) => h("label", {}, h("input", { type: "radio", name: "cutoff", value }), `Top ${value}`)));
+  if (!$("cutoff").querySelector(":checked")) $("cutoff").querySelector("input").checked = true;
+
   panels.overview(report, cutoff());
-  panels.experiments(report.experiments);
+  panels.experiments(report);
   panels.worker(report);
   if (!article && report.most_read.length) return follow(report.most_read[0].article);
-  await showStories();
+  await Promise.all([showStories(), listFailed && tryList()]);
 }
 
 function cutoff() {
@@ -92,21 +104,41 @@ function ranking(stories, colour, empty) {
   return rows.length ? rows : h("li", { class: "empty" }, empty);
 }
 
-async function showStories() {
-  const within = (ms) => `in the last ${ms === 3_600_000 ? "hour" : span(ms)}`, { most_read, successors } = report.windows_ms;
-  show($("most-read-window"), `Views ${within(most_read)}. Choose a story to see where its readers go.`);
+function showMostRead() {
+  show($("most-read-window"), `Views ${panels.within(report.windows_ms.most_read, report)}. Choose a story to see where its readers go.`);
   show($("most-read"), ranking(report.most_read, "c0", "Nothing has been read yet."));
+}
+
+async function showStories() {
+  showMostRead();
+  const { successors } = report.windows_ms;
   const onward = article && (await ask("v1/successors", { site: report.site, article }));
   if (!onward) return;
-  show($("origin"), "From ", h("b", {}, onward.title ?? onward.article), successors ? `, ${within(successors)}` : "");
+  if (!onward.known) {
+    show($("origin"));
+    return show($("successors"), h("li", { class: "empty bad" }, unknown(article)));
+  }
+  show($("origin"), "From ", h("b", {}, onward.title ?? onward.article), successors ? `, ${panels.within(successors, report)}` : "");
   show($("successors"), ranking(onward.stories, "c1", successors ? "Nobody has gone on from here." : "No running model counts this. Add transitions to the models."));
 }
 
+function unknown(given) {
+  return `“${given}” is unknown on this site. Give an article's id or URL, or the whole headline of a much read one.`;
+}
+
 async function tryList() {
-  const given = Object.fromEntries(new FormData($("try")));
+  const given = Object.fromEntries([...new FormData($("try"))].map(([name, value]) => [name, value.trim()]));
   const length = given.placement ? {} : { n: LIST_LENGTH };
+  listFailed = false;
   try {
-    const list = await ask("v1/recommendations", { ...given, ...length, site: report.site, explain: true });
+    const origin = given.article ? await ask("v1/successors", { site: report.site, article: given.article }, "list") : {};
+    if (!origin) return;
+    if (origin.known === false) {
+      show($("listing"));
+      return show($("list"), h("li", { class: "empty bad" }, unknown(given.article)));
+    }
+    const query = { ...given, ...length, article: origin.article ?? "", site: report.site, explain: true };
+    const list = await ask("v1/recommendations", query, "list");
     if (!list) return;
     const variant = list.variant === "default" ? "" : `, variant ${list.variant}`;
     show($("listing"), `Made at ${clock(Date.now(), true)}${list.model ? ` by ${list.model}` : ""}${variant}`);
@@ -114,13 +146,15 @@ async function tryList() {
     const why = list.model ? "No article may be listed yet." : "This reader is in the control, and sees the site's own widget.";
     show($("list"), rows.length ? rows : h("li", { class: "empty" }, why));
   } catch (error) {
-    show($("list"), h("li", { class: "empty bad" }, error.message.replaceAll("`", "")));
+    listFailed = error.status !== 400; // so the next report asks again
+    show($("listing"));
+    show($("list"), h("li", { class: "empty bad" }, error.status ? error.message.replaceAll("`", "") : "The worker does not answer."));
   }
 }
 
 function follow(id) {
   article = $("try").elements.article.value = id;
-  return Promise.all([showStories(), tryList()]);
+  return Promise.allSettled([showStories(), tryList()]); // the next refresh reports an outage
 }
 
 function onSubmit(id, act) {
@@ -146,8 +180,16 @@ main.addEventListener("click", (event) => {
 });
 
 // A link may carry the token after a #, which no server or log sees.
-if (location.hash.startsWith("#token=")) {
-  sessionStorage.setItem("token", decodeURIComponent(location.hash.slice("#token=".length)));
-  history.replaceState(null, "", location.pathname + location.search);
+function open() {
+  if (location.hash.startsWith("#token=")) {
+    // A token is printable ASCII. Anything else came with the paste, and a header could not carry it.
+    const escaped = location.hash.slice("#token=".length);
+    const token = escaped.replace(/%([0-9a-f]{2})/gi, (_, code) => String.fromCharCode(parseInt(code, 16)));
+    sessionStorage.setItem("token", token.replace(/[^!-~]/g, ""));
+    history.replaceState(null, "", location.pathname + location.search);
+  }
+  refresh();
 }
-refresh();
+
+addEventListener("hashchange", open);
+open();

@@ -7,7 +7,7 @@ import numpy as np
 
 from nextread.config.settings import Settings
 from nextread.durations import MINUTE_MS
-from nextread.engine.metrics.accuracy import Sums, sums_by_group
+from nextread.engine.metrics.accuracy import CUTOFFS, Sums, named_for, sums_by_group
 from nextread.engine.outcomes import NO_CASE
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.streams.records import Score
@@ -68,8 +68,8 @@ class Minutes(msgspec.Struct):
                 self.sites[name] = self.sites.pop(name)  # keeps the longest silent first
                 self.sites[name].latest = minute
 
-    def records(self) -> Iterator[tuple[bytes, bytes]]:
-        """The key and value of each minute that has changed since it was last sent."""
+    def records(self, top: int = max(CUTOFFS)) -> Iterator[tuple[bytes, bytes]]:
+        """The key and value of each minute that has changed since it was last sent, for lists of `top` articles."""
         for site, model, variant, minute in self.unsent:
             sums = Sums._make(self.sites[site].sums[model, variant, minute])
             key = {"site": site, "model": model, "variant": variant, "from": minute * MINUTE_MS}
@@ -80,7 +80,7 @@ class Minutes(msgspec.Struct):
                 "hits@20": sums.hits_20,
                 **{name: round(figure, 6) for name, figure in sums.figures().items()},
             }
-            yield msgspec.json.encode(key), msgspec.json.encode(value)
+            yield msgspec.json.encode(key), msgspec.json.encode(named_for(top, value))
 
     def mark_sent(self, position: int) -> None:
         """Every change from below `position` is on the topic, so the minutes that have closed can go."""

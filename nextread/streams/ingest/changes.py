@@ -8,6 +8,7 @@ import msgspec
 
 from nextread.events.articles import ArticleRecord
 from nextread.events.records import BadRecord
+from nextread.events.urls import article_id
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context
 from nextread.streams.ingest.inputs import Gaps, PatientDecoder, read_inputs, record_times
@@ -161,10 +162,23 @@ class CatalogueIngest:
         return refused
 
     async def _write(self, source: str, changes: list[Change], end: int) -> None:
-        entry = Changes(source, changes, end)
+        entry = Changes(source, changes, end, self._withdrawn_titles(changes))
         half = len(changes) // 2
         if half and len(encode(entry)) > MAX_RECORD_BYTES:
             await self._write(source, changes[:half], changes[half][0])
             await self._write(source, changes[half:], end)
         else:
             await self._context.append(entry)
+
+    def _withdrawn_titles(self, changes: list[Change]) -> dict[int, str]:
+        """So that `nextread withdraw` can say what went, and warn of a typo."""
+        engine = self._replica.engine
+        titles = {}
+        for offset, _, change in changes:
+            if change.recommendable is False:
+                for article in change.article, article_id(change.article, self._context.settings.of_site(change.site)):
+                    title = engine.catalogue.entry(change.site, article).title or ""
+                    if title or engine.knows(change.site, article):
+                        titles[offset] = title
+                        break
+        return titles

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, closing, suppress
+from typing import NamedTuple
 
 import msgspec
 
@@ -17,22 +18,32 @@ from nextread.streams.tools.sender import article_key
 from nextread.streams.tools.tail import all_bounds, read_from, take_all
 
 
+class Takedown(NamedTuple):
+    """A takedown that the workers took in."""
+
+    record: ArticleRecord
+    title: str | None  # None if they knew no such article, and empty if it had no title
+
+
 def forget(settings: Settings, readers: list[str], site: str = "", timeout_s: float = 30) -> bool:
     """Erase readers. False means that the request is stored, but no worker has confirmed it in time."""
     commands = [Forget(reader, site) for reader in readers]
     return asyncio.run(_send(settings.kafka, "commands", b"", commands, timeout_s)) is not None
 
 
-def withdraw(settings: Settings, site: str, article: str, timeout_s: float = 30) -> bool:
-    """Take an article out of every list. False means what it does for `forget`."""
+def withdraw(settings: Settings, site: str, article: str, timeout_s: float = 30) -> Takedown | None:
+    """Take an article out of every list. None means what False does for `forget`."""
     record = ArticleRecord(site, article, recommendable=False)
     accepted = asyncio.run(_send(settings.kafka, "articles", article_key(record), [record], timeout_s))
-    if accepted is not None and not any(_withdraws(change, record) for change in accepted):
+    if accepted is None:
+        return None
+    takedown = next((each for each in accepted if _withdraws(each.record, record)), None)
+    if takedown is None:
         raise UserError(
             "The workers refused this takedown, so the article may still be listed. `nextread tail rejected` gives the "
             "reason. If it is `too_many_withdrawals`, raise `limits.withdrawals`, restart the workers, and try again."
         )
-    return accepted is not None
+    return takedown
 
 
 def _withdraws(change: ArticleRecord, wanted: ArticleRecord) -> bool:
@@ -41,7 +52,7 @@ def _withdraws(change: ArticleRecord, wanted: ArticleRecord) -> bool:
 
 async def _send(
     kafka: Kafka, role: Role, key: bytes, commands: Sequence[msgspec.Struct], timeout_s: float
-) -> list[ArticleRecord] | None:
+) -> list[Takedown] | None:
     """Once the workers have read past the commands, return the takedowns that they took in meanwhile; else None."""
     topic = kafka.topic(role)
     with log_for_command(kafka) as log:
@@ -56,7 +67,11 @@ async def _send(
             async with asyncio.timeout(timeout_s), aclosing(_entries(log, kafka, changelog_end)) as entries:
                 async for entry in entries:
                     if isinstance(entry, Changes):
-                        takedowns += [change for _, _, change in entry.changes if change.recommendable is False]
+                        takedowns += [
+                            Takedown(change, entry.withdrawn_titles.get(offset))
+                            for offset, _, change in entry.changes
+                            if change.recommendable is False
+                        ]
                     elif isinstance(entry, Report):
                         done = {source.rpartition("/")[0]: offset for source, offset in entry.done.items()}
                         waiting = {name: end for name, end in waiting.items() if done.get(name, 0) < end}

@@ -59,3 +59,12 @@ def test_a_minute_is_sent_again_until_a_report_covers_its_last_change_and_goes_o
     assert [minute for _, _, minute in minutes.sites["daily"].sums] == [500]
     minutes.add([case(500)], 4)
     assert cases(minutes) == {("daily", 500): 2}
+
+
+def test_no_figure_reaches_past_the_lists_end():
+    minutes = Minutes()
+    minutes.add([Score("daily", "blend", "default", 1, [4, 1, 2, 0, 0, 20])], 1)
+    [(_, value)] = minutes.records(top=10)
+    record = msgspec.json.decode(value)
+    assert {name.partition("@")[2] for name in record} == {"", "5", "10"}
+    assert (record["hits@10"], record["hr@10"], record["hr@5"]) == (2, 0.5, 0.25)
