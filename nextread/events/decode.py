@@ -82,8 +82,13 @@ class _Batch(NamedTuple):
     record_ms: NDArray[np.int64] | None
 
     def take(self, rows: NDArray[np.intp]) -> "_Batch":
+        """`rows` are in rising order."""
+        if len(rows) and rows[-1] - rows[0] < len(rows):
+            values = self.values[rows[0] : rows[-1] + 1]
+        else:
+            values = list(map(self.values.__getitem__, rows.tolist()))
         return _Batch(
-            list(map(self.values.__getitem__, rows.tolist())),
+            values,
             self.clicks[rows] if isinstance(self.clicks, np.ndarray) else self.clicks,
             None if self.record_ms is None else self.record_ms[rows],
         )
