@@ -1,31 +1,42 @@
 """Which article a URL stands for, and the form in which it may be listed."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 from unicodedata import normalize
 from urllib.parse import unquote
 
-from nextread.config.identity import Identity
+from nextread.config.identity import ID_PARAMETERS, Identity
 
 MAX_URL_LENGTH = 4096
 LIST_PARAMETER = "nr_list"
+RULES_VERSION = 2  # raise it when a URL's id changes, so that stored takedowns are normalised anew
 
 # Stricter than urlsplit, since the result goes into pages: http(s) only, and a host that browsers read as we do.
 _URL = re.compile(
-    r"(https?)://(?:[^/?#\\@]*@)?([\w.-]+|\[[0-9a-f:]+\])(?::(\d{0,5}))?(/[^?#]*)?(?:\?([^#]*))?(?:#|$)", re.I
+    r"(https?)://(?:[^/?#\\@]*@)?([\w.-]+|\[[0-9a-f:]+\])(?::(\d{0,5}))?(/[^?#]*)?(?:\?([^#]*))?(?:(#!?/[^?#]*)|#|$)",
+    re.I,
 )
 _AMP_CACHE = re.compile(r"https?://(?:[\w-]+\.cdn\.ampproject\.org/[cv]|(?:www\.)?google(?:\.com?)?\.[a-z]+/amp)/(s/)?")
 _AMP_PATH = re.compile(r"^/amp(?=/)|/amp(?=/?$)|/amp\.html$|[._]amp(?=(?:\.html?)?/?$)")
-_HOST_PREFIX = re.compile(r"^(?:(?:www|m|amp)\.)+(?=.+\.)")
+_HOST_PREFIX = re.compile(r"^(?:(?:www\d?|m|mobile|amp)\.)+(?=.+\.)")
+_TEST_HOST = re.compile(r"(?:^|[.-])(?:staging|stage|stg|dev|test|preview|preprod|qa|uat)\d*[.-]")
 _INDEX = re.compile(r"/(?:index|default)\.(?:html?|php|aspx?)$")
 _FRONT = re.compile(r"(?:/home)?")
-_NEVER_PATH = re.compile(
-    r"/_?(?:log-?(?:in|out)|sign[-_]?(?:in|up|out)|register|o?auth|(?:my-?)?accounts?|(?:reset-|forgot-)?password"
-    r"|password-reset|(?:un)?subscribe|subscriptions?|checkout|search|preview|wp-admin|wp-login)(?:\.\w+)?(?:/|$)",
-    re.I,
+_PRIVATE = re.compile(
+    r"/_?(log-?(?:in|out)|sign[-_]?(?:in|up|out)|register|o?auth|(?:my-?)?accounts?|(?:reset-|forgot-)?password"
+    r"|password-reset|(?:un)?subscribe|subscriptions?|checkout|search|preview|wp-admin|wp-login)(?:\.\w+)?(?:/|$)"
 )
+_HEADLINE = re.compile(r"/[^\W\d_]+(?:-\w+){2,}(?:\.html?)?$")
+_LATER_PAGE = re.compile(r"/(?:comment-page-|page[/-])\d{1,3}(?=/?$)", re.I)
+# A bare number is a page only after a story's own address: a headline, or a slug with a date or an id.
+_PAGE_NUMBER = re.compile(r"(/\w+(?:-\w+){2,}|/\d{4}/(?:\d\d?/){1,2}[^/]*[^\W\d][^/]*|-\d{3,})/[1-9]\d?(?=/?$)")
+_SCRIPT = re.compile(r"(?:\.(?:php|aspx?|jsp|cfm|cgi|do)|view\.html?)$", re.I)
 _PREVIEW_PARAMETERS = frozenset({"preview", "preview_id", "preview_nonce", "preview_token", "previewtoken", "_ppp"})
+_ROUTING_PARAMETERS = frozenset({"option", "view", "task", "module", "mod", "action", "act", "do", "name", "file"})
+_LIKELY_ID = re.compile(r"(?!utm_|mc_|s_|gad_|[cu]id=|user|sess|page|camp|ad_?id)\w*(?:id|no|nr|num|idx|seq)=\d+", re.I)
+_VALUELESS_ID = re.compile(r"([a-z_]+)\d+")
 _UNSAFE = re.compile(r"""[\x00-\x20\x7f"<>\\`]""")
 
 
@@ -33,7 +44,7 @@ class Page(NamedTuple):
     """What a URL says of the page that it names."""
 
     host: str  # without `www.`, `m.`, `amp.` or a port
-    url: str  # as it may be listed: with no parameter but the id
+    url: str  # as it may be listed: with no parameter but those that open the page
     article: str  # empty if the page is no article
     reason: str  # why it is none: `front_page` or `not_article`
     private: bool  # a login, account, subscribe, search or preview page
@@ -41,6 +52,16 @@ class Page(NamedTuple):
 
 
 NO_PAGE = Page("", "", "", "not_article", False, "")
+
+
+class _Query(NamedTuple):
+    ids: str = ""  # the part that tells pages apart
+    link: str = ""  # the part that opens the page
+    list: str = ""
+    preview: bool = False
+
+
+_NO_QUERY = _Query()
 
 
 def is_url(text: str) -> bool:
@@ -53,6 +74,16 @@ def plain_host(host: str) -> str:
     return _plain(match[2]) if match else ""
 
 
+@lru_cache(maxsize=4096)
+def takes_in(listed: str, host: str) -> bool:
+    """Whether an entry of `hosts` covers a plain host. A bare domain covers its subdomains, except those for tests."""
+    own = plain_host(listed)
+    if host == own:
+        return True
+    is_bare = not _HOST_PREFIX.match(listed.lower().rpartition("//")[2])
+    return is_bare and host.endswith(f".{own}") and not _TEST_HOST.search(host.removesuffix(own))
+
+
 def read_page(url: str, site: Identity) -> Page:
     """All that a URL says. One that is not http(s) gives `NO_PAGE`."""
     if url.startswith("/") and site.hosts:
@@ -60,13 +91,14 @@ def read_page(url: str, site: Identity) -> Page:
     match = _URL.match(_out_of_amp_cache(url.strip()))
     if not match:
         return NO_PAGE
-    scheme, host, port, path, query = match.groups("")
-    id_query, list_id, preview = _read_query(query, site.id_parameters) if query else ("", "", False)
-    if len(host) + len(path) + len(id_query) > MAX_URL_LENGTH:
+    scheme, host, port, path, given, route = match.groups("")
+    query = _read_query(given, site.id_parameters, script=bool(_SCRIPT.search(path))) if given else _NO_QUERY
+    if len(host) + len(path) + len(query.link) + len(route) > MAX_URL_LENGTH:
         return NO_PAGE
-    page = _page(scheme, host, port, path, id_query, site.hosts, site.article_pattern)
-    if preview:
+    page = _page(scheme, host, port, path, query.ids, query.link, route, site.hosts, site.article_pattern)
+    if query.preview:
         return page._replace(article="", reason="not_article", private=True)
+    list_id = query.list or (route and list_in(url))
     return page._replace(list=list_id) if list_id else page
 
 
@@ -76,7 +108,7 @@ def url_identity(url: str, site: Identity) -> str | None:
 
 
 def clean_url(url: str, site: Identity) -> str | None:
-    """The URL with no credentials, fragment, AMP form or parameter but the id; None if it is not http(s)."""
+    """The URL with no credentials, anchor, AMP form, page number or needless parameter; None if it is not http(s)."""
     return read_page(url, site).url or None
 
 
@@ -87,11 +119,18 @@ def article_id(text: str, site: Identity) -> str:
 
 def list_in(url: str) -> str:
     """The id of the list that a landing URL, or its query alone, names."""
-    return _read_query(url.partition("#")[0].rpartition("?")[2], ())[1] if LIST_PARAMETER in url else ""
+    if LIST_PARAMETER not in url:
+        return ""
+    address, _, fragment = url.partition("#")
+    return _read_query((address if LIST_PARAMETER in address else fragment).rpartition("?")[2], ()).list
 
 
 def _plain(host: str) -> str:
-    return _HOST_PREFIX.sub("", host.lower().rstrip("."))
+    host = host.lower().rstrip(".")
+    if "xn--" in host:
+        with suppress(UnicodeError):
+            host = host.encode().decode("idna")
+    return _HOST_PREFIX.sub("", host)
 
 
 def _out_of_amp_cache(url: str) -> str:
@@ -99,22 +138,35 @@ def _out_of_amp_cache(url: str) -> str:
     return f"{'https' if cache[1] else 'http'}://{url[cache.end() :]}" if cache else url
 
 
-def _read_query(query: str, id_parameters: tuple[str, ...]) -> tuple[str, str, bool]:
-    """The part of a query that identifies the page, the list that it names, and whether it asks for a preview."""
-    ids = set()
+def _read_query(query: str, id_parameters: tuple[str, ...], *, script: bool = False) -> _Query:
+    """A `script`, such as view.php, serves many pages, so more of its query is kept."""
+    ids = {}  # as the id spells it -> as the link does
+    routing = set()
     list_id = ""
     preview = False
     wanted = _lower(id_parameters)
-    for pair in query.split("&"):
+    pairs = query.replace("&amp;", "&").split("&")
+    for pair in pairs:
         name, _, value = pair.partition("=")
         folded = name.lower()
         if folded in wanted and value:
-            ids.add(pair)
+            ids[f"{folded}={value}"] = pair
         elif folded == LIST_PARAMETER:
             list_id = unquote(value)
         elif folded in _PREVIEW_PARAMETERS:
             preview |= value.lower() not in ("0", "false")
-    return "?" + "&".join(sorted(ids)) if ids else "", list_id, preview
+        elif not value and (joined := _VALUELESS_ID.fullmatch(folded)) and joined[1] in wanted:
+            ids[folded] = name
+        elif script and folded in _ROUTING_PARAMETERS and value.isidentifier():
+            routing.add(pair)
+    if id_parameters == ID_PARAMETERS:
+        if script and not ids:
+            ids = {pair.lower(): pair for pair in pairs if _LIKELY_ID.fullmatch(pair)}
+        # Beside another id, Joomla's Itemid is the menu that led to the page.
+        ids = {key: pair for key, pair in ids.items() if not key.startswith("itemid=")} or ids
+    if not ids:
+        return _Query("", "", list_id, preview)
+    return _Query("?" + "&".join(sorted(ids)), "?" + "&".join(sorted({*ids.values(), *routing})), list_id, preview)
 
 
 @lru_cache(maxsize=1024)
@@ -122,25 +174,62 @@ def _lower(names: tuple[str, ...]) -> frozenset[str]:
     return frozenset(map(str.lower, names))
 
 
+def _decoded(path: str) -> str:
+    return re.sub("//+", "/", normalize("NFC", unquote(path, errors="backslashreplace"))).rstrip("/")
+
+
+def _is_private(path: str) -> bool:
+    """Words such as `preview` also name sections: /football/preview/city-v-united is a story."""
+    found = _PRIVATE.search(path)
+    if not found or not _HEADLINE.search(path, found.end() - 1):
+        return bool(found)
+    return found.start() <= len("/en") and found[1] not in ("preview", "register")
+
+
+def _search(pattern: str, path: str, query: str) -> re.Match[str] | None:
+    forms = (path + query, f"{path}/{query}", (path + query).lower())
+    return next(filter(None, (re.search(pattern, form) for form in forms)), None)
+
+
 @lru_cache(maxsize=20_000)
 def _page(
-    scheme: str, host: str, port: str, path: str, query: str, hosts: tuple[str, ...], pattern: str | None
+    scheme: str,
+    host: str,
+    port: str,
+    path: str,
+    ids: str,
+    query: str,
+    route: str,
+    hosts: tuple[str, ...],
+    pattern: str | None,
 ) -> Page:
-    host, bare = host.lower(), _plain(host)
-    path = _AMP_PATH.sub("", path.partition(";jsessionid=")[0])
+    host = host.lower()
+    bare = _plain(host)
+    whole = _AMP_PATH.sub("", path.partition(";jsessionid=")[0])
+    path = _PAGE_NUMBER.sub(r"\1", _LATER_PAGE.sub("", whole))
+    if pattern and path != whole and not _search(pattern, _decoded(path), query):
+        path = whole  # the pattern takes that number for the id
+    named = _decoded(path)
+    if route:
+        # A single-page app keeps its path after the `#`. Elsewhere a fragment is a place within the page.
+        folder = _INDEX.sub("", named)
+        if not _search(pattern, named, query) if pattern else not (folder or ids):
+            named = folder + _decoded(route.lstrip("#!"))
+        else:
+            route = ""
     port = "" if port in ("", "80", "443") else f":{port}"
-    listed = f"{scheme.lower()}://{bare if host.startswith('amp.') else host}{port}{path or '/'}{query}"
+    listed = f"{scheme.lower()}://{bare if host.startswith('amp.') else host}{port}{path or '/'}{query}{route}"
     listed = _UNSAFE.sub(lambda unsafe: f"%{ord(unsafe[0]):02X}", listed)
-    path = normalize("NFC", unquote(path, errors="backslashreplace")).rstrip("/")
-    private = bool(_NEVER_PATH.search(path))
-    if private or (hosts and not any(f".{bare}".endswith(f".{plain_host(own)}") for own in hosts)):
+    folded = named.lower()
+    private = _is_private(folded)
+    if private or (hosts and not any(takes_in(own, bare) for own in hosts)):
         return Page(bare, listed, "", "not_article", private, "")
-    folder = _INDEX.sub("", path)
-    if not query and _FRONT.fullmatch(folder):
+    folder = _INDEX.sub("", folded)
+    if not ids and _FRONT.fullmatch(folder):
         return Page(bare, listed, "", "front_page", False, "")
-    article = f"{bare}{folder or '/'}{query}"
+    article = f"{bare}{folder or '/'}{ids}"
     if pattern:
-        found = re.search(pattern, path + query) or re.search(pattern, f"{path}/{query}")
+        found = _search(pattern, named, query) or (query != ids and _search(pattern, named, ids))
         if not found:
             return Page(bare, listed, "", "not_article", False, "")
         article = next(filter(None, found.groups()), article)

@@ -1,6 +1,5 @@
 """What may be listed, and under which title: the catalogue and each site's editorial rules."""
 
-import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -9,8 +8,14 @@ import msgspec
 
 from nextread.config.settings import Settings
 from nextread.config.sites import Site
-from nextread.engine.catalogue.site import Entry, Sighting, SiteCatalogue, bare_entry
+from nextread.engine.catalogue.addresses import language_of
+from nextread.engine.catalogue.hearsay import Consensus, Sighting, Testimony
+from nextread.engine.catalogue.reasons import Reason
+from nextread.engine.catalogue.site import Entry, SiteCatalogue, bare_entry
 from nextread.events.articles import ArticleRecord
+from nextread.events.site_names import SiteNames
+from nextread.events.urls import RULES_VERSION
+from nextread.store.articles import ANY_LANGUAGE
 
 FOREVER = 2**62
 _PAGE_ROWS = 5_000
@@ -26,7 +31,11 @@ class Standing(NamedTuple):
     published_ms: int  # 0 if unknown
     category: str
     placements: int  # bit i: it passes the tags of the i-th placement
-    readers_needed: int  # distinct readers before it may be listed
+    readers_needed: int  # for a page that format 1 knew only by its URL, the readers that the engine must count
+    reason: Reason  # why `until_ms` is 0
+    language: int
+    story: str  # another id under which the same story is listed, if any
+    settled: bool  # more views matter to the catalogue only if they differ
 
 
 class _Page(msgspec.Struct, omit_defaults=True):
@@ -35,11 +44,13 @@ class _Page(msgspec.Struct, omit_defaults=True):
     site: str
     entries: list[tuple[str, Entry]] = []
     urls: list[tuple[str, str]] = []
-    sightings: list[tuple[str, Sighting]] = []
+    sightings: list[tuple[str, Sighting]] = []  # only in format 1
+    testimonies: list[tuple[str, Testimony]] = []
     withdrawn: list[str] = []
     lapsed: list[str] = []
     hosts: list[str] = []
     home: str = ""
+    url_rules: str = ""  # those by which the aliases in `withdrawn` and `lapsed` were made
 
 
 class Catalogue:
@@ -48,6 +59,7 @@ class Catalogue:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._placement_tags = [_folded(placement.tags) for placement in settings.placements.values()]
+        self._site_names = SiteNames(settings)
         self._sites: dict[str, SiteCatalogue] = {}
         self._size = 0
         self._evict_above = settings.limits.articles
@@ -79,19 +91,27 @@ class Catalogue:
             self._evict(now_ms)
         return touched
 
-    def describe(self, site: str, article: str, *, url: str, title: str, category: str, by_url: bool) -> list[str]:
-        """Note what a view says. Return the ids on its site whose standing may have changed."""
-        return self._site_catalogue(site).describe(article, Sighting(url, title, category, by_url))
+    def rules(self, site: str) -> Site:
+        return self._settings.of_site(site)
 
-    def doubts(self, site: str, article: str) -> bool:
-        """Whether a view on a foreign host has described it, so that the next view should be heard too."""
-        return site in self._sites and self._sites[site].doubts(article)
+    def hear(self, site: str, article: str, said: Sighting, *, at_ms: int, voter: int) -> set[str]:
+        """Count what a view says. Return the ids on its site whose standing may have changed."""
+        return self._site_catalogue(site).hear(article, said, at_ms, voter)
 
-    def drop(self, site: str, article: str) -> None:
-        """Forget what views said of an article."""
-        if site in self._sites:
-            self._sites[site].drop(article)
-            self._discard_if_empty(site)
+    def adopt(self, site: str, article: str, said: Sighting) -> set[str]:
+        """Like `hear`, for a view that format 1 stored. What it says stands without a vote."""
+        return self._site_catalogue(site).adopt(article, said)
+
+    def consensus(self, site: str, article: str) -> Consensus:
+        return self._sites[site].hearsay.of(article)
+
+    def drop(self, site: str, article: str) -> set[str]:
+        """Forget what views said of an article. Return the ids on its site whose standing may have changed."""
+        if site not in self._sites:
+            return set()
+        touched = self._sites[site].drop(article)
+        self._discard_if_empty(site)
+        return touched
 
     def resolve(self, site: str, article: str) -> str:
         """An alias's article, else the id itself."""
@@ -105,24 +125,24 @@ class Catalogue:
         catalogue = self._sites.get(site) or SiteCatalogue(site, self._settings.of_site(site))
         rules = catalogue.rules
         entry = catalogue.entry(article)
-        sighting = catalogue.sightings.get(article)
-        catalogued = article in catalogue.entries
-        barred = (
-            catalogue.is_barred(article)
-            or _excludes(rules, entry)
-            or bool(entry.url and not catalogue.hosts.owns(entry.url))
-        )
-        if not catalogued:
-            barred = barred or rules.catalogued_only or catalogue.is_foreign(article)
+        reason = catalogue.reason(article, entry)
+        hearsay = catalogue.hearsay
+        seen = hearsay.of(article)
+        testimony = None if article in catalogue.entries else hearsay.testimonies.get(article)
+        story = hearsay.story_of(article) if testimony else article
         tags = _folded(entry.tags or ())
         return Standing(
             from_ms=entry.published or 0,
-            until_ms=0 if barred else FOREVER if entry.expires is None else entry.expires,
+            until_ms=0 if reason else FOREVER if entry.expires is None else entry.expires,
             dated_ms=entry.updated or entry.published or 0,
             published_ms=entry.published or 0,
             category=entry.category or "",
             placements=sum(1 << i for i, wanted in enumerate(self._placement_tags) if not wanted or wanted & tags),
-            readers_needed=rules.min_readers if sighting and sighting.by_url and not catalogued else 0,
+            readers_needed=rules.min_readers if testimony and testimony.stored and testimony.by_url else 0,
+            reason=reason,
+            language=language_of(entry.url or seen.likely_url) if rules.same_language else ANY_LANGUAGE,
+            story="" if story == article else story,
+            settled=seen.settled,
         )
 
     def save(self) -> Iterator[bytes]:
@@ -136,14 +156,23 @@ class Catalogue:
             shared = bare_entry(entry.category)
             catalogue.entries[article] = shared if entry == shared else entry
         self._size += len(page.entries)
+        if page.url_rules != _url_rules(catalogue.rules):
+            page.withdrawn += catalogue.respell(page.withdrawn)
+            page.lapsed += catalogue.respell(page.lapsed)
         catalogue.withdrawn.update(page.withdrawn)
+        if page.withdrawn and not page.url_rules:  # views without a site may have gone to another since format 1
+            self._site_catalogue(self._site_names.resolve(page.site, "")).withdrawn.update(page.withdrawn)
         catalogue.lapsed |= dict.fromkeys(page.lapsed)
         for article, url in page.urls:
             catalogue.add_url(article, url)
         for article, sighting in page.sightings:
-            catalogue.describe(article, sighting)
-        catalogue.hosts.catalogued.update(page.hosts)
-        catalogue.hosts.home = page.home or catalogue.hosts.home
+            catalogue.adopt(article, sighting)
+        for article, testimony in page.testimonies:
+            catalogue.load_testimony(article, testimony)
+        if page.hosts or page.home:
+            catalogue.hosts.catalogued.update(page.hosts)
+            catalogue.hosts.restore_home(page.home)
+            catalogue.recount()
 
     def _pages(self) -> Iterator[_Page]:
         for site, catalogue in self._sites.items():
@@ -152,11 +181,11 @@ class Catalogue:
                 "urls": catalogue.urls(),
                 "withdrawn": iter(catalogue.withdrawn),
                 "lapsed": iter(catalogue.lapsed),
-                "sightings": iter(catalogue.sightings.items()),
+                "testimonies": iter(catalogue.hearsay.testimonies.items()),
             }
             for name, rows in tables.items():
                 while some := list(islice(rows, _PAGE_ROWS)):
-                    yield msgspec.structs.replace(_Page(site), **{name: some})
+                    yield msgspec.structs.replace(_Page(site, url_rules=_url_rules(catalogue.rules)), **{name: some})
             yield _Page(site, hosts=sorted(catalogue.hosts.catalogued), home=catalogue.hosts.home)
 
     def _site_catalogue(self, site: str) -> SiteCatalogue:
@@ -173,7 +202,7 @@ class Catalogue:
                 # Without its record, nothing would hold an article to its dates.
                 dated = entry.published and (catalogue.rules.max_age or 0 < now_ms < entry.published)
                 catalogue.evict(
-                    article, barred=bool(dated) or entry.expires is not None or _excludes(catalogue.rules, entry)
+                    article, barred=bool(dated) or entry.expires is not None or bool(catalogue.excludes(entry))
                 )
                 self._size -= 1
                 self.evicted += 1
@@ -187,7 +216,7 @@ class Catalogue:
 
     def _discard_if_empty(self, site: str) -> None:
         catalogue = self._sites[site]
-        if not (catalogue.entries or catalogue.sightings or catalogue.withdrawn or catalogue.lapsed):
+        if not (catalogue.entries or catalogue.hearsay.testimonies or catalogue.withdrawn or catalogue.lapsed):
             del self._sites[site]
 
 
@@ -195,9 +224,5 @@ def _folded(names: Iterable[str]) -> set[str]:
     return {name.casefold() for name in names}
 
 
-def _excludes(rules: Site, entry: Entry) -> bool:
-    return bool(
-        (entry.category and entry.category.casefold() in _folded(rules.exclude_categories))
-        or (entry.tags and _folded(entry.tags) & _folded(rules.exclude_tags))
-        or (entry.url and any(re.search(pattern, entry.url) for pattern in rules.exclude_urls))
-    )
+def _url_rules(rules: Site) -> str:
+    return repr((RULES_VERSION, rules.hosts, rules.article_pattern, rules.id_parameters))

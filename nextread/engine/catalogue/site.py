@@ -1,6 +1,10 @@
-"""What is known of one site's articles: records, the URLs that stand for them, withdrawals, and what views said."""
+"""What is known of one site's articles, in falling order of trust: the publisher's records, then page views.
 
-from collections.abc import Iterator
+The tiers meet in `entry`, which takes each field from the highest that has it, and in `reason`, where the highest that
+knows an article vouches for it.
+"""
+
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -9,7 +13,10 @@ import msgspec
 from msgspec import UNSET
 
 from nextread.config.sites import Site
-from nextread.engine.catalogue.hosts import Hosts
+from nextread.engine.catalogue.exclusions import exclusion, needs_any
+from nextread.engine.catalogue.hearsay import Hearsay, Sighting, Testimony
+from nextread.engine.catalogue.hosts import Hosts, host_of
+from nextread.engine.catalogue.reasons import Reason
 from nextread.events.articles import ArticleRecord
 from nextread.events.urls import clean_url, is_url, url_identity
 
@@ -25,16 +32,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     published: int | None = None
     updated: int | None = None
     expires: int | None = None
-
-
-class Sighting(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    """What page views said of an article."""
-
-    url: str = ""
-    title: str = ""
-    category: str = ""
-    by_url: bool = False
-    misled: bool = False  # the latest of them was on a foreign host, and was passed over
+    unreadable: tuple[str, ...] = ()  # the fields whose latest value could not be read
 
 
 @lru_cache(maxsize=4096)
@@ -47,6 +45,7 @@ def _given_fields(record: ArticleRecord) -> dict[str, Any]:
     fields: dict[str, Any] = msgspec.to_builtins(record)  # leaves out what is unset
     del fields["site"], fields["article"]
     fields.pop("recommendable", None)
+    fields.pop("unreadable", None)
     return fields
 
 
@@ -57,12 +56,13 @@ class SiteCatalogue:
         self.rules = rules
         self.hosts = Hosts(site, rules.hosts)
         self.entries: dict[str, Entry] = {}  # the longest unchanged first
-        self.sightings: dict[str, Sighting] = {}
+        self.hearsay = Hearsay(site, rules, self.hosts)
         self.withdrawn: set[str] = set()  # articles and aliases
         self.lapsed: dict[str, None] = {}  # the same, oldest first, of evicted records that barred their article
         self._articles: dict[str, str] = {}  # alias -> the article whose record last had that URL
         self._urls: dict[str, dict[str, str]] = {}  # the reverse: article -> alias -> URL
         self._also_at: dict[str, set[str]] = {}  # alias -> other articles that would be listed with that URL
+        self._linked: dict[str, str] = {}  # the reverse
 
     def resolve(self, article: str) -> str:
         return self._articles.get(article, article)
@@ -76,6 +76,10 @@ class SiteCatalogue:
         alias = self._alias(name) if by_url else name
         article = self._articles.get(alias, name)
         changes = _given_fields(record)
+        faulty = self.entries[article].unreadable if article in self.entries else ()
+        if faulty or record.unreadable:
+            still = {field for field in faulty if getattr(record, field) is UNSET}
+            changes["unreadable"] = tuple(sorted(still.union(record.unreadable)))
         touched = [article]
         only_restores = record.recommendable is True and (by_url or name in self.withdrawn)
         if changes or not (record.recommendable is False or only_restores):
@@ -86,15 +90,15 @@ class SiteCatalogue:
                 self.add_url(article, name)
             if record.url:
                 self.add_url(article, record.url)
-                if self.hosts.add_catalogued(record.url):
-                    touched += self.sightings
+                if self.hosts.add_catalogued(host_of(record.url)):
+                    touched += self.recount()
             elif moves:
                 self._link(article)
         if record.recommendable is not UNSET:
             touched += self._set_withdrawn(article, alias, not record.recommendable)
         touched += self._urls.get(article, ())
         touched += self._also_at.get(article, ())
-        return touched
+        return touched + [page for each in touched for page in self.hearsay.namesakes(each)]
 
     def _is_new(self, name: str) -> bool:
         return not (name in self.entries or name in self._articles or name in self.lapsed or "://" in name)
@@ -139,62 +143,80 @@ class SiteCatalogue:
         """Whether an id or a URL has been withdrawn as such."""
         return (self._alias(name) if is_url(name) else name) in self.withdrawn
 
-    def is_barred(self, article: str) -> bool:
-        """Whether it is withdrawn, under its id or its URL, or only an alias of another article."""
-        if article in self.withdrawn or article in self.lapsed or article in self._articles:
-            return True
-        return bool(self.withdrawn) and self._listed_alias(article) in self.withdrawn
+    def respell(self, names: Iterable[str]) -> list[str]:
+        """The aliases that today's rules give to stored ones. An id may look like an alias, so the caller keeps both."""
+        urls = (name if is_url(name) else f"https://{name}" for name in names if "." in name.partition("/")[0] or is_url(name))
+        return [alias for url in urls if (alias := url_identity(url, self.rules))]
 
-    def describe(self, article: str, new: Sighting) -> list[str]:
-        """The first view to give a field fixes it, except that a view on a foreign host yields to any other."""
-        old = self.sightings.get(article)
-        if old and self._is_foreign(new) and not self._is_foreign(old):
-            new = msgspec.structs.replace(old, misled=True)
-        elif old and self._is_foreign(new) == self._is_foreign(old):
-            new = Sighting(
-                old.url or new.url, old.title or new.title, old.category or new.category, old.by_url and new.by_url
-            )
-        if new == old:
-            return []
-        self.drop(article)
-        self.sightings[article] = new
-        self._link(article)
-        return list(self.sightings) if new.url and self.hosts.add_viewed(new.url) else [article]
+    def reason(self, article: str, entry: Entry) -> Reason:
+        """Why it may not be listed at any time. `entry` is its own."""
+        if self.withdrawn and not self.withdrawn.isdisjoint(
+            (article, self._listed_alias(article), *self.hearsay.same_story(article))
+        ):
+            return Reason.WITHDRAWN
+        if article in self.lapsed:
+            return Reason.DROPPED_RECORD
+        if article in self._articles:
+            return Reason.OLD_ADDRESS
+        if reason := self.excludes(entry, self.hearsay.of(article).likely_url):
+            return reason
+        if article in self.entries:
+            return Reason.NONE if self.hosts.owns(host_of(entry.url or "")) else Reason.FOREIGN_HOST
+        if self.rules.catalogued_only:
+            return Reason.NOT_CATALOGUED
+        if self._has_outdated_id(article):
+            return Reason.OLD_ADDRESS
+        return self.hearsay.doubt(article)
 
-    def drop(self, article: str) -> None:
-        if article in self.sightings:
-            self._unlink(article)
-            self.hosts.remove_viewed(self.sightings.pop(article).url)
+    def excludes(self, entry: Entry, likely_url: str = "") -> Reason:
+        if entry.unreadable and needs_any(self.rules, entry.unreadable):
+            return Reason.UNREADABLE_RECORD
+        url = entry.url or likely_url
+        return exclusion(self.rules, category=entry.category or "", tags=entry.tags or (), url=url)
+
+    def _has_outdated_id(self, article: str) -> bool:
+        """Whether its id was made from its URL by rules that have changed since."""
+        url = self.hearsay.of(article).url
+        return bool(url) and self.hearsay.testimonies[article].by_url and self._alias(url) != article and "/" in article
+
+    def hear(self, article: str, said: Sighting, at_ms: int, voter: int) -> set[str]:
+        return self._relink(self.hearsay.hear(article, said, at_ms, voter))
+
+    def adopt(self, article: str, said: Sighting) -> set[str]:
+        return self._relink(self.hearsay.adopt(article, said))
+
+    def drop(self, article: str) -> set[str]:
+        return self._relink(self.hearsay.drop(article) | {article})
+
+    def recount(self) -> set[str]:
+        """Call this when the site's own hosts have changed."""
+        return self._relink(self.hearsay.recount_all())
+
+    def _relink(self, articles: set[str]) -> set[str]:
+        for article in articles:
             self._link(article)
+        return articles
 
-    def is_foreign(self, article: str) -> bool:
-        """Whether it was viewed only on foreign hosts."""
-        return article in self.sightings and self._is_foreign(self.sightings[article])
-
-    def doubts(self, article: str) -> bool:
-        return article in self.sightings and (self.sightings[article].misled or self.is_foreign(article))
-
-    def _is_foreign(self, sighting: Sighting) -> bool:
-        return bool(sighting.url) and not self.hosts.owns(sighting.url)
+    def load_testimony(self, article: str, testimony: Testimony) -> None:
+        self._relink(self.hearsay.load(article, testimony))
 
     def entry(self, article: str) -> Entry:
-        """The record, with its gaps filled by views."""
+        """The record, with its gaps filled by what enough readers saw."""
         entry = self.entries.get(article) or bare_entry(None)
-        sighting = self.sightings.get(article)
-        if not sighting or not (sighting.url or sighting.title or sighting.category):
-            return entry
-        if (entry.url and entry.title and entry.category) or self._is_foreign(sighting):
+        seen = self.hearsay.of(article)
+        if not (seen.url or seen.title or seen.category) or (entry.url and entry.title and entry.category):
             return entry
         return msgspec.structs.replace(
             entry,
-            url=entry.url or sighting.url or None,
-            title=entry.title or sighting.title or None,
-            category=entry.category or sighting.category or None,
+            url=entry.url or self.hearsay.link(article) or None,
+            title=entry.title or self.hearsay.title(article) or None,
+            category=entry.category or seen.category or None,
         )
 
     def unread(self, count: int) -> list[str]:
         """Up to `count` records of articles that nobody reads now, the longest unchanged first."""
-        return list(islice((article for article in self.entries if article not in self.sightings), count))
+        read = self.hearsay.testimonies
+        return list(islice((article for article in self.entries if article not in read), count))
 
     def evict(self, article: str, *, barred: bool) -> None:
         """Forget a record, but not that its article, under any of its names, must stay out of lists."""
@@ -214,16 +236,17 @@ class SiteCatalogue:
     def _listed_alias(self, article: str) -> str | None:
         """The alias of the URL with which it would be listed."""
         entry = self.entries.get(article)
-        sighting = self.sightings.get(article)
-        url = (entry and entry.url) or (sighting and sighting.url)
+        url = (entry and entry.url) or self.hearsay.of(article).likely_url
         return self._alias(url) if url else None
 
     def _link(self, article: str) -> None:
+        self._unlink(article)
         if (alias := self._listed_alias(article)) and self.resolve(alias) != article:
             self._also_at.setdefault(alias, set()).add(article)
+            self._linked[article] = alias
 
     def _unlink(self, article: str) -> None:
-        if self._also_at and (alias := self._listed_alias(article)) in self._also_at:
+        if alias := self._linked.pop(article, None):
             self._also_at[alias].discard(article)
             if not self._also_at[alias]:
                 del self._also_at[alias]

@@ -1,0 +1,314 @@
+"""The lowest tier of trust: what page views say of one site's articles, and the guesses that rest on it."""
+
+import html
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from nextread.config.sites import Site
+from nextread.engine.catalogue.addresses import Sections, address_of, words_of
+from nextread.engine.catalogue.hosts import Hosts, host_of
+from nextread.engine.catalogue.polls import ANONYMOUS, Poll, poll_size
+from nextread.engine.catalogue.reasons import Reason
+from nextread.engine.catalogue.titles import Affixes, fits_address, says_not_found
+from nextread.events.records import clean_title
+
+_WITNESSES = 3  # readers after whom a category is settled, and a page is evidence of how the site's pages look
+_HEADLINE_WORDS = 4
+_FEW = 3  # more pages than this with one title, or at the front page's address, are not one story
+_MANY = 50  # pages with one title that are enough to judge it by
+_ENTITY = re.compile(r"&#?\w+;")
+
+
+class Sighting(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """What a page view says of its article."""
+
+    url: str = ""
+    title: str = ""
+    category: str = ""
+    by_url: bool = False
+
+
+_NOTHING = Sighting()
+
+
+class Testimony(msgspec.Struct, array_like=True, gc=False):
+    """All that is kept of one article's views."""
+
+    by_url: bool = True  # no view gave it an id
+    bare: bool = False  # a view gave its id, and neither a link nor a title
+    links: Poll | None = None
+    titles: Poll | None = None
+    categories: Poll | None = None
+    stored: Sighting | None = None  # from format 1, which kept no votes; it stands until a poll is decided
+
+
+class Consensus(NamedTuple):
+    """The result of an article's polls."""
+
+    url: str = ""  # these three may be shown
+    title: str = ""
+    category: str = ""
+    likely_url: str = ""  # these two lead, however few readers saw them
+    likely_title: str = ""
+    witnessed: bool = False  # a few readers saw `likely_url`
+    read_on: str = ""  # the host, own or not, on which enough readers saw it
+    foreign: bool = False  # seen only on foreign hosts
+    settled: bool = True  # more votes matter only if they differ
+
+
+_UNHEARD = Consensus()
+
+
+class Hearsay:
+    """Changes return the ids whose standing they may have changed."""
+
+    def __init__(self, site: str, rules: Site, hosts: Hosts) -> None:
+        self._rules = rules
+        self._hosts = hosts
+        self._needed = max(rules.min_readers, 1)
+        self._size = poll_size(rules.min_readers)
+        self.testimonies: dict[str, Testimony] = {}
+        self._results: dict[str, Consensus] = {}
+        self._sections = Sections()
+        self._affixes = Affixes(site)
+        self._titled: dict[str, set[str]] = {}  # likely title -> articles
+        self._at_front: set[str] = set()
+
+    def of(self, article: str) -> Consensus:
+        return self._results.get(article, _UNHEARD)
+
+    def hear(self, article: str, said: Sighting, at_ms: int, voter: int) -> set[str]:
+        """Count a view's votes."""
+        testimony = self.testimonies.setdefault(article, Testimony())
+        testimony.by_url &= said.by_url
+        testimony.bare |= not (said.url or said.title or said.by_url)
+        host = host_of(said.url)
+        for field, text in (("links", said.url), ("titles", _as_written(said.title)), ("categories", said.category)):
+            if text:
+                poll = getattr(testimony, field) or Poll()
+                setattr(testimony, field, poll)
+                poll.add(at_ms, voter, (host, text), self._size)
+        return self._recount(article) | self.namesakes(article)
+
+    def adopt(self, article: str, said: Sighting) -> set[str]:
+        """Take a sighting of format 1. There, the first view to give a field fixed it."""
+        testimony = self.testimonies.setdefault(article, Testimony())
+        testimony.by_url &= said.by_url
+        old = testimony.stored or _NOTHING
+        if not self._hosts.owns(host_of(old.url)):
+            old = _NOTHING
+        if old == _NOTHING or self._hosts.owns(host_of(said.url)):
+            testimony.stored = Sighting(old.url or said.url, old.title or said.title, old.category or said.category)
+        return self._recount(article)
+
+    def load(self, article: str, testimony: Testimony) -> set[str]:
+        for poll in filter(None, (testimony.links, testimony.titles, testimony.categories)):
+            poll.share_votes()
+        self.testimonies[article] = testimony
+        return self._recount(article)
+
+    def drop(self, article: str) -> set[str]:
+        return self._replace(article, _UNHEARD) if self.testimonies.pop(article, None) else set()
+
+    def recount_all(self) -> set[str]:
+        """Call this when the site's own hosts have changed."""
+        for article, testimony in self.testimonies.items():
+            self._replace(article, self._count(testimony), counts_host=False)
+        return set(self.testimonies)
+
+    def _recount(self, article: str) -> set[str]:
+        return self._replace(article, self._count(self.testimonies[article])) | {article}
+
+    def _count(self, testimony: Testimony) -> Consensus:
+        owns = self._hosts.owns
+        stored = testimony.stored or _NOTHING
+        read_on = host_of(stored.url)
+        if not owns(read_on):
+            stored = _NOTHING
+        url = ""
+        title = ""
+        category = ""
+        shown_url = stored.url
+        shown_title = stored.title
+        witnessed = bool(stored.url)
+        settled = True
+        if poll := testimony.links:
+            url, votes, total = poll.leader(owns)
+            witnessed |= total >= min(self._needed, _WITNESSES)
+            total -= self._anonymous(poll)
+            # Spellings of one address split its votes.
+            if total >= self._needed and (testimony.by_url or 2 * votes > total or self._is_decided(poll, votes)):
+                shown_url = url
+            if len(poll.votes) >= self._needed:
+                read_on = host_of(poll.leader()[0])
+            settled &= bool(url and shown_url == url) or len(poll.votes) >= self._size
+        if poll := testimony.titles:
+            title, votes, _ = poll.leader(owns)
+            if decided := self._is_decided(poll, votes):
+                shown_title = title
+            settled &= decided or len(poll.votes) >= self._size
+        if poll := testimony.categories:
+            category, votes, _ = poll.leader(owns)
+            settled &= votes >= _WITNESSES or len(poll.votes) >= self._size
+        has_link = bool(testimony.links or read_on)
+        return Consensus(
+            url=shown_url,
+            title=shown_title,
+            category=category or stored.category,
+            likely_url=shown_url or url,
+            likely_title=shown_title or title,
+            witnessed=witnessed,
+            read_on=read_on,
+            foreign=has_link and not (testimony.bare or url or title or stored.url),
+            settled=settled,
+        )
+
+    def _anonymous(self, poll: Poll) -> int:
+        """Anonymous readers cannot be told apart, so their one vote is none of `min_readers`."""
+        return self._rules.min_readers > 0 and ANONYMOUS in poll.voters()
+
+    def _is_decided(self, poll: Poll, votes: int) -> bool:
+        """In a full poll half of `min_readers` do, or a title would vanish while several compete."""
+        votes -= self._anonymous(poll)
+        return votes >= self._needed or (len(poll.votes) >= self._size and 2 * votes >= self._needed)
+
+    def _replace(self, article: str, new: Consensus, *, counts_host: bool = True) -> set[str]:
+        """Put a result in the place of the last, in all the evidence too."""
+        old = self.of(article)
+        if new == old:
+            return set()
+        self._results[article] = new
+        if new == _UNHEARD:
+            del self._results[article]
+        touched = self._weigh(article, old, -1) | self._weigh(article, new, 1)
+        if counts_host and old.read_on != new.read_on:
+            self._hosts.remove_page(old.read_on)
+            if self._hosts.add_page(new.read_on):
+                return self.recount_all()
+        return touched
+
+    def _weigh(self, article: str, result: Consensus, step: int) -> set[str]:
+        """Add a result to the evidence with a `step` of 1, or take it back with -1."""
+        touched: set[str] = set()
+        if result.title:
+            self._affixes.change(result.title, step)
+        if result.likely_title:
+            pages = self._titled.setdefault(result.likely_title, set())
+            (pages.add if step > 0 else pages.discard)(article)
+            if len(pages) <= _MANY:
+                touched |= pages
+            if not pages:
+                del self._titled[result.likely_title]
+        if result.witnessed:
+            address = address_of(result.likely_url)
+            if address.path:
+                touched |= self._sections.change(article, address, step)
+            else:
+                (self._at_front.add if step > 0 else self._at_front.discard)(article)
+                if len(self._at_front) <= _FEW + 1:
+                    touched |= self._at_front
+        return touched
+
+    def link(self, article: str) -> str:
+        url = self.of(article).url
+        return "" if article in self._at_front else url
+
+    def title(self, article: str) -> str:
+        """The title that may be shown, without the site's name."""
+        result = self.of(article)
+        return result.title and self._affixes.strip(result.title, host_of(result.likely_url))
+
+    def doubt(self, article: str) -> Reason:
+        """Why views alone do not make it an article that may be listed."""
+        testimony = self.testimonies.get(article)
+        result = self.of(article)
+        if not testimony:
+            return Reason.NONE
+        if result.foreign:
+            return Reason.FOREIGN_HOST
+        if (testimony.links or testimony.titles) and not testimony.bare:
+            is_vouched = result.url or (result.title and not testimony.by_url)
+            if not (is_vouched or testimony.stored):
+                return Reason.FEW_READERS
+        # An app may open every story at the front page's address.
+        if result.url and article in self._at_front and len(self._at_front) <= _FEW:
+            return Reason.FRONT_PAGE
+        if self._is_error(result):
+            return Reason.ERROR_PAGE
+        if result.url and not self._rules.article_pattern and self._is_section(article, testimony):
+            return Reason.SECTION_PAGE
+        return Reason.NONE if self.story_of(article) == article else Reason.OLD_ADDRESS
+
+    def _is_section(self, article: str, testimony: Testimony) -> bool:
+        address = address_of(self.of(article).url)
+        if not address.path or self._sections.holds_stories(address):
+            return bool(address.path)
+        has_headline = len(words_of(self.title(article))) >= _HEADLINE_WORDS
+        return testimony.by_url and not has_headline and self._sections.is_unlike_stories(address)
+
+    def _is_error(self, result: Consensus) -> bool:
+        """An error page has one title at unrelated addresses. A site that gives most pages one title says nothing."""
+        title = result.title
+        if not title or (result.url and fits_address(title, address_of(result.url))):
+            return False
+        if says_not_found(title):
+            return True
+        pages = self._titled[title]
+        if not _FEW <= len(pages) < len(self._titled) or not result.url:
+            return False
+        if len(pages) > _MANY:
+            return True
+        polls = filter(None, (self.testimonies[page].titles for page in pages))
+        readers = {voter for poll in polls for voter in poll.voters()}
+        urls = filter(None, (self.of(page).url for page in pages))
+        is_a_storys = any(fits_address(title, address_of(url)) for url in urls)
+        return not is_a_storys and len(readers) >= 2 * self._needed
+
+    def same_story(self, article: str) -> Iterator[str]:
+        """The other addresses at which enough readers saw this page's headline, as after a change of its slug."""
+        mine = self.of(article)
+        pages = self._titled.get(mine.likely_title, ())
+        if not (1 < len(pages) <= _FEW and mine.likely_url and self.testimonies[article].by_url):
+            return
+        here = address_of(mine.likely_url)
+        for page in pages:
+            other = self.of(page)
+            if page == article or not (other.url and other.title and self.testimonies[page].by_url):
+                continue
+            there = address_of(other.url)
+            # The issues of a daily column differ only in their numbers.
+            is_series = re.sub(r"\d+", "", here.path) == re.sub(r"\d+", "", there.path)
+            is_near = here.folder == there.folder or here.words == there.words
+            is_headline = fits_address(other.title, here) or fits_address(other.title, there)
+            if is_near and not is_series and (is_headline or len(words_of(self.title(page))) >= _HEADLINE_WORDS):
+                yield page
+
+    def story_of(self, article: str) -> str:
+        """The id under which this page's story is listed: that of the address which is read most of late."""
+        pages = list(self.same_story(article))
+        if not pages:
+            return article
+        if self.of(article).url:
+            pages.append(article)
+        return max(pages, key=self._recency)
+
+    def _recency(self, article: str) -> tuple[list[int], str]:
+        links = self.testimonies[article].links
+        return links.stamps[-self._needed :] if links else [], article
+
+    def namesakes(self, article: str) -> set[str]:
+        """The few pages with its title, whose standing can depend on its own."""
+        pages = self._titled.get(self.of(article).likely_title, set())
+        return pages if len(pages) <= _FEW else set()
+
+
+def _as_written(title: str) -> str:
+    """Decode entities, which some sites escape twice."""
+    if "&" not in title:
+        return title
+    for _ in range(2):
+        title = _ENTITY.sub(lambda entity: html.unescape(entity[0]), title)
+    return clean_title(title)
