@@ -14,13 +14,13 @@ class Identity(Section, frozen=True):
     """The part of a site's settings that decides how its events are read."""
 
     hosts: tuple[str, ...] = ()
-    """The hosts that serve the site's articles, with their subdomains. No other host's URL is listed."""
+    """The hosts that serve the site's articles. A bare domain includes its subdomains. No other host's URL is listed."""
     app_ids: tuple[str, ...] = ()
     """What trackers call the site and its apps, such as Snowplow's `app_id`. Their events belong to this site."""
     article_pattern: str | None = None
     """A regular expression that an article's path must contain. Its first group, if it has one, is the article's id."""
     id_parameters: tuple[str, ...] = ID_PARAMETERS
-    """The query parameters that tell articles apart, as in `?p=123`. All others are dropped."""
+    """The query parameters that tell articles apart, as in `?p=123`. If you set it, no other does."""
     require_consent: bool = False
     """Treat every reader as anonymous until they have allowed tracking."""
 

@@ -74,15 +74,17 @@ class Site(Identity, frozen=True):
     catalogued_only: bool = False
     """List only articles that have a record in the catalogue."""
     exclude_categories: tuple[str, ...] = ()
-    """Never list articles of these categories. Case does not matter."""
+    """Never list articles of these categories. Case, accents and spaces do not matter."""
     exclude_tags: tuple[str, ...] = ()
-    """Never list articles with one of these tags. Case does not matter."""
+    """Never list articles with one of these tags. Case, accents and spaces do not matter."""
     exclude_urls: tuple[str, ...] = ()
     """Never list articles whose URL holds a match of one of these regular expressions, such as `/sponsored/`."""
     per_category: Annotated[int, Meta(ge=1, le=MAX_TOP)] | None = None
     """The most articles of one category in a list."""
     min_readers: Annotated[int, Meta(ge=0, le=100)] = 10
-    """Readers that a page known only by its URL needs before it is listed, so that a draft cannot leak."""
+    """Readers who must have seen a title or link that only views give, so that a draft or a forgery is not listed."""
+    same_language: bool = True
+    """List only articles in the language of the page being read, where URLs name one, as in `/en/`."""
     experiment: Experiment | None = None
     """The experiment that runs on this site."""
 

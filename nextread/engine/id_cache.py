@@ -37,14 +37,19 @@ class IdCache(Struct):
 
 
 @inline
-def _hash(key: int, data: Bytes, ends: Longs, code: int) -> int:
-    start, end = span(data, ends, code)
+def hash_bytes(key: int, data: Bytes, start: int, end: int) -> int:
     for first in range(start, end, 8):
         word = 0
         for at in range(first, min(first + 8, end)):
             word = word << 8 | data[np.uint64(at)]
         key = mix(key, word)
     return mix(key, end - start)
+
+
+@inline
+def _hash(key: int, data: Bytes, ends: Longs, code: int) -> int:
+    start, end = span(data, ends, code)
+    return hash_bytes(key, data, start, end)
 
 
 @kernel

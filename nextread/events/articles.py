@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from nextread.config.settings import Settings
 from nextread.events.columns import WRONG, as_text
+from nextread.events.format import Format
 from nextread.events.records import (
     MAX_ID_LENGTH,
     MAX_SITE_LENGTH,
@@ -17,7 +20,8 @@ from nextread.events.records import (
     shown,
     unframe,
 )
-from nextread.events.times import ABSENT, ADVICE, UNREADABLE, to_ms
+from nextread.events.site_names import DEFAULT, SiteNames
+from nextread.events.times import ABSENT, UNREADABLE, TimeStyle, to_ms, why_unreadable
 from nextread.events.urls import MAX_URL_LENGTH
 
 MAX_TAGS = 200
@@ -38,36 +42,78 @@ class ArticleRecord(msgspec.Struct, omit_defaults=True, gc=False):
     updated: int | UnsetType | None = UNSET
     expires: int | UnsetType | None = UNSET
     recommendable: bool | UnsetType = UNSET
+    unreadable: tuple[str, ...] = ()  # fields that were given, but could not be read
 
 
-def decode_article(key: bytes | None, value: bytes | None) -> ArticleRecord:
-    """A record of the `articles` topic. A tombstone withdraws the article that its key names."""
-    if value:
-        return article_record(parse_object(unframe(value)))
-    try:
-        site, slash, article = unframe(key or b"").decode().strip('"').partition("/")
-    except UnicodeDecodeError:
-        slash = ""
-    if not slash:
-        raise BadRecord("bad_key", f"a tombstone needs the key site/article, not {shown(key)}")
-    return article_record({"site": site, "article": article, "recommendable": False})
+FIELDS = ArticleRecord.__struct_fields__[:-1]
+_TIMES = ("published", "updated", "expires")
+
+
+class PartlyRead(BadRecord):
+    """A record with a faulty field. Its other fields still count: they may be what keeps the article out of lists."""
+
+    def __init__(self, fault: BadRecord, record: ArticleRecord) -> None:
+        super().__init__(fault.reason, fault.detail)
+        self.record = record
+
+
+class ArticleReader:
+    """Reads records with the zone and the order of dates of the events' format, and the config's sites."""
+
+    def __init__(self, settings: Settings, format: Format | None = None) -> None:
+        self._style = (format or Format(settings)).time_style
+        self._site_names = SiteNames(settings) if settings.sites else None
+
+    def decode(self, key: bytes | None, value: bytes | None) -> ArticleRecord:
+        """A record of the `articles` topic. A tombstone withdraws the article that its key names."""
+        if value:
+            return self.record(parse_object(unframe(value)))
+        try:
+            site, slash, article = unframe(key or b"").decode().strip('"').partition("/")
+        except UnicodeDecodeError:
+            slash = ""
+        if not slash:
+            raise BadRecord("bad_key", f"a tombstone needs the key site/article, not {shown(key)}")
+        return self.record({"site": site, "article": article, "recommendable": False})
+
+    def record(self, fields: dict[str, Any]) -> ArticleRecord:
+        """Raises `BadRecord`, which is a `PartlyRead` if the record names its article."""
+        fields = {str(name).strip().lower(): value for name, value in fields.items()} | fields
+        site, article = (self.field(name, fields.get(name)) for name in ("site", "article"))
+        given = {}
+        faults = {}
+        for name in FIELDS[2:]:
+            if name in fields:
+                try:
+                    given[name] = self.field(name, fields[name])
+                except BadRecord as fault:
+                    faults[name] = fault
+        marked = fields.get("unreadable")  # by `nextread feed`, which passes on what it has read
+        unreadable = tuple(name for name in FIELDS if name in faults or (isinstance(marked, list) and name in marked))
+        record = self.placed(ArticleRecord(site, article, **given, unreadable=unreadable))
+        if faults and record.recommendable is not False:
+            raise PartlyRead(next(iter(faults.values())), record)
+        return record
+
+    def field(self, name: str, value: object) -> Any:
+        """The value of one field of an `ArticleRecord`; raises `BadRecord`."""
+        return _time(name, value, self._style) if name in _TIMES else _READERS[name](name, value)
+
+    def placed(self, record: ArticleRecord) -> ArticleRecord:
+        """Give a record the site that its views get."""
+        if self._site_names:
+            record.site = self._site_names.resolve(record.site, record.url or record.article)
+        return record
 
 
 def article_record(fields: dict[str, Any]) -> ArticleRecord:
-    """A faulty field rejects the record, unless that would lose a withdrawal."""
-    site, article = (read_field(name, fields.get(name)) for name in ("site", "article"))
-    try:
-        given = {name: read_field(name, fields[name]) for name in ArticleRecord.__struct_fields__[2:] if name in fields}
-    except BadRecord:
-        if read_field("recommendable", fields.get("recommendable")) is not False:
-            raise
-        given = {"recommendable": False}
-    return ArticleRecord(site, article, **given)
+    """`ArticleReader.record` with no config."""
+    return _plain_reader().record(fields)
 
 
-def read_field(name: str, value: object) -> Any:
-    """The value of one field of an `ArticleRecord`; raises `BadRecord`."""
-    return _READERS[name](name, value)
+@cache
+def _plain_reader() -> ArticleReader:
+    return ArticleReader(Settings())
 
 
 def _text(name: str, value: object, limit: int = MAX_ID_LENGTH) -> str | None:
@@ -99,10 +145,12 @@ def _tags(name: str, value: object) -> tuple[str, ...] | None:
 _SMALLEST_MS = 10**9  # a smaller number is a spreadsheet's count of days, or a date without its dashes
 
 
-def _time(name: str, value: object) -> int | None:
-    ms = to_ms(value)
+def _time(name: str, value: object, style: TimeStyle) -> int | None:
+    if name != "published" and str(value).startswith("0000-00-00"):
+        return None  # MySQL's "no date". As a time of publication it marks a draft
+    ms = to_ms(value, None, style.zone, style.order)
     if ms == UNREADABLE or (0 < ms < _SMALLEST_MS):
-        raise BadRecord("bad_time", f"{name} is {shown(value)}; {ADVICE}")
+        raise BadRecord("bad_time", f"{name}: {why_unreadable(value)}")
     return None if ms == ABSENT else ms
 
 
@@ -114,11 +162,10 @@ def _truth(name: str, value: object) -> bool | UnsetType:
 
 
 _READERS: dict[str, Callable[[str, object], Any]] = {
-    "site": lambda name, value: _text(name, value, MAX_SITE_LENGTH) or "default",
+    "site": lambda name, value: _text(name, value, MAX_SITE_LENGTH) or DEFAULT,
     "article": _article,
     **dict.fromkeys(("title", "category"), _text),
     **dict.fromkeys(("url", "image"), lambda name, value: _text(name, value, MAX_URL_LENGTH)),
-    **dict.fromkeys(("published", "updated", "expires"), _time),
     "tags": _tags,
     "recommendable": _truth,
 }

@@ -11,6 +11,7 @@ from nextread.events.columns import WRONG, Column, Mask, either
 from nextread.events.context import Memo
 from nextread.events.draft import Draft
 from nextread.events.records import MAX_ID_LENGTH, shown
+from nextread.events.site_names import SiteNames
 from nextread.events.urls import Page, is_url, list_in, plain_host, read_page
 from nextread.events.views import BY_URL
 
@@ -36,7 +37,7 @@ class PageRules:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._site_of_host = {plain_host(host): name for name, site in settings.sites.items() for host in site.hosts}
+        self._site_names = SiteNames(settings)
         self._hosts = Memo(plain_host)
         self._pages = {name: self._memo(name) for name in (None, *settings.sites)}  # None: all other sites
 
@@ -44,13 +45,13 @@ class PageRules:
         """The site that lists each URL's host, else the one that the event names, else the host."""
         if urls := draft.fields["url"]:
             hosts = urls.map(self._hosts.__getitem__)
-            listing = hosts.map(self._listing) if self._site_of_host else None
+            listing = hosts.map(self._site_names.of_host) if self._site_names.has_hosts else None
             draft.fields["site"] = either(either(listing, draft.fields["site"]), hosts)
 
     def identify_articles(self, draft: Draft) -> None:
         fields = draft.fields
         named = draft.column("site")
-        sites = named if all(named.texts) else named.map(lambda name: name or "default")
+        sites = self._fill_sites(named, fields["url"])
         fields["site"] = sites
         if urls := fields["url"]:
             pages = self._read(sites, urls)
@@ -69,6 +70,15 @@ class PageRules:
             for name in ("article", "url", "title", "category", "list"):
                 fields[name] = draft.column(name).unless(draft.notices, None)
             fields["site"] = sites.unless(draft.notices, named)  # a choice that names no site holds on all
+
+    def _fill_sites(self, named: Column, urls: Column | None) -> Column:
+        """An event that names no site has that of its URL's host, else the config's only one."""
+        names = self._site_names
+        if self._settings.sites:
+            named = named.map(names.spelt)
+        if urls and names.has_hosts and not all(named.texts):
+            named = either(named, urls.map(self._hosts.__getitem__).map(names.of_host)) or named
+        return named if all(named.texts) else named.map(lambda name: name or names.implied)
 
     def _ignore_anonymous_reloads(self, draft: Draft, pages: Pages) -> None:
         anonymous = ~draft.column("reader").where(bool) & ~draft.clicks & ~draft.notices
@@ -92,11 +102,6 @@ class PageRules:
     def _memo(self, name: str | None) -> Memo[Page]:
         site = self._settings.site if name is None else self._settings.sites[name]
         return Memo(lambda url: read_page(url, site), shared_by=len(self._settings.sites) + 1)
-
-    def _listing(self, host: str) -> str:
-        while host and host not in self._site_of_host:
-            host = host.partition(".")[2]
-        return self._site_of_host.get(host, "")
 
 
 def follow_clicks(draft: Draft) -> None:
@@ -122,7 +127,7 @@ def _judge_pages(draft: Draft, urls: Column, pages: Pages) -> None:
         front = pages.reasons.where("front_page".__eq__)
         fates.ignore(by_url & front, "front_page")
         fates.ignore((by_url & pages.reasons.where(bool)) | (views & ~draft.clicks & pages.private), "not_article")
-        fields["url"] = pages.urls.unless(front | pages.private, None)
+        fields["url"] = pages.urls.unless(pages.private, None)
     fields["article"] = either(fields["article"], pages.articles)
     draft.check_length("article's URL", draft.column("article"), MAX_ID_LENGTH)
     draft.rows["flags"][by_url] |= BY_URL

@@ -11,6 +11,12 @@ from nextread.kernels.structs import Bytes, Ints, Ints2, Layout, Longs, Record, 
 
 RECENT = 200
 FRESH_MS = 48 * HOUR_MS
+# A language is the two bytes of its ISO 639-1 code, or one of these.
+ANY_LANGUAGE = -1  # the article has no URL to tell it by
+FITS_UNMARKED = 1 << 16  # alone, a URL that names none; with a code, one such as /it/ that may only name a section
+# Bits of `listens`.
+UNSETTLED = 1
+TO_ANONYMOUS = 2
 
 ARTICLE = np.dtype(  # two lines of the processor's cache; the first is what decides whether it may be listed
     [
@@ -22,16 +28,23 @@ ARTICLE = np.dtype(  # two lines of the processor's cache; the first is what dec
         ("category", "i4"),  # a hash; 0 for none
         ("readers_needed", "i4"),
         ("reader_count", "i4"),  # distinct readers, counted only up to `readers_needed`
-        ("site", "i4"),
+        ("language", "i4"),
         ("stamp", "i8"),  # equal to the visit's once read, excluded or offered
         ("published_ms", "i8"),
         ("last_ms", "i8"),
         ("readers", "i8"),  # a block of their fingerprints, until there are enough
         ("name", "i8"),  # a block with the id, escaped for JSON
         ("key", "i8"),  # a hash of the site and the id, the same on every worker
-        ("name_size", "i4"),
-        ("described", "i4"),  # a bit for each field that a view has supplied
-        ("spare", "i8", 2),
+        ("agreed", "i8"),  # the digest of the link, title and category that lead
+        ("site", "i4"),
+        ("story", "i4"),  # another article under which the same story is listed; 0 for none
+        ("name_size", "i2"),
+        ("reason", "i1"),  # the catalogue's `Reason` for an `until_ms` of 0
+        ("described", "i1"),  # a bit for each field that a view has supplied; the rest serves engine/hearing.py too
+        ("listens", "i1"),  # UNSETTLED and TO_ANONYMOUS
+        ("dissent", "i1"),
+        ("heard_minute", "u1"),
+        ("heard", "u1"),  # views heard in `heard_minute`
     ]
 )
 
@@ -41,6 +54,7 @@ class Articles(Struct):
 
     rows: Annotated[Records, Layout(ARTICLE)]
     prefixes: Longs  # [article] the first bytes of the id as a number, which settles most ties at a glance
+    digests: Longs  # [row of the batch in hand] a hash of its link, title and category
     text: Bytes  # the arena as bytes
     words: Longs  # and eight at a time
     recent: Ints2  # [site, RECENT] the most recently viewed, latest first
@@ -50,6 +64,7 @@ class Articles(Struct):
     def __init__(self, arena: Arena, *, capacity: int, sites: int) -> None:
         self.rows = reserve(capacity + 1, ARTICLE)
         self.prefixes = reserve(capacity + 1, np.int64)
+        self.digests = reserve(capacity + 1, np.int64)
         self.text = arena.ints.view(np.uint8)
         self.words = arena.longs
         self.recent = reserve((sites + 1, RECENT), np.int32)
@@ -64,6 +79,11 @@ def are_public(rows: Record, at_ms: Record) -> Record:
 
 
 is_public = inline(are_public)
+
+
+@inline
+def languages_fit(one: int, other: int) -> bool:
+    return bool((one == other) | (one & other & FITS_UNMARKED != 0) | (one | other < 0))
 
 
 @inner

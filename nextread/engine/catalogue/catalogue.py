@@ -9,12 +9,12 @@ import msgspec
 from nextread.config.settings import Settings
 from nextread.config.sites import Site
 from nextread.engine.catalogue.addresses import language_of
-from nextread.engine.catalogue.hearsay import Consensus, Sighting, Testimony
+from nextread.engine.catalogue.hearsay import Sighting, Testimony
 from nextread.engine.catalogue.reasons import Reason
 from nextread.engine.catalogue.site import Entry, SiteCatalogue, bare_entry
 from nextread.events.articles import ArticleRecord
 from nextread.events.site_names import SiteNames
-from nextread.events.urls import RULES_VERSION
+from nextread.events.urls import RULES_VERSION, url_identity
 from nextread.store.articles import ANY_LANGUAGE
 
 FOREVER = 2**62
@@ -35,6 +35,7 @@ class Standing(NamedTuple):
     reason: Reason  # why `until_ms` is 0
     language: int
     story: str  # another id under which the same story is listed, if any
+    hears_anonymous: bool
     settled: bool  # more views matter to the catalogue only if they differ
 
 
@@ -102,8 +103,9 @@ class Catalogue:
         """Like `hear`, for a view that format 1 stored. What it says stands without a vote."""
         return self._site_catalogue(site).adopt(article, said)
 
-    def consensus(self, site: str, article: str) -> Consensus:
-        return self._sites[site].hearsay.of(article)
+    def agrees(self, site: str, article: str, said: Sighting) -> tuple[bool, bool, bool]:
+        """Whether the link, title and category of a view that was just heard are those that lead."""
+        return self._sites[site].hearsay.agrees(article, said)
 
     def drop(self, site: str, article: str) -> set[str]:
         """Forget what views said of an article. Return the ids on its site whose standing may have changed."""
@@ -142,6 +144,7 @@ class Catalogue:
             reason=reason,
             language=language_of(entry.url or seen.likely_url) if rules.same_language else ANY_LANGUAGE,
             story="" if story == article else story,
+            hears_anonymous=not rules.min_readers,
             settled=seen.settled,
         )
 
@@ -167,6 +170,8 @@ class Catalogue:
             catalogue.add_url(article, url)
         for article, sighting in page.sightings:
             catalogue.adopt(article, sighting)
+            if sighting.by_url and (alias := url_identity(sighting.url, catalogue.rules)) and alias != article:
+                catalogue.adopt(alias, sighting)  # the title follows its page to today's id
         for article, testimony in page.testimonies:
             catalogue.load_testimony(article, testimony)
         if page.hosts or page.home:

@@ -56,6 +56,8 @@ class Consensus(NamedTuple):
     witnessed: bool = False  # a few readers saw `likely_url`
     read_on: str = ""  # the host, own or not, on which enough readers saw it
     foreign: bool = False  # seen only on foreign hosts
+    vouched: bool = True  # enough readers saw its link or title, or it shows neither
+    by_url: bool = False
     settled: bool = True  # more votes matter only if they differ
 
 
@@ -80,9 +82,12 @@ class Hearsay:
     def of(self, article: str) -> Consensus:
         return self._results.get(article, _UNHEARD)
 
+    def _testimony(self, article: str) -> Testimony:
+        return self.testimonies.get(article) or self.testimonies.setdefault(article, Testimony())
+
     def hear(self, article: str, said: Sighting, at_ms: int, voter: int) -> set[str]:
         """Count a view's votes."""
-        testimony = self.testimonies.setdefault(article, Testimony())
+        testimony = self._testimony(article)
         testimony.by_url &= said.by_url
         testimony.bare |= not (said.url or said.title or said.by_url)
         host = host_of(said.url)
@@ -91,11 +96,20 @@ class Hearsay:
                 poll = getattr(testimony, field) or Poll()
                 setattr(testimony, field, poll)
                 poll.add(at_ms, voter, (host, text), self._size)
-        return self._recount(article) | self.namesakes(article)
+        return self._recount(article)
+
+    def agrees(self, article: str, said: Sighting) -> tuple[bool, bool, bool]:
+        """Whether a view's link, title and category are those that lead."""
+        result = self.of(article)
+        return (
+            said.url == result.likely_url != "",
+            _as_written(said.title) == result.likely_title != "",
+            said.category == result.category != "",
+        )
 
     def adopt(self, article: str, said: Sighting) -> set[str]:
         """Take a sighting of format 1. There, the first view to give a field fixed it."""
-        testimony = self.testimonies.setdefault(article, Testimony())
+        testimony = self._testimony(article)
         testimony.by_url &= said.by_url
         old = testimony.stored or _NOTHING
         if not self._hosts.owns(host_of(old.url)):
@@ -120,7 +134,9 @@ class Hearsay:
         return set(self.testimonies)
 
     def _recount(self, article: str) -> set[str]:
-        return self._replace(article, self._count(self.testimonies[article])) | {article}
+        touched = self._replace(article, self._count(self.testimonies[article]))
+        namesakes = self.namesakes(article)  # any vote can change which of a story's addresses is read most
+        return touched | namesakes if len(namesakes) > 1 else touched
 
     def _count(self, testimony: Testimony) -> Consensus:
         owns = self._hosts.owns
@@ -140,19 +156,21 @@ class Hearsay:
             witnessed |= total >= min(self._needed, _WITNESSES)
             total -= self._anonymous(poll)
             # Spellings of one address split its votes.
-            if total >= self._needed and (testimony.by_url or 2 * votes > total or self._is_decided(poll, votes)):
+            is_one_page = testimony.by_url or 2 * votes > total
+            if is_decided := (total >= self._needed and is_one_page) or self._is_decided(poll, votes):
                 shown_url = url
             if len(poll.votes) >= self._needed:
                 read_on = host_of(poll.leader()[0])
-            settled &= bool(url and shown_url == url) or len(poll.votes) >= self._size
+            settled &= bool(url) and (is_decided or len(poll.votes) >= self._size)
         if poll := testimony.titles:
             title, votes, _ = poll.leader(owns)
-            if decided := self._is_decided(poll, votes):
+            if is_decided := self._is_decided(poll, votes):
                 shown_title = title
-            settled &= decided or len(poll.votes) >= self._size
+            settled &= is_decided or len(poll.votes) >= self._size
         if poll := testimony.categories:
             category, votes, _ = poll.leader(owns)
             settled &= votes >= _WITNESSES or len(poll.votes) >= self._size
+        shows_nothing = testimony.bare or not (testimony.links or testimony.titles or testimony.by_url)
         has_link = bool(testimony.links or read_on)
         return Consensus(
             url=shown_url,
@@ -163,6 +181,8 @@ class Hearsay:
             witnessed=witnessed,
             read_on=read_on,
             foreign=has_link and not (testimony.bare or url or title or stored.url),
+            vouched=bool(shown_url or (shown_title and not testimony.by_url) or testimony.stored or shows_nothing),
+            by_url=testimony.by_url,
             settled=settled,
         )
 
@@ -183,7 +203,7 @@ class Hearsay:
         self._results[article] = new
         if new == _UNHEARD:
             del self._results[article]
-        touched = self._weigh(article, old, -1) | self._weigh(article, new, 1)
+        touched = {article} | self._weigh(article, old, -1) | self._weigh(article, new, 1)
         if counts_host and old.read_on != new.read_on:
             self._hosts.remove_page(old.read_on)
             if self._hosts.add_page(new.read_on):
@@ -223,31 +243,26 @@ class Hearsay:
 
     def doubt(self, article: str) -> Reason:
         """Why views alone do not make it an article that may be listed."""
-        testimony = self.testimonies.get(article)
         result = self.of(article)
-        if not testimony:
-            return Reason.NONE
         if result.foreign:
             return Reason.FOREIGN_HOST
-        if (testimony.links or testimony.titles) and not testimony.bare:
-            is_vouched = result.url or (result.title and not testimony.by_url)
-            if not (is_vouched or testimony.stored):
-                return Reason.FEW_READERS
+        if not result.vouched:
+            return Reason.FEW_READERS
         # An app may open every story at the front page's address.
         if result.url and article in self._at_front and len(self._at_front) <= _FEW:
             return Reason.FRONT_PAGE
         if self._is_error(result):
             return Reason.ERROR_PAGE
-        if result.url and not self._rules.article_pattern and self._is_section(article, testimony):
+        if result.url and not self._rules.article_pattern and self._is_section(article):
             return Reason.SECTION_PAGE
         return Reason.NONE if self.story_of(article) == article else Reason.OLD_ADDRESS
 
-    def _is_section(self, article: str, testimony: Testimony) -> bool:
+    def _is_section(self, article: str) -> bool:
         address = address_of(self.of(article).url)
         if not address.path or self._sections.holds_stories(address):
             return bool(address.path)
         has_headline = len(words_of(self.title(article))) >= _HEADLINE_WORDS
-        return testimony.by_url and not has_headline and self._sections.is_unlike_stories(address)
+        return self.of(article).by_url and not has_headline and self._sections.is_unlike_stories(address)
 
     def _is_error(self, result: Consensus) -> bool:
         """An error page has one title at unrelated addresses. A site that gives most pages one title says nothing."""
@@ -271,12 +286,12 @@ class Hearsay:
         """The other addresses at which enough readers saw this page's headline, as after a change of its slug."""
         mine = self.of(article)
         pages = self._titled.get(mine.likely_title, ())
-        if not (1 < len(pages) <= _FEW and mine.likely_url and self.testimonies[article].by_url):
+        if not (1 < len(pages) <= _FEW and mine.likely_url and mine.by_url):
             return
         here = address_of(mine.likely_url)
         for page in pages:
             other = self.of(page)
-            if page == article or not (other.url and other.title and self.testimonies[page].by_url):
+            if page == article or not (other.url and other.title and other.by_url):
                 continue
             there = address_of(other.url)
             # The issues of a daily column differ only in their numbers.

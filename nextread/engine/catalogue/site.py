@@ -176,8 +176,8 @@ class SiteCatalogue:
 
     def _has_outdated_id(self, article: str) -> bool:
         """Whether its id was made from its URL by rules that have changed since."""
-        url = self.hearsay.of(article).url
-        return bool(url) and self.hearsay.testimonies[article].by_url and self._alias(url) != article and "/" in article
+        seen = self.hearsay.of(article)
+        return bool(seen.url) and seen.by_url and "/" in article and self._alias(seen.url) != article
 
     def hear(self, article: str, said: Sighting, at_ms: int, voter: int) -> set[str]:
         return self._relink(self.hearsay.hear(article, said, at_ms, voter))
