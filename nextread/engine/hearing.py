@@ -19,6 +19,8 @@ URL_BITS = 0xFFFF
 CATEGORY_BITS = 0xFFFF << 16
 TITLE_BITS = 0x7FFFFFFF << 32
 
+HEARING_STATE = ("agreed", "dissent", "heard_minute", "heard")  # the columns of an article that snapshots keep
+
 _BARE = 16  # in an article's `described`: a view gave neither a link nor a title
 _DISSENT = 3  # by how many the views that differ must outnumber those that agree
 _MOST_DISSENT = 8
