@@ -2,8 +2,14 @@ import json
 
 import pytest
 
-from nextread.events.articles import ArticleRecord, decode_article
+from nextread.config.formats import Mapping
+from nextread.config.settings import Settings
+from nextread.config.sites import Site
+from nextread.events.articles import ArticleReader, ArticleRecord, PartlyRead
+from nextread.events.decode import Decoder
 from nextread.events.records import BadRecord
+
+decode_article = ArticleReader(Settings()).decode
 
 
 def decode(**fields):
@@ -37,10 +43,32 @@ def test_a_tombstone_needs_its_key(key):
         ({"url": "x" * 5000}, "too_long"),
     ],
 )
-def test_a_faulty_field_rejects_the_record_but_never_a_withdrawal(fields, reason):
-    with pytest.raises(BadRecord) as raised:
-        decode(article="storm", **fields)
+def test_a_faulty_field_is_reported_and_loses_neither_the_others_nor_a_withdrawal(fields, reason):
+    with pytest.raises(PartlyRead) as raised:
+        decode(article="storm", category="ads", **fields)
     assert raised.value.reason == reason
-    assert decode(article="storm", recommendable=False, **fields) == ArticleRecord(
-        "default", "storm", recommendable=False
-    )
+    assert raised.value.record == ArticleRecord("default", "storm", category="ads", unreadable=tuple(fields))
+    assert decode(article="storm", recommendable=False, **fields).recommendable is False
+
+
+def test_a_time_without_a_zone_is_in_the_formats():
+    reader = ArticleReader(Settings(formats={"native": Mapping(time_zone="America/Chicago")}))
+    record = reader.record({"article": "a", " Published": "2024-05-01 07:00", "updated": "0000-00-00 00:00:00"})
+    assert (record.published, record.updated) == (1_714_564_800_000, None)
+
+
+@pytest.mark.parametrize(
+    ("sites", "fields", "site"),
+    [
+        (["daily"], {}, "daily"),
+        (["daily"], {"site": "weekly"}, "weekly"),
+        (["daily", "weekly"], {}, "default"),
+        (["daily", "weekly"], {"site": "Weekly"}, "weekly"),
+        (["daily", "weekly"], {"url": "https://www.weekly.example/a"}, "weekly"),
+    ],
+)
+def test_records_and_views_find_the_same_site(sites, fields, site):
+    settings = Settings(sites={name: Site(hosts=(f"{name}.example",)) for name in sites})
+    decoder = Decoder(settings)
+    event = json.dumps({"article": "a", "ts": 1_714_564_800_000, **fields}).encode()
+    assert [decoder.decode_article(None, event).site] == decoder.decode([event]).views.column("site") == [site]

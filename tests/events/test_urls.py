@@ -20,6 +20,9 @@ ANY = Identity()
         "https://daily.example/news/café/amp/",
         "https://daily.example/amp/news/café",
         "https://daily.example/news/café.amp",
+        "https://daily.example/News//CAF%C3%89",
+        "https://daily.example/news/café/page/2/",
+        "https://daily.example/news/café/comment-page-3/#/top",
         "https://amp.daily.example/news/café?amp=1&outputType=amp",
         "https://daily-example.cdn.ampproject.org/c/s/daily.example/news/café/amp",
         "https://www.google.co.uk/amp/s/daily.example/news/café",
@@ -31,7 +34,9 @@ def test_the_forms_of_a_url_are_one_article(url):
 
 
 def test_different_pages_stay_apart():
-    paths = ["/?p=123", "/?p=124", "/story.php?id=1", "/story.php?id=2", "/camp", "/c", "/ramp/up", "/A", "/a"]
+    paths = ["/?p=123", "/?p=124", "/story.php?id=1", "/story.php?id=2", "/camp", "/c", "/ramp/up"]
+    paths += ["/news/1", "/news/2", "/local-news/1", "/local-news/2", "/view.php?idxno=1", "/view.php?idxno=2"]
+    paths += ["/spip.php?article1", "/spip.php?article2", "/#/news/storm", "/#!/news/flood"]
     assert len({url_identity(f"https://daily.example{path}", ANY) for path in paths} - {None}) == len(paths)
 
 
@@ -49,7 +54,24 @@ def test_some_pages_are_never_articles_whatever_the_pattern(path, reason):
 
 
 def test_a_headline_may_hold_a_forbidden_word():
-    assert url_identity("https://daily.example/news/search-for-lost-hiker", ANY)
+    for path in ("/news/search-for-lost-hiker", "/tennis/preview/who-wins-paris", "/register/a-long-life"):
+        assert url_identity(f"https://daily.example{path}", ANY)
+    assert not url_identity("https://daily.example/search/who-wins-paris", ANY)
+
+
+@pytest.mark.parametrize(
+    ("path", "link", "same"),
+    [
+        ("/2024/03/essay/4/", "/2024/03/essay/", "/2024/03/Essay"),
+        ("/index.php?view=article&id=7&Itemid=3", "/index.php?id=7&view=article", "/index.php?ID=7&Itemid=4"),
+        ("/articleView.html?idxno=7&utm_id=1", "/articleView.html?idxno=7", "/articleView.html?page=2&idxno=7"),
+        ("/#!/news/storm?utm_source=x", "/#!/news/storm", "/index.html#/news/storm/"),
+    ],
+)
+def test_a_link_keeps_what_opens_its_story(path, link, same):
+    site = "https://daily.example"
+    assert clean_url(site + path, ANY) == site + link
+    assert url_identity(site + path, ANY) == url_identity(site + same, ANY) == url_identity(site + link, ANY)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +91,9 @@ def test_a_pattern_says_what_is_an_article_and_may_capture_its_id(pattern, path,
 def test_hosts_shut_out_others_and_complete_a_path():
     site = Identity(hosts=("www.daily.example",))
     assert url_identity("/storm", site) == url_identity("https://daily.example/storm", site) == "daily.example/storm"
-    assert url_identity("https://sport.daily.example/derby", site)
+    assert url_identity("https://sport.daily.example/derby", site) is None
+    assert url_identity("https://sport.daily.example/derby", Identity(hosts=("daily.example",)))
+    assert url_identity("https://staging.daily.example/derby", Identity(hosts=("daily.example",))) is None
     assert url_identity("https://notdaily.example/storm", site) is None
 
 

@@ -1,3 +1,6 @@
+from itertools import count
+
+import msgspec
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -5,7 +8,7 @@ from hypothesis import strategies as st
 from nextread.config.limits import Limits
 from nextread.config.settings import Settings
 from nextread.config.sites import Placement, Site
-from nextread.engine.catalogue import FOREVER, Catalogue, Entry
+from nextread.engine.catalogue import FOREVER, Catalogue, Entry, Sighting
 from nextread.events.articles import ArticleRecord
 from nextread.events.urls import url_identity
 
@@ -13,8 +16,12 @@ SITE = "daily"
 STORM, MOVED = "https://daily.example/news/storm-hits-coast", "https://daily.example/news/storm-moves-inland"
 
 
+CLOCK = count(1)
+
+
 def make(limit=1_000, **rules):
-    return Catalogue(Settings(site=Site(**rules), limits=Limits(articles=limit)))
+    """One reader is enough here; test_hearsay.py has the polls."""
+    return Catalogue(Settings(site=Site(min_readers=1, **rules), limits=Limits(articles=limit)))
 
 
 def alias(url):
@@ -28,8 +35,13 @@ def put(catalogue, article, **fields):
 def view(catalogue, article=None, url="", title="", category="", site=SITE):
     by_url = article is None
     article = catalogue.resolve(site, article or alias(url))
-    catalogue.describe(site, article, url=url, title=title, category=category, by_url=by_url)
+    hear(catalogue, article, Sighting(url, title, category, by_url), site)
     return article
+
+
+def hear(catalogue, article, said, site=SITE):
+    now = next(CLOCK)
+    return catalogue.hear(site, article, said, at_ms=now, voter=now)
 
 
 def listable(catalogue, article, site=SITE):
@@ -126,10 +138,10 @@ def test_a_catalogue_keyed_by_url_describes_the_pages_at_those_urls():
     assert catalogue.entry(SITE, view(catalogue, url=STORM)) == Entry(title="Storm", url=STORM, category="weather")
 
 
-def test_views_fill_gaps_but_never_override_the_catalogue_or_an_earlier_view():
+def test_views_fill_gaps_but_never_override_the_catalogue():
     catalogue = make(exclude_categories=("ads",))
     view(catalogue, "a", title="Storm")
-    view(catalogue, "a", url=STORM, title="Buy now", category="ads")
+    view(catalogue, "a", url=STORM, category="ads")
     assert catalogue.entry(SITE, "a") == Entry(title="Storm", url=STORM, category="ads")
     assert not listable(catalogue, "a")
     put(catalogue, "a", title="Storm hits coast", category="weather")
@@ -141,6 +153,12 @@ def test_views_fill_gaps_but_never_override_the_catalogue_or_an_earlier_view():
     ("rules", "fields"),
     [
         ({"exclude_categories": ("Obituaries",)}, {"category": "obituaries"}),
+        *[
+            ({"exclude_categories": ("Paid & Café",)}, {"category": spelling})
+            for spelling in (" paid&cafe ", "PAID &amp; CAF&Eacute;", "News/Paid\u00a0& Cafe\u0301", "paid_&_café, news")
+        ],
+        ({"exclude_urls": ("/sponsored/",)}, {"url": "https://daily.example/%53ponsored/mattress"}),
+        ({"exclude_tags": ("legal",)}, {"unreadable": ("tags",)}),
         ({"exclude_tags": ("legal",)}, {"tags": ("court", "Legal")}),
         ({"exclude_urls": ("/sponsored/",)}, {"url": "https://daily.example/sponsored/mattress"}),
         ({"hosts": ("daily.example",)}, {"url": "https://partner.example/news/one"}),
@@ -162,11 +180,31 @@ def test_catalogued_only_needs_a_record():
     assert listable(catalogue, "a")
 
 
-def test_a_page_known_only_by_its_url_needs_ten_readers():
+@pytest.mark.parametrize("field", ["published", "expires"])
+def test_an_unreadable_date_holds_an_article_back_until_it_is_sent_again(field):
     catalogue = make()
-    put(catalogue, "a", url=MOVED)
-    articles = [view(catalogue, url=STORM), view(catalogue, url=MOVED), view(catalogue, "b")]
-    assert [catalogue.standing(SITE, article).readers_needed for article in articles] == [10, 0, 0]
+    put(catalogue, "a", unreadable=(field, "updated"))
+    put(catalogue, "a", title="Storm")
+    assert not listable(restarted(catalogue), "a")
+    put(catalogue, "a", **{field: 5})
+    assert listable(catalogue, "a")
+
+
+def test_what_format_1_stored_follows_todays_url_rules():
+    catalogue = make()
+    seen = [("daily.example/News/Flood", ("https://daily.example/News/Flood", "Flood", "", True, False))]
+    page = {"site": SITE, "withdrawn": ["daily.example/News/Storm/page/2"], "sightings": seen}
+    catalogue.load(msgspec.msgpack.encode(page))
+    catalogue = restarted(catalogue)
+    assert not listable(catalogue, view(catalogue, url="https://daily.example/news/storm"))
+    assert catalogue.entry(SITE, "daily.example/news/flood").title == "Flood"
+    assert (listable(catalogue, "daily.example/news/flood"), listable(catalogue, seen[0][0])) == (True, False)
+
+
+def test_a_takedown_by_url_follows_a_new_pattern():
+    catalogue = make()
+    put(catalogue, "https://daily.example/storm-101", recommendable=False)
+    assert not listable(restarted(catalogue, article_pattern=r"-(\d+)$"), "101")
 
 
 @pytest.mark.parametrize("told_by", ["hosts", "catalogue", "site name", "most pages"])
@@ -189,7 +227,7 @@ def test_a_page_known_only_by_its_url_needs_ten_readers():
 )
 def test_a_url_on_a_foreign_host_is_never_listed(told_by, url, own):
     site = "daily.example" if told_by == "site name" else SITE
-    catalogue = make(hosts=("www.daily.example",) if told_by == "hosts" else ())
+    catalogue = make(hosts=("daily.example",) if told_by == "hosts" else ())
     view(catalogue, "first", url=url, site=site)
     if told_by == "catalogue":
         put(catalogue, "a", url=STORM)
@@ -212,7 +250,7 @@ def test_a_flood_of_foreign_pages_does_not_take_a_settled_site():
 def test_a_first_view_through_a_proxy_yields_to_one_at_home():
     catalogue = make(hosts=("daily.example",))
     view(catalogue, "a", url="https://translate.example/storm", title="Tempête")
-    assert catalogue.doubts(SITE, "a")
+    assert not listable(catalogue, "a")
     view(catalogue, "a", url=STORM, title="Storm")
     assert listable(catalogue, "a")
     assert catalogue.entry(SITE, "a") == Entry(title="Storm", url=STORM)
@@ -225,7 +263,6 @@ def test_a_foreign_view_cannot_take_an_article_out_of_lists(order):
         view(catalogue, "a", **said)
     assert listable(catalogue, "a")
     assert catalogue.entry(SITE, "a") == Entry(title="Storm")
-    assert catalogue.doubts(SITE, "a") == (order == 1)
 
 
 def test_a_host_named_like_the_site_and_links_to_many_domains_disturb_no_other_article():
@@ -299,7 +336,7 @@ def test_each_change_of_standing_is_announced_and_survives_a_restart(steps):
             touched = put(catalogue, **step)
         else:
             article = catalogue.resolve(SITE, step[0] or alias(step[1]))
-            touched = catalogue.describe(SITE, article, url=step[1], title="", category="", by_url=not step[0])
+            touched = hear(catalogue, article, Sighting(step[1], by_url=not step[0]))
             held.setdefault(article, catalogue.standing(SITE, article))
         held |= {article: catalogue.standing(SITE, article) for article in touched if article in held}
         assert held == {article: catalogue.standing(SITE, article) for article in held}
