@@ -92,7 +92,7 @@ def main():
     folder = parser.parse_args().data
     files = sorted(folder.glob("clicks-*"))
     settings = Settings(format="g1")
-    articles = list(read_articles(folder / "categories.csv.gz"))
+    articles = list(read_articles(folder / "categories.csv.gz", settings))
     print("| Log | Cases | `blend` HR@5 | HR@20 | Best plain HR@5 | HR@20 |\n|---|---|---|---|---|---|")
     for name, batches in small_logs(files):
         cases, ours, plain = against_plain(batches, articles)

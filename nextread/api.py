@@ -56,7 +56,7 @@ class Recommender:
 
         Faulty records are skipped with a warning. If there are no others, that is an error.
         """
-        self._engine.update_articles(read_articles(records))
+        self._engine.update_articles(read_articles(records, self._settings))
 
     def process(self, events: Records) -> list[dict[str, Any]]:
         """Learn from events in the order given, and return a `recommendations` record for each view.

@@ -63,7 +63,7 @@ def command(
                 if firsts != ends:
                     raise UserError(_NOT_EMPTY.format(kafka.topic(role), log.name))
             # All files are read before anything is sent, so that a faulty one leaves the topics empty.
-            catalogue = list(read_articles(articles)) if articles else []
+            catalogue = list(read_articles(articles, settings)) if articles else []
             rest = events.records()
             batches = chain(list(islice(rest, 1)), rest)
             started = time.monotonic()

@@ -1,21 +1,25 @@
 """The engine's own numbers for articles, and the catalogue's word on each, copied to where kernels read it."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import compress
 
 import msgspec
 import numpy as np
 
-from nextread.engine.catalogue import Catalogue
+from nextread.engine.catalogue import Catalogue, Sighting
+from nextread.engine.catalogue.polls import ANONYMOUS, VOTER_BITS
+from nextread.engine.hearing import CATEGORY_BITS, TITLE_BITS, URL_BITS, digest_views
 from nextread.engine.id_cache import PAIR, IdCache, find_pairs, spread_pairs
 from nextread.engine.readers.sessions import forget_in_trails
 from nextread.engine.state import State
 from nextread.events.articles import ArticleRecord
 from nextread.events.texts import Texts
-from nextread.events.views import BY_URL, Views, text_key
+from nextread.events.views import BY_URL, POLLED, Views, text_key
 from nextread.kernels.jit import kernel, mix
 from nextread.kernels.pools import allocate, release
-from nextread.kernels.structs import Bytes, Longs, Record, Records
-from nextread.store.articles import FRESH_MS
+from nextread.kernels.structs import Bytes, Longs, Records
+from nextread.store.articles import FRESH_MS, TO_ANONYMOUS, UNSETTLED
 
 
 class ArticleIndex:
@@ -57,6 +61,7 @@ class ArticleIndex:
         self.names += [""] * (max(numbers, default=0) + 1 - len(self.names))
         for number, site, name in zip(numbers, sites, names, strict=True):
             self._enter(number, site, name)
+        for number, site in zip(numbers, sites, strict=True):
             self._refresh(number, site)
         self._free = [number for number in range(1, len(self.names)) if not self.names[number]]
 
@@ -75,6 +80,7 @@ class ArticleIndex:
         if len(unknown := (pairs["article"][:count] == 0).nonzero()[0]):
             self._number_pairs(views, pairs, unknown, resolved)
         spread_pairs(pairs, which, views.rows, outcomes)
+        digest_views(views.rows, *views.texts.items, self._state.articles.digests)
 
     def _number_pairs(self, views: Views, pairs: Records, unknown: Longs, resolved: bool) -> None:
         site_names, ids = (views.texts.tolist(pairs[codes][unknown]) for codes in ("site_code", "article_code"))
@@ -97,13 +103,23 @@ class ArticleIndex:
             views.rows = views.rows.copy()
             views.texts = Texts.join([views.texts, Texts.of(added)])
 
-    def describe(self, view: Record, texts: Texts, number: int, site: int) -> None:
-        _, _, _, category, url, title, *_, flags, _ = view.item()
-        names = self._sites.names[site], self.names[number]
-        said = {"url": texts[url], "title": texts[title], "category": texts[category]}
-        self._refresh_ids(site, {names[1], *self._catalogue.describe(*names, **said, by_url=bool(flags & BY_URL))})
-        if self._catalogue.doubts(*names):
-            self._state.articles.rows["described"][number] = 0  # hear the next view out too
+    def describe(self, views: Views, row: int, number: int, site: int) -> None:
+        """Let the catalogue hear a view that `must_hear` has picked."""
+        category, url, title, at_ms, reader_key, flags = _heard_fields(views.rows, row)
+        texts = views.texts
+        said = Sighting(*(texts[code] if code else "" for code in (url, title, category)), by_url=bool(flags & BY_URL))
+        name = self._sites.names[site]
+        article = self.names[number]
+        if not flags & POLLED:  # format 1 kept only the first view to give each field
+            self._refresh_ids(site, {article, *self._catalogue.adopt(name, article, said)})
+            return
+        voter = ANONYMOUS
+        if reader_key or not self._catalogue.rules(name).min_readers:
+            voter = text_key(f"{reader_key or at_ms} {article}") % (2**VOTER_BITS - 1) + 1
+        self._refresh_ids(site, self._catalogue.hear(name, article, said, at_ms=at_ms, voter=voter))
+        if url or title or category:
+            agreeing = compress((URL_BITS, TITLE_BITS, CATEGORY_BITS), self._catalogue.agrees(name, article, said))
+            _set_agreed(self._state, number, row, sum(agreeing))
 
     def update(self, record: ArticleRecord) -> None:
         changed = self._catalogue.update(record, self._state.wall_ms)
@@ -128,7 +144,10 @@ class ArticleIndex:
         standing = self._catalogue.standing(self._sites.names[site], self.names[number])
         category = text_key(standing.category) % 0x7FFFFFFF + 1 if standing.category else 0
         times = (standing.from_ms, standing.until_ms, standing.dated_ms, standing.published_ms)
-        _set_standing(self._state, number, times, standing.placements, category, standing.readers_needed)
+        story = self._numbers[site].get(standing.story, 0)
+        listens = UNSETTLED * (not standing.settled) | TO_ANONYMOUS * standing.hears_anonymous
+        marks = (category, standing.readers_needed, standing.reason.value, standing.language, story, listens)
+        _set_standing(self._state, number, times, standing.placements, marks)
         if standing.published_ms or number in self._scheduled:
             self._scheduled.add(number)
             self._schedule_changed = True
@@ -161,9 +180,12 @@ class ArticleIndex:
         for site in self._sites.numbers.values():
             recent = state.articles.recent[site]
             recent[:] = np.pad(kept := recent[doomed[recent] == 0], (0, len(recent) - len(kept)))
+        touched: dict[int, set[str]] = defaultdict(set)
         for number, site in zip(numbers.tolist(), state.articles.rows["site"][numbers].tolist(), strict=True):
             del self._numbers[site][self.names[number]]
-            self._catalogue.drop(self._sites.names[site], self.names[number])
+            touched[site] |= self._catalogue.drop(self._sites.names[site], self.names[number])
+        for site, articles in touched.items():
+            self._refresh_ids(site, articles)
         state.articles.rows["site"][numbers] = 0
         state.articles.rows["until_ms"][numbers] = 0
         _release(state, self._retired)
@@ -192,14 +214,23 @@ def _set_name(state: State, number: int, site: int, quoted: Bytes | bytes) -> No
 
 
 @kernel
-def _set_standing(
-    state: State, number: int, times: tuple[int, ...], placements: int, category: int, readers: int
-) -> None:
+def _set_standing(state: State, number: int, times: tuple[int, ...], placements: int, marks: tuple[int, ...]) -> None:
     row = state.articles.rows[number]
     row.from_ms, row.until_ms, row.dated_ms, row.published_ms = times
     row.placements = placements
-    row.category = category
-    row.readers_needed = readers
+    row.category, row.readers_needed, row.reason, row.language, row.story, row.listens = marks
+
+
+@kernel
+def _heard_fields(views: Records, row: int) -> tuple[int, ...]:
+    view = views[row]
+    return view.category, view.url, view.title, view.ts, view.reader_key, view.flags
+
+
+@kernel
+def _set_agreed(state: State, number: int, row: int, bits: int) -> None:
+    about = state.articles.rows[number]
+    about.agreed = about.agreed & ~bits | state.articles.digests[row] & bits
 
 
 @kernel

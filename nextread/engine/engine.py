@@ -6,10 +6,10 @@ import msgspec
 import numpy as np
 
 from nextread.config.settings import Settings
-from nextread.engine import inspect, step
+from nextread.engine import held_back, inspect, step
 from nextread.engine.article_index import ArticleIndex
 from nextread.engine.batch_result import BatchResult
-from nextread.engine.catalogue import Catalogue
+from nextread.engine.catalogue import Catalogue, HeldBack
 from nextread.engine.eviction import Eviction
 from nextread.engine.metrics.experiments import Experiments
 from nextread.engine.replicated_batch import ReplicatedBatch
@@ -154,7 +154,7 @@ class Engine:
         self._index.update_schedule()
         mode_value = mode.value  # numba is slow to find the type of an enum
         while (row := step.run(self._state, views.rows, outcomes, result.results, row, mode_value)) < len(views):
-            self._index.describe(views.rows[row], views.texts, articles.item(row), sites.item(row))
+            self._index.describe(views, row, articles.item(row), sites.item(row))
         self._report_failure()
         return result
 
@@ -223,6 +223,16 @@ class Engine:
         relations = {"most_read": Relation.VIEWS, "successors": Relation.INTRA}
         lanes = {name: inspect.ranked_lane(self._state, relation) for name, relation in relations.items()}
         return {name: found[0].layout[found[1]].window_ms if found else 0 for name, found in lanes.items()}
+
+    def why_not_listed(self, site: str, article: str) -> HeldBack | None:
+        """The rule or guess that keeps an article out of every list now, if any."""
+        self._sync_clock()
+        return held_back.why_not_listed(self._state, self._index, self.catalogue, site, article)
+
+    def held_back(self, site: str) -> list[HeldBack]:
+        """How many of a site's articles each rule or guess keeps out of lists now."""
+        self._sync_clock()
+        return held_back.held_back(self._state, self._index, self.catalogue, site)
 
     def knows(self, site: str, article: str) -> bool:
         return bool(self._index.find(self._state.sites.numbers.get(site, 0), article))

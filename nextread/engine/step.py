@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from nextread.durations import MINUTE_MS
 from nextread.engine.classify import classify
+from nextread.engine.hearing import must_hear
 from nextread.engine.outcomes import IS_LISTED, Verdict
 from nextread.engine.prefetch import FURTHEST, prefetch_rows
 from nextread.engine.readers import sessions
@@ -226,19 +227,8 @@ def _step(state: State, view: Record, outcome: Record, mode: int, results: Resul
 
 
 @inline
-def _has_news(state: State, view: Record, outcome: Record) -> bool:
-    """Whether the view gives a field of its article that no view has given. It says so only once."""
-    about = state.articles.rows[outcome.article]
-    fields = 1 | (view.category > 0) << 1 | (view.url > 0) << 2 | (view.title > 0) << 3
-    if outcome.described or not fields & ~about.described:
-        return False
-    about.described |= fields
-    outcome.described = True
-    return True
-
-
-@inline
-def _take_view(state: State, view: Record, outcome: Record, mode: int, results: Results, row: int) -> None:
+def _take_view(state: State, view: Record, outcome: Record, mode: int, results: Results, row: int) -> bool:
+    """Return False, with the view not yet counted, if the catalogue must hear it first."""
     site = outcome.site
     rules = state.sites.rows[site]
     rules.heard_ms = state.wall_ms
@@ -246,6 +236,8 @@ def _take_view(state: State, view: Record, outcome: Record, mode: int, results: 
     if not key:
         view.reader = 0
         view.reader_key = 0
+    if must_hear(state, view, outcome, row, mode != Mode.REPLICATE):
+        return False
     outcome.variant = variant
     outcome.model = model
     outcome.experiment = rules.experiment
@@ -261,6 +253,7 @@ def _take_view(state: State, view: Record, outcome: Record, mode: int, results: 
         outcome.verdict = Verdict.DUPLICATE
     else:
         _step(state, view, outcome, mode, results, row)
+    return True
 
 
 @kernel
@@ -275,9 +268,8 @@ def run(state: State, views: Records, outcomes: Records, results: Results, start
         if view.site and not outcome.site:
             outcome.verdict = Verdict.TOO_MANY_SITES
         elif IS_VIEW[view.kind]:
-            if _has_news(state, view, outcome):
+            if not _take_view(state, view, outcome, mode, results, row):
                 return row
-            _take_view(state, view, outcome, mode, results, row)
         elif IS_NOTICE[view.kind]:
             outcome.verdict = Verdict.NOTICE
             if view.reader_key:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.config.settings import Settings
-from nextread.events.articles import ArticleRecord, article_record, decode_article
+from nextread.events.articles import ArticleReader, ArticleRecord
 from nextread.events.clocks import ahead_of_record
 from nextread.events.columns import Mask, either
 from nextread.events.context import Memo, agent_device, agent_os, context_value, is_bot
@@ -110,6 +110,7 @@ class Decoder:
         self._own_fields = own_fields(self.format)
         self._site_of_app = {app: name for name, site in settings.sites.items() for app in site.app_ids}
         self._pages = PageRules(settings)
+        self._articles = ArticleReader(settings, self.format)
         self._bots = Memo(is_bot)
         self._from_agent = {"device": Memo(agent_device), "os": Memo(agent_os)}
         self._context = {name: Memo(partial(_context_code, name)) for name in CONTEXT}
@@ -172,10 +173,10 @@ class Decoder:
         return frame + value if frame and value else value
 
     def decode_article(self, key: bytes | None, value: bytes | None) -> ArticleRecord:
-        """`articles.decode_article`, and Avro too where there is a registry."""
+        """`ArticleReader.decode`, and Avro too where there is a registry."""
         if self._registry and value and is_framed(value):
-            return article_record(self._registry.read(value))
-        return decode_article(key, value)
+            return self._articles.record(self._registry.read(value))
+        return self._articles.decode(key, value)
 
     def interpret(self, table: Table, rejected: list[Rejection]) -> Decoded:
         """Like `decode`, for events that are already split into fields."""

@@ -20,6 +20,8 @@ from nextread.store.visit import CONTEXT
 # Bits of `flags`.
 CONSENTED = 1  # the view carries the reader's consent
 BY_URL = 2  # its article is known only by its URL
+HEARD = 32  # its owner's catalogue heard it, so every worker's does
+POLLED = 64  # its owner decided on `HEARD`, as none did in format 1
 AHEAD = 128  # its time is later than its record's, so it may precede an erasure with an earlier time
 
 TEXT_FIELDS = ("site", "reader", "article", "category", "url", "title")

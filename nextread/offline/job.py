@@ -38,7 +38,7 @@ def run_replay(
     report: Path | None,
 ) -> Result:
     # Whatever can be wrong fails before the engine compiles, and before an earlier run's lists are written over.
-    records = [] if articles is None else list(read_articles(articles))
+    records = [] if articles is None else list(read_articles(articles, settings))
     events.load()
     engine = Engine(settings)
     engine.update_articles(records)

@@ -5,7 +5,7 @@ import numpy as np
 from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.simd import WIDTH, count_bits, load, mask_above, prefetch, splat, store
 from nextread.kernels.structs import Doubles, Floats, Ints, Struct
-from nextread.store.articles import RECENT, id_precedes, is_public, published_until
+from nextread.store.articles import ANY_LANGUAGE, RECENT, id_precedes, is_public, languages_fit, published_until
 from nextread.store.cells import Cells, count_of, places_of, prefetch_direct
 from nextread.store.top_k import top_k
 from nextread.store.visit import Visit
@@ -20,6 +20,7 @@ _HISTORY = -(2 << 32)
 def begin_list(visit: Visit) -> None:
     visit.length = 0
     visit.ticket = 0
+    visit.language = visit.articles.rows[visit.article].language or ANY_LANGUAGE
     _bar_read(visit, 0 if visit.history_last else visit.start)
 
 
@@ -30,7 +31,9 @@ def _bar_read(visit: Visit, first: int) -> None:
     rows = visit.articles.rows
     rows[0].stamp = visit.stamp
     for at in range(first, visit.size):
-        rows[visit.trail[at]].stamp = visit.stamp
+        read = rows[visit.trail[at]]
+        read.stamp = visit.stamp
+        rows[read.story].stamp = visit.stamp
     for at in range(visit.excluded_size):
         rows[visit.excluded[at]].stamp = visit.stamp
 
@@ -46,6 +49,7 @@ def take_if_allowed(visit: Visit, article: int) -> bool:
         & is_public(row, visit.editorial_ms)
         & ((row.dated_ms + (row.dated_ms == 0) * row.first_ms) >= visit.oldest_ms)
         & (row.placements & visit.placement == visit.placement)
+        & languages_fit(row.language, visit.language)
     )
 
 

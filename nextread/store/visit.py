@@ -43,6 +43,7 @@ class Visit(Struct):
     top: int
     oldest_ms: int  # articles dated earlier are too old
     placement: int  # the bit that articles must have, or 0
+    language: int  # that of the page being read
     per_category: int  # 0 for no cap
     patience: int  # the longest row that is searched whole when the rules leave a list short
     history_last: int  # whether articles of earlier sessions come after all others

@@ -87,6 +87,7 @@ class Hearsay:
 
     def hear(self, article: str, said: Sighting, at_ms: int, voter: int) -> set[str]:
         """Count a view's votes."""
+        is_new = article not in self.testimonies
         testimony = self._testimony(article)
         testimony.by_url &= said.by_url
         testimony.bare |= not (said.url or said.title or said.by_url)
@@ -96,7 +97,8 @@ class Hearsay:
                 poll = getattr(testimony, field) or Poll()
                 setattr(testimony, field, poll)
                 poll.add(at_ms, voter, (host, text), self._size)
-        return self._recount(article)
+        touched = self._recount(article)
+        return touched | {article} if is_new else touched
 
     def agrees(self, article: str, said: Sighting) -> tuple[bool, bool, bool]:
         """Whether a view's link, title and category are those that lead."""

@@ -145,7 +145,11 @@ class SiteCatalogue:
 
     def respell(self, names: Iterable[str]) -> list[str]:
         """The aliases that today's rules give to stored ones. An id may look like an alias, so the caller keeps both."""
-        urls = (name if is_url(name) else f"https://{name}" for name in names if "." in name.partition("/")[0] or is_url(name))
+        urls = (
+            name if is_url(name) else f"https://{name}"
+            for name in names
+            if "." in name.partition("/")[0] or is_url(name)
+        )
         return [alias for url in urls if (alias := url_identity(url, self.rules))]
 
     def reason(self, article: str, entry: Entry) -> Reason:

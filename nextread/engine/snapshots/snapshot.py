@@ -14,6 +14,7 @@ import numpy as np
 
 from nextread.engine.article_index import ArticleIndex
 from nextread.engine.catalogue import Catalogue
+from nextread.engine.hearing import HEARING_STATE
 from nextread.engine.metrics.experiments import Experiments
 from nextread.engine.readers.consent import Consent
 from nextread.engine.readers.dedup import Dedup
@@ -30,7 +31,7 @@ from nextread.store.cells import OWNER, TARGET
 from nextread.store.windows import SLICES, Lane, Table, restore_slice
 
 _ROWS_A_PART = 100_000
-_LEARNED_OF_ARTICLES = ("first_ms", "last_ms", "reader_count", "described")
+_LEARNED_OF_ARTICLES = ("first_ms", "last_ms", "reader_count", "described", *HEARING_STATE)
 
 Part = tuple[str, dict[str, Any]]
 

@@ -8,8 +8,9 @@ from typing import Any
 
 from msgspec import UNSET
 
+from nextread.config.settings import Settings
 from nextread.errors import UserError
-from nextread.events.articles import ArticleRecord, article_record, decode_article, read_field
+from nextread.events.articles import FIELDS, ArticleReader, ArticleRecord, PartlyRead
 from nextread.events.columns import WRONG
 from nextread.events.records import MAX_ID_LENGTH, BadRecord, shown, wrong_value
 from nextread.events.table import Table
@@ -18,31 +19,31 @@ from nextread.offline.files.memory import Records, read_memory
 from nextread.offline.files.parts import Contents, Part, read_contents
 from nextread.offline.files.spellings import with_dates_ordered, with_keys_matched
 
-_FIELDS = ArticleRecord.__struct_fields__
-_COLUMNS = {name: (name,) for name in _FIELDS} | {name: (name, f"{name}_id") for name in ("article", "category")}
+_COLUMNS = {name: (name,) for name in FIELDS} | {name: (name, f"{name}_id") for name in ("article", "category")}
 
 log = logging.getLogger(__name__)
 
 
-def read_articles(given: str | os.PathLike[str] | Records) -> Iterator[ArticleRecord]:
-    """Faulty records are skipped with a warning; a file or table that has no others is an error."""
+def read_articles(given: str | os.PathLike[str] | Records, settings: Settings) -> Iterator[ArticleRecord]:
+    """Faulty records and fields are skipped with a warning; a file or table that has nothing else is an error."""
+    reader = ArticleReader(settings)
     wanted = [name for names in _COLUMNS.values() for name in names]
     if isinstance(given, str | os.PathLike):
         for file in find_files([Path(given)]):
             with opened(file) as raw:
-                yield from _usable(str(file), read_contents(file, raw, wanted))
+                yield from _usable(str(file), read_contents(file, raw, wanted), reader)
     else:
-        yield from _usable("`articles`", read_memory("articles", given, wanted))
+        yield from _usable("`articles`", read_memory("articles", given, wanted), reader)
 
 
-def _usable(origin: str, contents: Contents) -> Iterator[ArticleRecord]:
+def _usable(origin: str, contents: Contents, reader: ArticleReader) -> Iterator[ArticleRecord]:
     columns, parts = contents
     good = 0
     bad = 0
     first_fault = ""
-    for part in with_dates_ordered(with_keys_matched(parts, _FIELDS), ("published", "updated", "expires")):
+    for part in with_dates_ordered(with_keys_matched(parts, FIELDS), ("published", "updated", "expires")):
         faults = [f"the row {shown(line)} does not fit the header" for line in part.misfits]
-        records = _records(part, faults)
+        records = _records(part, reader, faults)
         good += len(records)
         bad += len(faults)
         first_fault = first_fault or "".join(faults[:1])
@@ -52,24 +53,27 @@ def _usable(origin: str, contents: Contents) -> Iterator[ArticleRecord]:
     if bad and not good:
         raise UserError(f"{origin} holds no usable article: {first_fault}")
     if bad:
-        log.warning("%s: skipped %d of %d articles; in the first, %s", origin, bad, good + bad, first_fault)
+        log.warning("%s: %d articles have a fault, and were not read whole; in the first, %s", origin, bad, first_fault)
 
 
-def _records(part: Part, faults: list[str]) -> list[ArticleRecord]:
+def _records(part: Part, reader: ArticleReader, faults: list[str]) -> list[ArticleRecord]:
     rows: Iterable[Any] = part.lines
     if part.table is not None:
         cells = {name: _cells(part.table, name) for name in _COLUMNS}
         try:
-            return list(map(ArticleRecord, *(_read_column(name, *each) for name, each in cells.items())))
+            fields = [_read_column(reader, name, *each) for name, each in cells.items()]
+            return list(map(reader.placed, map(ArticleRecord, *fields)))
         except BadRecord:
             columns = (map(values.__getitem__, codes) for values, codes in cells.values())
             rows = zip(*columns, strict=True)
     records = []
     for row in rows:
         try:
-            records.append(article_record(_given(row)) if isinstance(row, tuple) else decode_article(None, row))
+            records.append(reader.record(_given(row)) if isinstance(row, tuple) else reader.decode(None, row))
         except BadRecord as fault:
             faults.append(fault.detail)
+            if isinstance(fault, PartlyRead):
+                records.append(fault.record)
     return records
 
 
@@ -90,12 +94,12 @@ def _cells(table: Table, name: str) -> tuple[Sequence[Any], Sequence[int]]:
     return values, range(len(table))
 
 
-def _read_column(name: str, values: Sequence[Any], codes: Sequence[int]) -> Iterator[Any]:
+def _read_column(reader: ArticleReader, name: str, values: Sequence[Any], codes: Sequence[int]) -> Iterator[Any]:
     """Each distinct value is read once. An empty cell leaves its field as it was."""
     if name == "article" and set(map(type, values)) == {str} and all(values) and max(map(len, values)) <= MAX_ID_LENGTH:
         return map(values.__getitem__, codes)  # all are distinct, and need no more than this check
     is_key = name in ("site", "article")
-    read = [read_field(name, value) if is_key or value not in (None, "") else UNSET for value in values]
+    read = [reader.field(name, value) if is_key or value not in (None, "") else UNSET for value in values]
     return map(read.__getitem__, codes)
 
 

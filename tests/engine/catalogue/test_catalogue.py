@@ -155,7 +155,12 @@ def test_views_fill_gaps_but_never_override_the_catalogue():
         ({"exclude_categories": ("Obituaries",)}, {"category": "obituaries"}),
         *[
             ({"exclude_categories": ("Paid & Café",)}, {"category": spelling})
-            for spelling in (" paid&cafe ", "PAID &amp; CAF&Eacute;", "News/Paid\u00a0& Cafe\u0301", "paid_&_café, news")
+            for spelling in (
+                " paid&cafe ",
+                "PAID &amp; CAF&Eacute;",
+                "News/Paid\u00a0& Cafe\u0301",
+                "paid_&_café, news",
+            )
         ],
         ({"exclude_urls": ("/sponsored/",)}, {"url": "https://daily.example/%53ponsored/mattress"}),
         ({"exclude_tags": ("legal",)}, {"unreadable": ("tags",)}),
