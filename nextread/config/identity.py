@@ -14,7 +14,7 @@ class Identity(Section, frozen=True):
     """The part of a site's settings that decides how its events are read."""
 
     hosts: tuple[str, ...] = ()
-    """The hosts that serve the site's articles. A bare domain includes its subdomains. No other host's URL is listed."""
+    """The hosts of the site's articles. A bare domain includes its subdomains. No other host's URL is listed."""
     app_ids: tuple[str, ...] = ()
     """What trackers call the site and its apps, such as Snowplow's `app_id`. Their events belong to this site."""
     article_pattern: str | None = None

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from nextread.config.settings import MAX_TOP
 from nextread.engine.batch_result import BatchResult
+from nextread.engine.catalogue import HeldBack
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.accuracy import Tally, named_for
 from nextread.engine.metrics.experiments import ExperimentReport
@@ -57,6 +58,7 @@ class Result(msgspec.Struct, omit_defaults=True):
     events: Events
     models: dict[str, dict[str, int | float]]
     experiments: list[ExperimentReport] = []
+    held_back: dict[str, list[HeldBack]] = {}  # by site, at the end of the log
 
 
 class Replay:
@@ -140,4 +142,5 @@ class Replay:
             for model, (name, tally) in enumerate(zip(self._engine.model_names, self._tallies, strict=True))
         }
         events = count_events(self._verdicts, ignored, rejected)
-        return Result(events, named_for(self._top, models), self._engine.experiments.report())
+        held_back = {site: held for site in self._engine.clocks() if (held := self._engine.held_back(site))}
+        return Result(events, named_for(self._top, models), self._engine.experiments.report(), held_back)

@@ -8,6 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from nextread.engine.catalogue.reasons import held_back_in_words
 from nextread.engine.metrics.experiments import Difference, ExperimentReport
 from nextread.offline.replay import Events, Result
 
@@ -54,6 +55,10 @@ def print_result(console: Console, replayed: dict[str, Any]) -> None:
     )
     if any(figures["cases"] and figures["coverage"] > 1 for figures in result.models.values()):
         console.print("Coverage passes 1 where lists held articles that nobody viewed while scored.")
+    if result.held_back:
+        console.print("\nHeld back from lists at the end")
+        for line in held_back_in_words(result.held_back):
+            console.print(f"  {line}")
     for report in result.experiments:
         _print_experiment(console, report)
 

@@ -99,7 +99,7 @@ def test_date_order_decides_where_the_file_does_not(write):
 
 
 def test_a_catalogues_dates_share_one_order(write):
-    (record,) = read_articles(write("article,published,expires\na,01/02/2024 12:00,13/02/2024 12:00\n"))
+    (record,) = read_articles(write("article,published,expires\na,01/02/2024 12:00,13/02/2024 12:00\n"), Settings())
     assert (record.published, record.expires) == (noon_of(2, 1), noon_of(2, 13))
 
 
@@ -114,5 +114,7 @@ def test_a_catalogues_dates_share_one_order(write):
     ],
 )
 def test_a_table_in_a_windows_code_page_is_read(write, encoding, title):
-    assert [each.title for each in read_articles(write(f"article;title\r\n1;{title}\r\n", encoding))] == [title]
+    assert [each.title for each in read_articles(write(f"article;title\r\n1;{title}\r\n", encoding), Settings())] == [
+        title
+    ]
     assert views_of([write(f"article;ts;title\r\n1;{NOON};{title}\r\n", encoding)]).column("title") == [title]

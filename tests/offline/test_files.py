@@ -328,17 +328,17 @@ CATALOGUE = [
     ids=["csv", "json", "parquet"],
 )
 def test_a_catalogue_from_any_kind_of_file(write, content):
-    assert list(read_articles(write(content))) == CATALOGUE
+    assert list(read_articles(write(content), Settings())) == CATALOGUE
 
 
-def test_a_faulty_article_is_skipped_and_a_faulty_catalogue_refused(write, caplog):
-    records = read_articles(write("article,published\n7,\n8,soon\n"))
-    assert list(records) == [ArticleRecord("default", "7")]
-    assert "skipped 1 of 2" in caplog.text
+def test_a_faulty_field_is_marked_and_a_faulty_catalogue_refused(write, caplog):
+    records = read_articles(write("article,published\n7,\n8,soon\n"), Settings())
+    assert list(records) == [ArticleRecord("default", "7"), ArticleRecord("default", "8", unreadable=("published",))]
+    assert "a fault in 1 of" in caplog.text
     damaged = "article,title\n6,Über\n".encode() + b"7,Caf\xe9\n"
     for content, message in [("id,title\n7,Storm\n", "no column article"), (damaged, "UTF-8")]:
         with pytest.raises(UserError, match=message):
-            list(read_articles(write(content)))
+            list(read_articles(write(content), Settings()))
 
 
 def test_no_view_from_the_future_precedes_live_ones(write):

@@ -31,6 +31,7 @@ class Reason(IntEnum):
     OTHER_LANGUAGE = 17
 
 
+_LINES = 20
 _OVERRULE = "a record in the catalogue overrules this guess"
 _SENTENCES = {
     Reason.WITHDRAWN: "Withdrawn; a record with `recommendable` true undoes that.",
@@ -41,7 +42,7 @@ _SENTENCES = {
     Reason.EXCLUDED_TAG: "A tag is in `exclude_tags`.",
     Reason.EXCLUDED_URL: "The URL matches `exclude_urls`.",
     Reason.UNREADABLE_RECORD: "A field of the record that a rule needs could not be read; send that field again.",
-    Reason.DROPPED_RECORD: "The record had a date or an exclusion, and was dropped at `limits.articles`; send it again.",
+    Reason.DROPPED_RECORD: "The record had a date or an exclusion, and was dropped at `limits.articles`; resend it.",
     Reason.NOT_CATALOGUED: "No record in the catalogue, and `catalogued_only` is on.",
     Reason.FOREIGN_HOST: "On a host that is not taken for the site's own; `hosts` says which are.",
     Reason.FEW_READERS: "Known only from views, and fewer than `min_readers` ({rules.min_readers}) readers with an id "
@@ -50,7 +51,7 @@ _SENTENCES = {
     Reason.SECTION_PAGE: f"The address looks like a section's, not like a story's; `article_pattern` or {_OVERRULE}.",
     Reason.ERROR_PAGE: f"The title looks like an error page's; {_OVERRULE}.",
     Reason.OLD_ADDRESS: f"The same story is known under another address; {_OVERRULE}.",
-    Reason.OTHER_LANGUAGE: "Not in the site's main language, so listed only on pages in the same one (`same_language`).",
+    Reason.OTHER_LANGUAGE: "Not in the site's main language, so listed only on pages in its own (`same_language`).",
 }
 
 
@@ -65,6 +66,9 @@ class HeldBack(msgspec.Struct):
     def of(cls, reason: Reason, articles: int, rules: Site) -> Self:
         return cls(reason.name.lower(), articles, _SENTENCES[reason].format(rules=rules))
 
-    def in_words(self, site: str) -> str:
-        count = "1 article" if self.articles == 1 else f"{self.articles:,} articles"
-        return f"{count} of the site {site!r} held back as {self.reason}: {self.sentence}"
+
+def held_back_in_words(sites: dict[str, list[HeldBack]]) -> list[str]:
+    """A line for each of the commonest reasons."""
+    found = sorted(((site, held) for site in sites for held in sites[site]), key=lambda pair: -pair[1].articles)
+    lines = [f"{held.articles:,} on {site!r} as {held.reason}: {held.sentence}" for site, held in found[:_LINES]]
+    return lines if len(found) <= _LINES else [*lines, f"and {len(found) - _LINES:,} more reasons, which --json lists"]

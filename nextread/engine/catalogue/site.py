@@ -144,7 +144,7 @@ class SiteCatalogue:
         return (self._alias(name) if is_url(name) else name) in self.withdrawn
 
     def respell(self, names: Iterable[str]) -> list[str]:
-        """The aliases that today's rules give to stored ones. An id may look like an alias, so the caller keeps both."""
+        """The aliases that today's rules give to stored ones. An id may look like an alias, so keep both."""
         urls = (
             name if is_url(name) else f"https://{name}"
             for name in names

@@ -39,7 +39,8 @@ class Census:
         self._replay.run(batches)
 
     def report(self, ignored: Mapping[str, int], rejected: Mapping[str, int]) -> Report:
-        events = self._replay.result(ignored, rejected).events
+        result = self._replay.result(ignored, rejected)
+        events = result.events
         depths = self._depths.tolist()
         sites: Counter[str] = Counter()
         for (site, _), views in self._articles.items():
@@ -56,6 +57,7 @@ class Census:
             session_lengths={name: depths[low - 1] - depths[high] for name, (low, high) in _SESSION_LENGTHS.items()},
             busiest_reader_views=max(self._readers.values(), default=0),
             shares={name: count / events.views for name, count in self._having.items() if events.views},
+            held_back=result.held_back,
             most_read=[
                 Article(*key, views, sorted(self._titles.get(key, ()))) for key, views in self._articles.most_common(5)
             ],

@@ -75,7 +75,7 @@ def _of_articles(report: Report, settings: Settings, where: dict[str, str]) -> I
         if by_url and len(article.titles) >= 5:
             yield f"{article.article} has many titles: if a parameter tells its pages apart, add it to `id_parameters`"
     if by_url and not any(settings.of_site(site).article_pattern for site in report.sites):
-        yield "section and tag pages count as articles: set `article_pattern` under [site] to say what an article is"
+        yield "section and tag pages are only guessed: set `article_pattern` under [site] to say what an article is"
     if by_url and len(report.sites) > 1 and not settings.sites:
         yield "sites never share lists: to make several hosts one site, list them in `hosts` under [sites.NAME]"
     if unused := settings.sites.keys() - report.sites.keys():

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from nextread.engine.catalogue import HeldBack
 from nextread.offline.replay import Events
 
 
@@ -40,4 +41,5 @@ class Report(msgspec.Struct):
     samples: list[Sample] = []
     faults: dict[str, str] = {}  # an example for each reason in `events.rejected`
     catalogue: dict[str, int] | None = None  # records on the `articles` topic, by site
+    held_back: dict[str, list[HeldBack]] = {}  # by site, going by this sample alone
     hints: list[str] = []

@@ -9,6 +9,7 @@ import numpy as np
 
 from nextread.config.settings import Settings
 from nextread.durations import HOUR_MS
+from nextread.events.articles import ArticleRecord, PartlyRead
 from nextread.events.clocks import ahead_of_record
 from nextread.events.decode import Decoded, Decoder
 from nextread.events.guess import GUESS_RECORDS, format_advice
@@ -57,11 +58,13 @@ def check_records(
     is_ahead = ahead_of_record(ts, stamped)
     ahead_ms = (ts - stamped)[is_ahead]
     ts[is_ahead] = stamped[is_ahead]  # as a worker does
-    census = Census([_in_time_order(decoded)], settings)
+    catalogue, faults = _read_catalogue(articles or (), decoder)
+    census = Census([catalogue, _in_time_order(decoded)], settings)
     report = census.report(decoded.ignored, Counter(fault.reason for fault in decoded.rejected))
     report.samples = samples(Part(values), decoder, record_ms)
     report.faults = {reason: f"{_place(records[index])}: {detail}" for index, reason, detail in decoded.rejected[::-1]}
-    faults = _read_catalogue(report, articles, decoder) if articles is not None else []
+    if articles is not None:
+        report.catalogue = dict(Counter(record.site for record in catalogue).most_common())
     advice = format_advice(settings, lambda trial: trial.decode(values[:GUESS_RECORDS], record_ms=record_ms))
     report.hints = [advice] if advice else hints(report, settings) + faults[:1]
     if len(ahead_ms) > len(ts) / 2:
@@ -78,17 +81,19 @@ def _in_time_order(decoded: Decoded) -> Views:
     return views
 
 
-def _read_catalogue(report: Report, articles: Sequence[Record], decoder: Decoder) -> list[str]:
-    """Fills `report.catalogue`, and returns what is wrong with the records."""
-    sites: Counter[str] = Counter()
+def _read_catalogue(articles: Sequence[Record], decoder: Decoder) -> tuple[list[ArticleRecord], list[str]]:
+    """The records, and what is wrong with them."""
+    records = []
     faults = []
     for record in articles:
         try:
-            sites[decoder.decode_article(record.key, decoder.with_header(record.value, record.headers)).site] += 1
+            records.append(decoder.decode_article(record.key, decoder.with_header(record.value, record.headers)))
         except BadRecord as fault:
             faults.append(f"{_place(record)}: {fault.detail}")
-    report.catalogue = dict(sites.most_common())
-    return [f"{len(faults):,} of {len(articles):,} catalogue records are rejected ({fault})" for fault in faults]
+            if isinstance(fault, PartlyRead):
+                records.append(fault.record)
+    count = f"{len(faults):,} of {len(articles):,} catalogue records are rejected"
+    return records, [f"{count} ({fault})" for fault in faults]
 
 
 def _place(record: Record) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from nextread.engine.catalogue.reasons import held_back_in_words
 from nextread.offline.check.report import Report
 
 _WIDTH = 118
@@ -34,6 +35,9 @@ def _lines(report: Report) -> Iterator[str]:
         yield from ("", "Most read")
         for article in report.most_read:
             yield _cut(f"  {article.views:>11,}  {article.article}  {''.join(article.titles[:1])}")
+    if report.held_back:
+        yield from ("", "Held back from lists, going by this sample alone")
+        yield from (f"  {line}" for line in held_back_in_words(report.held_back))
     if report.samples:
         yield from ("", "Samples")
     for sample in report.samples:

@@ -53,7 +53,7 @@ def _usable(origin: str, contents: Contents, reader: ArticleReader) -> Iterator[
     if bad and not good:
         raise UserError(f"{origin} holds no usable article: {first_fault}")
     if bad:
-        log.warning("%s: %d articles have a fault, and were not read whole; in the first, %s", origin, bad, first_fault)
+        log.warning("%s: a fault in %d of its articles; in the first, %s", origin, bad, first_fault)
 
 
 def _records(part: Part, reader: ArticleReader, faults: list[str]) -> list[ArticleRecord]:
