@@ -106,8 +106,7 @@ class ArticleIndex:
     def describe(self, views: Views, row: int, number: int, site: int) -> None:
         """Let the catalogue hear a view that `must_hear` has picked."""
         category, url, title, at_ms, reader_key, flags = _heard_fields(views.rows, row)
-        texts = views.texts
-        said = Sighting(*(texts[code] if code else "" for code in (url, title, category)), by_url=bool(flags & BY_URL))
+        said = Sighting(views.texts[url], views.texts[title], views.texts[category], bool(flags & BY_URL))
         name = self._sites.names[site]
         article = self.names[number]
         if not flags & POLLED:  # format 1 kept only the first view to give each field
