@@ -67,7 +67,7 @@ def command(
 
     rivals = contenders(models or (), neural=neural)
     log = Log(files, settings, site=site, sample=share)
-    catalogue = list(read_articles(articles)) if articles else []
+    catalogue = list(read_articles(articles, settings)) if articles else []
     study = Study(log, catalogue, settings, periods)
     outcomes = run_all(study, rivals, jobs or os.cpu_count() or 1)
     events = count_events(study.verdicts, log.ignored, log.rejected)

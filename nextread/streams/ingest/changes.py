@@ -6,7 +6,7 @@ from contextlib import closing
 
 import msgspec
 
-from nextread.events.articles import ArticleRecord
+from nextread.events.articles import ArticleRecord, PartlyRead
 from nextread.events.records import BadRecord
 from nextread.events.urls import article_id
 from nextread.streams.changelog.replica import Replica
@@ -132,6 +132,8 @@ class CatalogueIngest:
                 changes.append((offset, at_ms, await self._decoder.article(key, value)))
             except BadRecord as bad:
                 faults.append(Fault(bad.reason, bad.detail, source, offset, value))
+                if isinstance(bad, PartlyRead):
+                    changes.append((offset, at_ms, bad.record))
         return changes, faults
 
     async def _accept(self, partition: Partition, changes: list[Change]) -> None:
