@@ -131,7 +131,7 @@ def test_a_url_names_the_article_only_where_there_is_no_id(decode):
     front, login = ({"url": f"https://daily.example/{path}"} for path in ("", "login"))
     decoded = decode(PAGE, PAGE | GOOD, PAGE | front, PAGE | login, GOOD | front, GOOD | login)
     assert decoded.views.column("article") == ["daily.example/storm", "storm", "storm"]
-    assert decoded.views.column("url") == [PAGE["url"], PAGE["url"], ""]
+    assert decoded.views.column("url") == [PAGE["url"], PAGE["url"], front["url"]]  # the catalogue judges by it
     assert decoded.views.rows["flags"].tolist() == [BY_URL, 0, 0]
     assert decoded.ignored == {"front_page": 1, "not_article": 2}
 
