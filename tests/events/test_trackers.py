@@ -52,6 +52,12 @@ def test_an_apps_screens_are_views_of_the_site_that_names_the_app(decode):
     assert by_id.views.column("article") == ["a1"]
 
 
+def test_a_relative_canonical_url_is_of_the_configs_site(decode):
+    event = SEGMENT | {"properties": {"url": "/storm"}}
+    views = decode(event, format="segment", config='[sites.daily]\nhosts = ["daily.example"]').views
+    assert (views.column("site"), views.column("url")) == (["daily"], [URL])
+
+
 def derived(schema, **data):
     return {"derived_contexts": json.dumps({"data": [{"schema": f"iglu:{schema}/jsonschema/1-0-1", "data": data}]})}
 
