@@ -173,7 +173,8 @@ def test_old_figures_are_dated_and_an_outage_leaves_no_trace(served, page):
     server.now_ms -= 2 * DAY_MS
     server.read({"ann": ["derby", "final"], "bob": ["derby", "final"]}, site="sport")
     page.goto(f"{server.server.url}/?site=sport")
-    expect(page.locator("#origin")).to_contain_text(re.compile(r"up to \d+ \w+ \d{4}"))
+    for note in "#origin", "#listing":
+        expect(page.locator(note)).to_contain_text(re.compile(r"(up to|back from) \d+ \w+ \d{4}"))
     assert "in the last" not in " ".join(page.locator("#figures, #models, .note").all_inner_texts())
 
     page.locator("#site").select_option("daily")

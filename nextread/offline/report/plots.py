@@ -181,7 +181,7 @@ def cost(models: Rows, colours: Colours, cutoff: int, width: float) -> str:
         face = CARD if row["offline"] else colours[name]
         axes.plot(row["cpu_us"], row["mean"], "o", color=colours[name], markerfacecolor=face, markersize=8, mew=1.5)
     axes.margins(0.2, 0.12)
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if width == WIDE else (1,)))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if width == WIDE else (1, 3)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_locator(NullLocator())
     axes.autoscale_view()
@@ -190,10 +190,11 @@ def cost(models: Rows, colours: Colours, cutoff: int, width: float) -> str:
     taken = [Bbox.from_bounds(x - 0.007, y - 0.017, 0.014, 0.034) for x, y in dots.values()]
     for name, (x, y) in dots.items():
         length = 0.0072 * len(name) * WIDE / width
+        gap = 0.012 * WIDE / width
         places = [
             Bbox.from_bounds(left, y + rise - 0.018, length, 0.036)
             for rise in sorted(np.arange(-4, 5) * 0.04, key=abs)
-            for left in (x + 0.012, x - 0.012 - length)
+            for left in (x + gap, x - gap - length)
         ]
         taken.append(place := min(places, key=lambda box: box.count_overlaps(taken) + (box.x0 < 0) + (box.x1 > 1)))
         side = int(place.x0 < x)

@@ -29,11 +29,15 @@ function steadyRates(cases, hits) {
   });
 }
 
-// Says which stretch a figure covers. Windows end at the site's latest view, which may be long past.
-export function within(ms, { last_view_ms, now_ms, stale }) {
+// Windows end at the site's latest view, which may be long past.
+export function isOld({ last_view_ms, now_ms, stale }) {
+  return last_view_ms !== null && (stale || now_ms - last_view_ms > SILENT_MS);
+}
+
+// Says which stretch a figure covers.
+export function within(ms, report) {
   const length = ms === 3_600_000 ? "hour" : span(ms);
-  const isOld = last_view_ms !== null && (stale || now_ms - last_view_ms > SILENT_MS);
-  return isOld ? `in the ${length} up to ${dated(last_view_ms)}` : `in the last ${length}`;
+  return isOld(report) ? `in the ${length} up to ${dated(report.last_view_ms)}` : `in the last ${length}`;
 }
 
 export function overview(report, cutoff) {
@@ -61,14 +65,14 @@ export function overview(report, cutoff) {
 
   const baseline = scored.slice(1).find(({ model }) => model.startsWith("most-read"));
   const silence = last_view_ms === null ? null : Math.max(0, now_ms - last_view_ms), waiting = sum(Object.values(worker.lag));
-  const isOld = silence !== null && (stale || silence > SILENT_MS);
-  show($("traffic-note"), "Views a minute", isOld && `, up to ${dated(last_view_ms)}`);
+  const old = isOld(report);
+  show($("traffic-note"), "Views a minute", old && `, up to ${dated(last_view_ms)}`);
   const figure = (name, value, note, tone = "") => h("div", {}, h("dt", {}, name), h("dd", {}, h("b", { class: tone }, value), h("small", {}, note)));
   show($("figures"),
     figure("Views a minute", timeline ? count(timeline.views_a_minute) : "–",
-      isOld ? `up to ${dated(last_view_ms)}` : `${count(recent(views))} ${lastHour}`),
+      old ? `up to ${dated(last_view_ms)}` : `${count(recent(views))} ${lastHour}`),
     figure(`Next read in top ${cutoff}`, first ? percent(first.rate) : "–",
-      !first ? "nothing scored yet" : isOld ? lastHour : first.cases < STEADY_CASES ? `of only ${count(first.cases)} next views`
+      !first ? "nothing scored yet" : old ? lastHour : first.cases < STEADY_CASES ? `of only ${count(first.cases)} next views`
         : baseline?.rate ? `${(first.rate / baseline.rate).toFixed(1)} times ${baseline.model}` : `by ${first.model}`),
     figure("Clicks a view", recent(clicks) && recent(views) ? percent(recent(clicks) / recent(views)) : "–",
       `${recent(clicks) ? count(recent(clicks)) : "none"} ${lastHour}`),

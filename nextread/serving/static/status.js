@@ -141,7 +141,8 @@ async function tryList() {
     const list = await ask("v1/recommendations", query, "list");
     if (!list) return;
     const variant = list.variant === "default" ? "" : `, variant ${list.variant}`;
-    show($("listing"), `Made at ${clock(Date.now(), true)}${list.model ? ` by ${list.model}` : ""}${variant}`);
+    const counted = panels.isOld(report) ? `. Its reasons count back from ${dated(report.last_view_ms)}` : "";
+    show($("listing"), `Made at ${clock(Date.now(), true)}${list.model ? ` by ${list.model}` : ""}${variant}${counted}`);
     const rows = list.items.map((item) => story(item, h("small", { class: "reason" }, item.reason)));
     const why = list.model ? "No article may be listed yet." : "This reader is in the control, and sees the site's own widget.";
     show($("list"), rows.length ? rows : h("li", { class: "empty" }, why));
