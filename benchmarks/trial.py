@@ -165,6 +165,7 @@ class Trial:
                 sent_at[done:due] = time.monotonic()
                 self._send(due - done)
             offered = count / (time.monotonic() - started)
+            await self._load.confirm()
             await self._drain()
             await receiving
             cpu_us = (contender.cpu_s() - cpu_s) / count * 1e6
