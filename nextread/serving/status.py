@@ -9,6 +9,7 @@ from msgspec import UNSET, UnsetType
 from numpy.typing import NDArray
 
 from nextread.config.settings import Settings
+from nextread.engine.catalogue import HeldBack
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.accuracy import cutoffs
 from nextread.engine.metrics.activity import Activity
@@ -99,6 +100,7 @@ class Report(msgspec.Struct):
     last_view_ms: int | None
     timeline: Timeline | None
     most_read: list[Story]
+    held_back: list[HeldBack]
     windows_ms: dict[str, int]
     experiments: list[ExperimentReport]
     variant_models: dict[str, str | None]  # by variant of the site's experiment; a control has none
@@ -129,6 +131,7 @@ class Status:
             last_view_ms=clocks.get(site),
             timeline=recent and _timeline(recent, first_model(self._settings, site), self._settings.top),
             most_read=_stories(engine, site, engine.most_read(site, STORIES)),
+            held_back=engine.held_back(site),
             windows_ms={name: int(window) for name, window in engine.windows_ms().items()},
             experiments=engine.experiments.report(site),
             variant_models=self._variant_models(site),

@@ -93,6 +93,9 @@ def test_the_page_updates_itself_from_empty_to_gone_and_keeps_what_is_typed(serv
     expect(page.locator("#find input")).to_have_value("half typ")
     expect(page.locator("#find input")).to_be_focused()
 
+    server.publish("flood", site="daily", recommendable=False)
+    expect(page.locator("#held-back")).to_contain_text("1 withdrawn. ")
+
     server.read({"ann": ["derby"]}, site="sport")
     page.locator("#site").select_option("sport")
     expect(page.locator("#most-read .title")).to_have_text(["derby"])

@@ -114,6 +114,11 @@ export function experiments({ experiments: reports, variant_models: models }) {
   show($("experiments"), blocks.length ? blocks : h("p", { class: "note" }, "None runs on this site. An experiment in the config splits readers between variants and shows which earns more clicks."));
 }
 
+export function heldBack(reasons) {
+  const lines = reasons.map(({ reason, articles, sentence }) => h("p", {}, h("b", {}, `${count(articles)} ${words(reason)}. `), sentence));
+  show($("held-back"), lines.length ? lines : h("p", { class: "note" }, "None."));
+}
+
 export function worker({ worker, sizes, now_ms }) {
   const rejects = worker.recent_rejects.slice(0, REJECTS).map(({ at_ms, reason, detail, source }) =>
     h("li", {}, h("small", {}, clock(at_ms, true)), h("b", {}, words(reason)), h("span", {}, detail, h("small", {}, source))));

@@ -82,6 +82,7 @@ async function render(fresh) {
   if (!$("cutoff").querySelector(":checked")) $("cutoff").querySelector("input").checked = true;
 
   panels.overview(report, cutoff());
+  panels.heldBack(report.held_back);
   panels.experiments(report);
   panels.worker(report);
   if (!article && report.most_read.length) return follow(report.most_read[0].article);
