@@ -7,7 +7,7 @@ import msgspec
 
 from nextread.config.settings import Settings
 from nextread.engine.metrics.activity import Activity
-from nextread.streams.alarms import WorkerAlarms
+from nextread.streams.alarms import Alarms, WorkerAlarms
 from nextread.streams.log.opening import new_log
 from nextread.streams.records import Entry, encode
 from nextread.streams.rejects import Fault
@@ -25,11 +25,11 @@ class Restart(Exception):
 class Context:
     """A worker's settings, log, state and alarms. It only writes to `activity`, which is for people."""
 
-    def __init__(self, settings: Settings, activity: Activity) -> None:
+    def __init__(self, settings: Settings, activity: Activity, alarms: Alarms | None = None) -> None:
         self.settings = settings
         self.kafka = settings.kafka
         self.activity = activity
-        self.alarms = WorkerAlarms(activity)
+        self.alarms = alarms or WorkerAlarms(activity)
         self.log = new_log(settings.kafka, self.alarms)
         self.changelog = settings.kafka.topic("changelog")
         self.state = WorkerState.RESTORING
@@ -43,6 +43,10 @@ class Context:
     async def append(self, *entries: Entry) -> None:
         """Write to the changelog, in order. Whether an entry counts shows only when it is read back."""
         await self.log.append(self.changelog, list(map(encode, entries)), partitions=[0] * len(entries))
+
+    async def append_round(self, parts: Sequence[bytes]) -> None:
+        """Write a record to each partition of `views`."""
+        await self.log.append(self.kafka.topic("views"), parts, partitions=range(len(parts)))
 
     async def changelog_end(self) -> int:
         return (await self.log.bounds(self.changelog))[1]

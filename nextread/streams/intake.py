@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from nextread.streams.log.interface import Log
 
 GAP_S = 0.005  # between two writes, which cost as much for one record as for hundreds
-LOOK_S = 0.05
+LOOK_S = 0.5  # at a write that is slow, for a reason to give it up
 PATIENCE_S = 10.0
 MAX_WAITING_BYTES = 64_000_000
 
@@ -52,18 +52,22 @@ class Intake:
     async def _write_all(self) -> None:
         while callers := self._callers:
             started = time.monotonic()
-            write = asyncio.create_task(self._log.append(self._topic, self._values, keys=self._keys))
+            values = self._values
+            keys = self._keys
             self._callers = []
             self._values = []
             self._keys = []
             self._size = 0
-            refusal = await self._outcome(write, started + PATIENCE_S)
+            refusal = self._log.refusal(self._topic) or await self._write(values, keys)
             for answer in callers:
                 if not answer.cancelled():
                     answer.set_result(refusal)
             await asyncio.sleep(started + GAP_S - time.monotonic())
 
-    async def _outcome(self, write: asyncio.Task[None], deadline: float) -> str:
+    async def _write(self, values: list[bytes], keys: list[bytes]) -> str:
+        """Return why the records may not be stored, or "" if they are."""
+        deadline = time.monotonic() + PATIENCE_S
+        write = asyncio.create_task(self._log.append(self._topic, values, keys=keys))
         try:
             while not (await asyncio.wait([write], timeout=LOOK_S))[0]:
                 if refusal := self._log.refusal(self._topic):

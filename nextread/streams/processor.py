@@ -18,7 +18,7 @@ from nextread.streams.changelog import minutes
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context, Restart, now_ms
 from nextread.streams.ingest.rounds import Reassembler, Round
-from nextread.streams.records import MAX_PIECE_BYTES, Commit, Lease, Part, Progress, decode, pack_body
+from nextread.streams.records import MAX_PIECE_BYTES, Commit, Lease, Part, Progress, Setup, decode, pack_body
 from nextread.streams.rejects import Fault
 
 Item = TypeVar("Item")
@@ -61,7 +61,8 @@ class PartitionProcessor:
         """Once the lease is read back, the commit state says where the counted work ends, and only we can add more."""
         committed = replica.committed
         fencing_token = secrets.randbits(63)
-        await context.append(Lease(fencing_token, partitions))
+        setup = Setup(tuple(replica.engine.model_names), context.settings.format, context.settings.top)
+        await context.append(Lease(fencing_token, partitions, setup))
         await replica.reach(await context.changelog_end())
         bounds = await asyncio.gather(*(context.log.bounds(context.kafka.topic("views"), each) for each in partitions))
         offsets = {}

@@ -54,11 +54,26 @@ class Origin(Record, tag="Origin"):
     topic_ids: bool = True  # whether the broker had them then
 
 
+class Restore(Record, tag="Restore"):
+    """The first record of a changelog that begins with a backup's snapshot, in place of an `Origin`."""
+
+    backup_ms: int
+
+
+class Setup(NamedTuple):
+    """The settings that a worker may have from flags, and that a backup must share to keep all that it has learned."""
+
+    models: tuple[str, ...]
+    format: str
+    top: int
+
+
 class Lease(Record, tag="Claim"):
     """A worker takes over partitions of `views`. From then on the lease is known by its offset."""
 
     fencing_token: int
     partitions: list[int]
+    setup: Setup | None = None
 
 
 class Score(NamedTuple):
@@ -130,7 +145,7 @@ class Manifest(Record, tag="Manifest"):
     covers_bytes: int | None = None  # the commit state's `bytes_since_snapshot` at `position`
 
 
-Entry = Origin | Lease | Commit | Changes | Report | Weights | Chunk | Manifest
+Entry = Origin | Restore | Lease | Commit | Changes | Report | Weights | Chunk | Manifest
 # In every format: the version, a short array, and the name of a kind of record.
 _OURS = re.compile(rb"[\x01-\x1f][\x91-\x9f][\xa4-\xb0][A-Z][A-Za-z]{3}")
 _SHOWN_AS = {"fencing_token": "token", "lease": "claim", "end": "mark"}  # by `nextread tail`, like the tags

@@ -197,6 +197,15 @@ class Deployment:
         settings = self.settings
         return asyncio.run(asyncio.wait_for(_settle(Context(settings, Activity(settings)), wanted), timeout))
 
+    def restored(self):
+        """A replica of the state as the changelog has it now."""
+
+        async def read(context):
+            with closing(context.log):
+                return await restore(context)
+
+        return asyncio.run(read(Context(self.settings, Activity(self.settings))))
+
 
 async def _settle(context, wanted):
     def is_settled(committed):

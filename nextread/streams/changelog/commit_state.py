@@ -8,8 +8,9 @@ from msgspec import UNSET, field
 
 from nextread.events.articles import ArticleRecord
 from nextread.streams.changelog.minutes import Minutes
+from nextread.streams.changelog.overlap import Overlap
 from nextread.streams.changelog.warm import Edge
-from nextread.streams.records import Changes, Commit, Lease, Manifest, Origin, SourceOffsets, unpack_body
+from nextread.streams.records import Changes, Commit, Lease, Manifest, Origin, Setup, SourceOffsets, unpack_body
 
 ENDED_KEPT = 1_000
 WITHDRAWALS_KEPT = 100_000
@@ -40,6 +41,8 @@ class CommitState(msgspec.Struct):
     has_views: bool = False
     snapshot: Manifest | None = None  # the latest
     bytes_since_snapshot: int = 0
+    setup: Setup | None = None  # of the worker that took partition 0 last
+    overlap: Overlap | None = None
 
     def grant(self, lease: Lease, offset: int) -> None:
         """End every lease that has one of these partitions. A lease that was written twice counts once."""
@@ -49,6 +52,7 @@ class CommitState(msgspec.Struct):
                 self.ended[at] = self.leases.pop(at).sequence
             self.ended = dict(list(self.ended.items())[-ENDED_KEPT:])
             self.leases[offset] = ActiveLease(lease.fencing_token, lease.partitions)
+            self.setup = lease.setup if 0 in taken else self.setup
 
     def lease_with(self, fencing_token: int) -> int | None:
         return next((offset for offset, lease in self.leases.items() if lease.fencing_token == fencing_token), None)

@@ -95,12 +95,16 @@ class Replica:
             return
         async with aclosing(read_changelog(self._context, self.committed.position)) as changelog:
             async for stretch in changelog:
-                self._read(stretch, observe)
-                self._changed.set()
-                self._changed = asyncio.Event()
-                self.on_change()
+                self.take(stretch, observe=observe)
                 if end is not None and self.committed.position >= end:
                     return
+
+    def take(self, stretch: Entries, *, observe: bool) -> None:
+        """Take in the next stretch of the changelog, and tell those who wait."""
+        self._read(stretch, observe)
+        self._changed.set()
+        self._changed = asyncio.Event()
+        self.on_change()
 
     async def next_change(self) -> None:
         await self._changed.wait()

@@ -16,7 +16,7 @@ from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.changelog.replica import Outrun, Replica, describe_existing, has_topic_ids, read_changelog
 from nextread.streams.changelog.warm import free_sites
 from nextread.streams.context import Context, now_ms
-from nextread.streams.records import Chunk, Manifest, Origin
+from nextread.streams.records import Chunk, Manifest, Origin, Restore
 
 MAX_OPEN_SNAPSHOTS = 3
 logger = logging.getLogger("nextread")
@@ -34,7 +34,7 @@ async def restore(context: Context, warm: Manifest | None = None, *, observe: bo
                 origin = Origin(deployment, key, partitions, now_ms(), await has_topic_ids(context))
                 await context.append(origin)  # of workers that start together, the first one's counts
             warm = warm if warm and warm.position >= first else None
-            replica = await (_from_snapshot(context, first, end, warm) if first or warm else _from_origin(context))
+            replica = await (_from_snapshot(context, first, end, warm) if first or warm else _from_start(context))
             await replica.follow(await context.changelog_end(), observe=observe)
         except Outrun as outrun:
             warm = outrun.warm
@@ -58,13 +58,16 @@ def _new_engine(context: Context, origin: Origin) -> Engine:
     return Engine(context.settings, key=origin.key, wall_clock=now_ms, on_model_error=ring)
 
 
-async def _from_origin(context: Context) -> Replica:
+async def _from_start(context: Context) -> Replica:
     async with aclosing(read_changelog(context, 0)) as changelog:
         offset, _, origin = next(iter((await anext(changelog)).entries), (0, 0, None))
+    if isinstance(origin, Restore):
+        return await _from_snapshot(context, 0, await context.changelog_end(), None)
     if not isinstance(origin, Origin):
         raise UserError(
             f"The topic `{context.changelog}` holds records that are not nextread's. "
-            "Name another in `kafka.topics.changelog`, or set `kafka.prefix`."
+            "Name another in `kafka.topics.changelog`, or set `kafka.prefix`. If it is a copy of a trimmed changelog, "
+            "move the state with `nextread backup` and `nextread restore` instead."
         )
     return Replica(context, CommitState(origin, offset + 1), _new_engine(context, origin), {})
 
@@ -85,9 +88,11 @@ async def _from_snapshot(context: Context, first: int, end: int, wanted: Manifes
                     own = chunks.pop(entry.snapshot, {})
                     if entry.position >= first and wanted in (None, entry) and len(own) == entry.chunks:
                         return await asyncio.to_thread(_load, context, entry, own)
+    if not first:
+        raise UserError(f"A restore into {context.log.name} has not finished. Wait for it, or run it again.")
     raise UserError(
         f"The changelog `{context.changelog}` has lost its records below offset {first} and holds no whole snapshot, "
-        "so the state cannot be restored. Delete the topic to start anew from what the input topics hold."
+        "so the state cannot be restored. Restore a backup into a new deployment, or start with an empty changelog."
     )
 
 

@@ -14,6 +14,7 @@ from contextlib import aclosing, closing
 import cramjam
 import msgspec
 
+from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context, now_ms
 from nextread.streams.records import MAX_PIECE_BYTES, Chunk, Manifest
@@ -39,12 +40,20 @@ async def write_chunks(context: Context, replica: Replica, *, warm: bool = False
 
 
 def _chunks(replica: Replica) -> Iterable[bytes]:
-    packed = msgspec.msgpack.encode(replica.committed)
-    yield from (packed[start : start + MAX_PIECE_BYTES] for start in range(0, len(packed), MAX_PIECE_BYTES))
-    yield b""
+    yield from commit_state_chunks(replica.committed)
     yield from replica.engine.snapshot()
     yield b""
     yield from replica.engine.save_weights()
+
+
+def commit_state_chunks(committed: CommitState) -> Iterable[bytes]:
+    packed = msgspec.msgpack.encode(committed)
+    yield from (packed[start : start + MAX_PIECE_BYTES] for start in range(0, len(packed), MAX_PIECE_BYTES))
+    yield b""
+
+
+def compress(chunk: bytes) -> bytes:
+    return bytes(cramjam.zstd.compress(chunk, level=1))
 
 
 async def _compressed_in_child(chunks: Iterable[bytes]) -> AsyncGenerator[bytes]:
@@ -79,8 +88,8 @@ def _serve_chunks(chunks: Iterable[bytes], descriptor: int) -> None:
         os.nice(10)
         with open(descriptor, "wb") as pipe:
             for chunk in chunks:
-                data = cramjam.zstd.compress(chunk, level=1)
-                pipe.write(len(data).to_bytes(4) + bytes(data))
+                data = compress(chunk)
+                pipe.write(len(data).to_bytes(4) + data)
             pipe.write(bytes(4))
     except ConnectionError:
         pass

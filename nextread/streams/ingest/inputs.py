@@ -7,14 +7,15 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from nextread.config.kafka import Role
 from nextread.events.articles import ArticleRecord
 from nextread.events.decode import Decoded, Decoder
 from nextread.events.registry import RegistryUnavailable
 from nextread.events.times import EARLIEST_MS
-from nextread.streams.changelog.replica import Replica
+from nextread.streams.changelog.replica import Replica, describe_existing
 from nextread.streams.context import Context, now_ms
-from nextread.streams.log.interface import OnGap, Reader, Start
-from nextread.streams.log.partition import Partition, Records, skip_gap
+from nextread.streams.log.interface import NO_TOPIC_ID, OnGap, Reader, Start
+from nextread.streams.log.partition import Partition, Records, skip_gap, source_name
 
 Result = TypeVar("Result")
 
@@ -24,6 +25,17 @@ REGISTRY_RETRY_S = 5
 def read_inputs(context: Context, replica: Replica, topics: list[str], start: Start, on_gap: OnGap) -> Reader:
     """Sources keep their names if the broker gains topic ids, or all their records would count again."""
     return context.log.read(topics, start, on_gap, topic_ids=replica.committed.origin.topic_ids)
+
+
+async def source_bounds(context: Context, roles: Sequence[Role], *, topic_ids: bool) -> dict[str, tuple[int, int]]:
+    """The first offset and the end of each source of these topics."""
+    bounds = {}
+    for name in {context.kafka.topic(role) for role in roles}:
+        topic = await describe_existing(context, name)
+        for number in range(topic.partitions):
+            source = source_name(name, number, topic.id if topic_ids else NO_TOPIC_ID)
+            bounds[source] = await context.log.bounds(name, number)
+    return bounds
 
 
 def record_times(records: Records) -> NDArray[np.int64]:

@@ -41,6 +41,7 @@ class Ingest:
         self._replica = replica
         self._decoder = PatientDecoder(context, decoder)
         self._catalogue = CatalogueIngest(context, replica, self._decoder)
+        self.catalogue_read = self._catalogue.caught_up
         self._has_item_updates = decoder.format.preset == "plista"
 
     def jobs(self) -> list[Coroutine[None, None, None]]:
@@ -50,7 +51,7 @@ class Ingest:
     async def _ingest_views(self) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(CATALOGUE_S):  # so that no list holds what was withdrawn while nobody ingested
-                await self._catalogue.caught_up.wait()
+                await self.catalogue_read.wait()
                 await self._replica.reach(await self._context.changelog_end())
         while True:
             with closing(Pass(self._context, self._replica, self._decoder)) as one_pass:
@@ -177,6 +178,11 @@ class Pass:
             self._context.activity.ignored["warmed"] += int(known.sum())
             views = views.take(~known)
             stamps = stamps.compress(~known)
+        overlap = self._committed.overlap
+        if overlap and (known := overlap.counted(views, stamps, self._partitioner.sources)).any():
+            self._context.activity.ignored["restored"] += int(known.sum())
+            views = views.take(~known)
+            stamps = stamps.compress(~known)
         self._merge.add(views, stamps)
 
     def _identify(self, views: Views, stamps: NDArray[np.void]) -> None:
@@ -220,7 +226,7 @@ class Pass:
 
     async def _write_rounds(self, views: Views, stamps: NDArray[np.void], ends: list[int]) -> None:
         for parts in self._partitioner.split(views, stamps, ends):
-            await self._context.log.append(self._context.kafka.topic("views"), parts, partitions=range(len(parts)))
+            await self._context.append_round(parts)
 
 
 def _stamp(records: Records, sources: NDArray[np.int64] | int) -> NDArray[np.void]:

@@ -1,1 +1,1 @@
-"""What the commands do to a deployment from outside: feed it, tail it, erase readers and withdraw articles."""
+"""What the commands do to a deployment from outside: feed it, tail it, back it up, erase readers, withdraw articles."""

@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+from nextread.disk import sync_folder
 from nextread.errors import UserError
 
 _PRIVATE = 0o600
@@ -57,12 +58,3 @@ class Folder:
                 file.truncate(size)
             for start in range(0, missing, 1 << 20):
                 file.write(os.urandom(min(1 << 20, missing - start)))  # zeros take no room where the disk compresses
-
-
-def sync_folder(path: Path) -> None:
-    """Make the names in a folder outlast a loss of power."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

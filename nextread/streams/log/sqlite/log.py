@@ -161,7 +161,8 @@ class SqliteLog:
         if not self._has_checked_room:
             await self._check_room()
         while self.short_of_room:
-            await asyncio.sleep(RETRY_S) if self._upkeep else await self._check_room()
+            await asyncio.sleep(RETRY_S)
+            await self._check_room()
 
     async def _check_room(self) -> None:
         await self._insist(self._open().writer.check_room)

@@ -1,0 +1,90 @@
+"""`nextread restore`: a backup becomes the first snapshot of a new changelog."""
+
+import secrets
+from contextlib import aclosing, closing
+from itertools import chain
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from nextread.config.settings import Settings
+from nextread.engine.metrics.activity import Activity
+from nextread.errors import UserError
+from nextread.streams.alarms import FatalAlarms
+from nextread.streams.changelog.commit_state import CommitState
+from nextread.streams.changelog.overlap import Overlap
+from nextread.streams.changelog.replica import describe_existing, has_topic_ids, read_changelog
+from nextread.streams.changelog.snapshots import commit_state_chunks, compress
+from nextread.streams.context import Context, now_ms
+from nextread.streams.ingest.inputs import source_bounds
+from nextread.streams.log.interface import NO_TOPIC_ID
+from nextread.streams.records import Chunk, Manifest, Origin, Restore
+from nextread.streams.tools.backup import file
+from nextread.streams.tools.backup.dry_run import EVENTS
+
+
+async def load(settings: Settings, path: Path) -> file.Header:
+    """Nothing counts before the last record is written, so a restore that was cut short can be run again."""
+    context = Context(settings, Activity(settings), FatalAlarms())
+    with file.reading(path) as (header, engine_chunks), closing(context.log):
+        await context.log.open_for_worker()
+        await _check_empty(context)
+        await context.append(Restore(header.at_ms))
+        position = await _check_empty(context)  # a worker may have started at the same time
+        committed = await _moved(context, header, position)
+        snapshot = secrets.randbits(63)
+        sizes: list[int] = []
+        for data in chain(map(compress, commit_state_chunks(committed)), engine_chunks):
+            await context.append(Chunk(snapshot, len(sizes), data))
+            sizes.append(len(data))
+        await context.append(Manifest(snapshot, position, len(sizes), sum(sizes), now_ms(), {}, warm=False))
+    return header
+
+
+async def _check_empty(context: Context) -> int:
+    """Return the end of a changelog that holds nothing, or only restores that were cut short."""
+    first, end = await context.log.bounds(context.changelog)
+    position = first
+    is_empty = not first
+    async with aclosing(read_changelog(context, first)) as changelog:
+        while is_empty and position < end:
+            entries, position, _ = await anext(changelog)
+            is_empty = all(isinstance(entry, Restore | Chunk) for _, _, entry in entries)
+    if not is_empty:
+        raise UserError(
+            f"The deployment on {context.log.name} has a state already, and a restore replaces none. "
+            "Restore before the first worker starts: into a new folder, or under a new `kafka.prefix`."
+        )
+    return end
+
+
+async def _moved(context: Context, header: file.Header, position: int) -> CommitState:
+    """The backup's commit state, without its leases and all that refers to offsets of other topics than ours."""
+    old = header.committed
+    topic_ids = await has_topic_ids(context)
+    partitions = (await describe_existing(context, context.kafka.topic("views"))).partitions
+    bounds = await source_bounds(context, (*EVENTS, "articles"), topic_ids=topic_ids)
+
+    def is_ours(source: str, offset: int) -> bool:
+        """Only its id tells that a topic is the very one that the backup was read from."""
+        source = "/".join(source.split("/")[:3])
+        return source in bounds and not source.endswith(NO_TOPIC_ID) and offset <= bounds[source][1]
+
+    counted = {source: old.counted_below(source) for source in old.source_offsets.get(0, ())}
+    counted = {source: offset for source, offset in counted.items() if is_ours(source, offset)}
+    held = await source_bounds(context, ("impressions", "clicks"), topic_ids=topic_ids)
+    unknown = {source: end for source, (first, end) in held.items() if first < end and source not in counted}
+    return replace(
+        old,
+        origin=Origin(secrets.randbits(63), old.origin.key, partitions, now_ms(), topic_ids),
+        position=position,
+        leases={},
+        ended={},
+        offsets={},
+        source_offsets={partition: dict(counted) for partition in range(partitions) if counted},
+        catalogue_offsets={source: end for source, end in old.catalogue_offsets.items() if is_ours(source, end)},
+        minutes=replace(old.minutes, unsent=dict.fromkeys(old.minutes.unsent, 0)),
+        overlap=Overlap(unknown, header.clocks) if unknown else None,
+        snapshot=None,
+        bytes_since_snapshot=0,
+    )
