@@ -68,21 +68,21 @@ def test_a_write_that_the_broker_refuses_is_reported(nextread, broker, kafka, tm
     assert "refuses to write" in nextread("feed", log, code=2).stderr
 
 
-def test_a_faulty_file_sends_nothing(nextread, broker, kafka, tmp_path):
+def test_a_faulty_file_sends_nothing(nextread, embedded, tmp_path):
     log = write(tmp_path / "a.jsonl", [{"article": "a1", "ts": NOON}])
     (tmp_path / "b.parquet").write_bytes(b"PAR1 cut short")
 
     assert "b.parquet" in nextread("feed", log, tmp_path / "b.parquet", "--articles", log, code=2).stderr
-    assert broker.read(kafka.topic("impressions")) == broker.read(kafka.topic("articles")) == []
+    assert embedded.records("impressions") == embedded.records("articles") == []
 
 
-def test_a_paced_feed_sends_nothing_early(nextread, broker, kafka, tmp_path):
+def test_a_paced_feed_sends_nothing_early(nextread, embedded, tmp_path):
     log = write(tmp_path / "views.jsonl", [{"article": "a1", "ts": NOON + 60_000 * n} for n in range(5)])
 
     done = nextread("feed", log, "--speed", 120)
 
     assert float(done.stdout.split()[-2]) >= 2
-    assert len(broker.read(kafka.topic("impressions"))) == 5
+    assert len(embedded.records("impressions")) == 5
 
 
 @pytest.mark.parametrize(

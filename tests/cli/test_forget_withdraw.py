@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from nextread.cli.forget import read_ids
@@ -7,50 +5,43 @@ from nextread.cli.withdraw import choose_site
 from nextread.config.settings import Settings
 from nextread.config.sites import Site
 from nextread.errors import UserError
-from tests.support.logs import prepare_topics
 from tests.support.waiting import wait_until
-from tests.support.workers import Deployment
 
 NOON = 1_700_000_000_000
 URL = "https://www.daily.example/news/storm"
 
 
-def test_what_is_confirmed_has_happened(nextread, broker, kafka, tmp_path):
-    with Deployment(broker, kafka.prefix, tmp_path) as deployment:
-        worker = deployment.start()
-        deployment.send([{"site": "daily", "article": "storm", "url": URL, "title": "Storm hits"}], "articles")
-        path = [(reader, article) for reader in ("ann", "bob", "cy") for article in ("storm", "derby", "vote")]
-        deployment.send([{"site": "daily", "reader": r, "article": a, "ts": NOON + n} for n, (r, a) in enumerate(path)])
-        wait_until(lambda: deployment.total("cases") == 6)
-        assert worker.items(site="daily", reader="ann") == []  # she has read everything
+def test_what_is_confirmed_has_happened(nextread, embedded, tmp_path):
+    worker = embedded.start()
+    embedded.send([{"site": "daily", "article": "storm", "url": URL, "title": "Storm hits"}], "articles")
+    path = [(reader, article) for reader in ("ann", "bob", "cy") for article in ("storm", "derby", "vote")]
+    embedded.send([{"site": "daily", "reader": r, "article": a, "ts": NOON + n} for n, (r, a) in enumerate(path)])
+    wait_until(lambda: embedded.total("cases") == 6)
+    assert worker.items(site="daily", reader="ann") == []  # she has read everything
 
-        (tmp_path / "ids.txt").write_text("bob\n")
-        assert "Erased 2 readers on every site" in nextread("forget", "ann", "--file", tmp_path / "ids.txt").stdout
-        assert [len(worker.items(site="daily", reader=reader)) for reader in ("ann", "bob", "cy")] == [3, 3, 0]
+    (tmp_path / "ids.txt").write_text("bob\n")
+    assert "Erased 2 readers on every site" in nextread("forget", "ann", "--file", tmp_path / "ids.txt").stdout
+    assert [len(worker.items(site="daily", reader=reader)) for reader in ("ann", "bob", "cy")] == [3, 3, 0]
 
-        typo = nextread("withdraw", "st0rm")
-        assert (typo.stdout, "no article known as 'st0rm'" in typo.stderr) == ("", True)
-        said = nextread("withdraw", "http://daily.example/news/storm/?utm_source=mail").stdout
-        assert "site 'daily'" in said
-        assert "titled 'Storm hits'" in said
-        assert sorted(worker.items(site="daily")) == ["derby", "vote"]
+    typo = nextread("withdraw", "st0rm")
+    assert (typo.stdout, "no article known as 'st0rm'" in typo.stderr) == ("", True)
+    said = nextread("withdraw", "http://daily.example/news/storm/?utm_source=mail").stdout
+    assert "site 'daily'" in said
+    assert "titled 'Storm hits'" in said
+    assert sorted(worker.items(site="daily")) == ["derby", "vote"]
 
-        assert "These have: 'daily'" in nextread("withdraw", "vote", "--site", "dialy").stderr
-        changelog = nextread("tail", "changelog", "--all").stdout
-        assert "record=segment" in changelog
-        assert "key=" not in changelog
+    assert "These have: 'daily'" in nextread("withdraw", "vote", "--site", "dialy").stderr
+    changelog = nextread("tail", "changelog", "--all").stdout
+    assert "record=segment" in changelog
+    assert "key=" not in changelog
 
 
-def test_with_no_worker_a_request_is_kept_but_not_confirmed(nextread, broker, kafka):
-    prepare_topics(kafka)
-
+def test_with_no_worker_a_request_is_kept_but_not_confirmed(nextread, embedded):
     done = nextread("forget", "ann", "--site", "daily", "--wait", 1, code=1)
 
     assert done.stdout == ""
     assert "no worker confirmed" in done.stderr
-    assert [json.loads(each.value) for each in broker.read(kafka.topic("commands"))] == [
-        {"forget": "ann", "site": "daily"}
-    ]
+    assert embedded.read("commands") == [{"forget": "ann", "site": "daily"}]
 
 
 @pytest.mark.parametrize("arguments", [["forget"], ["forget", ""], ["forget", "r" * 2_000], ["withdraw", " "]])

@@ -24,12 +24,10 @@ def test_the_latest_committed_records_of_all_partitions_come_in_time_order(nextr
     assert sorted(nextread("tail", topic, "--all", "--json").stdout.split()) == list("012345")
 
 
-def test_any_record_is_one_harmless_line(nextread, broker, kafka):
-    topic = kafka.topic("recommendations")
-    broker.create(topic)
+def test_any_record_is_one_harmless_line(nextread, embedded):
     listed = {"reader": "r1", "ts": 1_798_797_600_000, "items": list("abcdefg"), "scores": [0.123456]}
     values = [listed, {"title": "a\n\x1b[2Jb"}, b"\xff\x00", None, b"[" * 5_000, b""]
-    broker.produce(topic, values, key="daily/a1", compression_type="zstd")
+    embedded.send(values, "recommendations", key="daily/a1")
 
     lines = [line.split("  ", 2)[2] for line in nextread("tail", "recommendations").stdout.splitlines()]
 
@@ -43,14 +41,13 @@ def test_any_record_is_one_harmless_line(nextread, broker, kafka):
     ]
 
 
-def test_following_prints_new_records_as_they_come(broker, kafka):
-    topic = kafka.topic("metrics")
-    broker.create(topic)
-    broker.produce(topic, [{"cases": 1}])
+def test_following_prints_new_records_as_they_come(embedded):
+    topic = "metrics"
+    embedded.send([{"cases": 1}], topic)
     with subprocess.Popen([sys.executable, "-m", "nextread", "tail", topic, "-f", "--json"], stdout=-1) as tail:
         try:
             assert json.loads(tail.stdout.readline()) == {"cases": 1}
-            broker.produce(topic, [{"cases": 2}])
+            embedded.send([{"cases": 2}], topic)
             assert json.loads(tail.stdout.readline()) == {"cases": 2}
         finally:
             tail.kill()
@@ -61,3 +58,8 @@ def test_a_misspelled_topic_is_not_created(nextread, broker, kafka):
 
     assert f"Did you mean `{kafka.prefix}metrics`" in nextread("tail", kafka.prefix + "metric", code=2).stderr
     assert broker.topics(kafka.prefix) == [kafka.topic("metrics")]
+
+
+def test_a_misspelled_folder_is_not_created(nextread, tmp_path):
+    assert "No worker has run in" in nextread("tail", "metrics", "--data", tmp_path / "dtaa", code=2).stderr
+    assert not list(tmp_path.iterdir())

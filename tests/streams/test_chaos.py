@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.chaos.embedded import disturb_embedded
 from benchmarks.chaos.outcome import Outage, long_stalls
 from benchmarks.chaos.run import disturb
 
@@ -13,6 +14,11 @@ FAULTS = ["pause", "add_partitions", "kill_while_refused", "restart_broker", "re
 
 def test_counts_cases_and_lists_survive_faults(own_broker, tmp_path):
     assert disturb(own_broker, "", tmp_path, FAULTS, seed=1) == []
+
+
+@pytest.mark.slow
+def test_kills_leave_the_embedded_counts_exact_and_every_acknowledged_event_there(tmp_path):
+    assert disturb_embedded(tmp_path, ["kill", "kill_in_snapshot"], seed=1) == []
 
 
 def test_the_check_fails_without_marks(broker, prefix, tmp_path):

@@ -1,16 +1,15 @@
-"""Each editorial rule on a real broker. The tests share one worker, and each keeps to a site of its own."""
+"""Each editorial rule on a real worker. The tests share one worker, and each keeps to a site of its own."""
 
 import time
-import uuid
 
 import pytest
-from kafka import TopicPartition
 
 from nextread.durations import DAY_MS, HOUR_MS
 from nextread.streams.records import Changes
+from tests.support.embedded import Embedded
 from tests.support.waiting import wait_until
-from tests.support.workers import Deployment
 
+pytestmark = pytest.mark.slow
 MODELS = ("transitions", "most-read", "intra-inter", "covisit", "session-knn", "blend")
 CONFIG = """
 [kafka]
@@ -27,12 +26,10 @@ hosts.hosts = ["daily.example"]
 
 
 @pytest.fixture(scope="module")
-def deployment(broker, tmp_path_factory):
-    prefix = f"t{uuid.uuid4().hex[:8]}-"
-    with Deployment(broker, prefix, tmp_path_factory.mktemp("editorial"), config=CONFIG, models=MODELS) as started:
+def deployment(tmp_path_factory):
+    with Embedded(tmp_path_factory.mktemp("editorial"), config=CONFIG, models=MODELS) as started:
         started.start()
         yield started
-    broker.delete(*broker.topics(prefix))
 
 
 def now_ms():
@@ -84,7 +81,7 @@ def test_a_withdrawn_article_is_in_no_list_until_it_is_recommendable_again(deplo
     if way == "record":
         desk.publish(storm={"recommendable": False})
     elif way == "tombstone":
-        deployment.broker.produce(f"{deployment.prefix}articles", [None], key=f"{way}/storm")
+        deployment.send([None], "articles", key=f"{way}/storm")
     else:
         nextread("withdraw", "http://www.daily.example/storm/?utm_source=x", "--site", way, env=deployment.environment)
         assert desk.lists() == {frozenset({"derby", "budget"})}
@@ -166,8 +163,7 @@ def test_a_takedown_outlives_its_records_and_overtakes_a_backlog(deployment):
     desk.expect("late", "fine")
     wait_until(lambda: not any(isinstance(entry, Changes) for entry in deployment.changelog()))  # a snapshot has it
     deployment.workers[-1].stop()
-    with deployment.broker.admin() as admin:
-        admin.delete_records({TopicPartition(f"{deployment.prefix}articles", 0): deployment.count("articles")})
+    deployment.expire("articles")
     assert deployment.records("articles") == []
 
     before, start_ms = deployment.count("recommendations"), now_ms() - 5 * HOUR_MS

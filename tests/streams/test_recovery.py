@@ -23,52 +23,52 @@ def trimmed_past(deployment, offset):
     wait_until(lambda: deployment.records("changelog")[0].offset >= offset, what="a snapshot")
 
 
-def test_a_deployment_stopped_for_longer_than_every_retention_comes_back_with_its_state(deployment):
-    newsroom, worker = Newsroom(1), deployment.start(config=OFTEN)
+def test_a_deployment_stopped_for_longer_than_every_retention_comes_back_with_its_state(embedded):
+    newsroom, worker = Newsroom(1), embedded.start(config=OFTEN)
     first, second = newsroom.advance(HOUR_MS).events, newsroom.advance(HOUR_MS // 2).events
-    deployment.send(first)
-    deployment.settle()
-    trimmed_past(deployment, deployment.count("changelog"))
+    embedded.send(first)
+    embedded.settle()
+    trimmed_past(embedded, embedded.count("changelog"))
     worker.stop()
-    deployment.send([encode(Chunk(snapshot, 0, b"half a snapshot")) for snapshot in range(5)], "changelog")
+    embedded.send([encode(Chunk(snapshot, 0, b"half a snapshot")) for snapshot in range(5)], "changelog")
     for role in ("impressions", "views", "recommendations"):
-        deployment.expire(role)
-    worker = deployment.start(models=("transitions", "most-read:window=5h"))
-    deployment.send(second)
+        embedded.expire(role)
+    worker = embedded.start(models=("transitions", "most-read:window=5h"))
+    embedded.send(second)
     reference = Reference(first + second)
-    assert deployment.settle().engine.digest() == reference.digest
-    assert (deployment.total(), deployment.total("hits@20")) == (reference.tally.cases, reference.tally.hits(20))
-    assert by_view(deployment.read("recommendations")).items() <= reference.lists().items()
+    assert embedded.settle().engine.digest() == reference.digest
+    assert (embedded.total(), embedded.total("hits@20")) == (reference.tally.cases, reference.tally.hits(20))
+    assert by_view(embedded.read("recommendations")).items() <= reference.lists().items()
     assert "so they start empty: views over 5h" in worker.log
     assert "Alarm" not in worker.log
 
 
-def test_blends_weights_outlive_a_stop_and_then_the_records_that_saved_them(deployment):
-    deployment.models = ("blend",)
-    worker = deployment.start()
-    deployment.send(Newsroom(1).advance(HOUR_MS // 2).events)
-    deployment.settle()
+def test_blends_weights_outlive_a_stop_and_then_the_records_that_saved_them(embedded):
+    embedded.models = ("blend",)
+    worker = embedded.start()
+    embedded.send(Newsroom(1).advance(HOUR_MS // 2).events)
+    embedded.settle()
     worker.stop()
-    saved = deployment.settle().engine.save_weights()
+    saved = embedded.settle().engine.save_weights()
     assert len(saved) == 1
-    end, worker = deployment.count("changelog"), deployment.start(config=OFTEN)
-    trimmed_past(deployment, end)
+    end, worker = embedded.count("changelog"), embedded.start(config=OFTEN)
+    trimmed_past(embedded, end)
     worker.kill()
-    assert not any(isinstance(entry, Weights) for entry in deployment.changelog())
-    assert deployment.settle().engine.save_weights() == saved
+    assert not any(isinstance(entry, Weights) for entry in embedded.changelog())
+    assert embedded.settle().engine.save_weights() == saved
 
 
-def test_the_changelog_stays_in_proportion_to_the_state(deployment):
-    worker, newsroom = deployment.start(config="kafka.snapshot_min_bytes = 1000"), Newsroom(1, views_an_hour=10_000)
-    deployment.send(newsroom.advance(3 * HOUR_MS).events)
-    deployment.settle()
+def test_the_changelog_stays_in_proportion_to_the_state(embedded):
+    worker, newsroom = embedded.start(config="kafka.snapshot_min_bytes = 1000"), Newsroom(1, views_an_hour=10_000)
+    embedded.send(newsroom.advance(3 * HOUR_MS).events)
+    embedded.settle()
 
     def in_proportion():
-        state = max((entry.size for entry in deployment.changelog() if isinstance(entry, Manifest)), default=0)
-        return sum(len(record.value) for record in deployment.records("changelog")) <= 2.1 * state
+        state = max((entry.size for entry in embedded.changelog() if isinstance(entry, Manifest)), default=0)
+        return sum(len(record.value) for record in embedded.records("changelog")) <= 2.1 * state
 
     wait_until(in_proportion)
-    assert deployment.records("changelog")[0].offset > 0
+    assert embedded.records("changelog")[0].offset > 0
     assert worker.metric("nextread_incidents_total", kind="snapshot") <= 10
 
 
@@ -155,13 +155,12 @@ def test_a_deleted_input_topic_rings_until_it_is_back_and_is_not_made_by_the_wor
     ],
     ids=["newer", "foreign", "cut", "partitions"],
 )
-def test_a_changelog_that_would_be_misread_is_refused_and_left_alone(deployment, values, expired, message):
-    deployment.broker.create(deployment.prefix + "changelog", 1, {"retention.ms": "-1"})
-    deployment.send(values, "changelog")
+def test_a_changelog_that_would_be_misread_is_refused_and_left_alone(embedded, values, expired, message):
+    embedded.send(values, "changelog")
     if expired:
-        deployment.expire("changelog")
-    worker = deployment.start(wait=False)
+        embedded.expire("changelog")
+    worker = embedded.start(wait=False)
     assert worker.process.wait(400) == 2
     assert message in worker.log
     assert "Traceback" not in worker.log
-    assert deployment.count("changelog") == len(values)
+    assert embedded.count("changelog") == len(values)

@@ -1,10 +1,14 @@
 """The whole path, from `impressions` to `recommendations` and `metrics`, held against the engine alone."""
 
+import json
 import random
 import time
+import uuid
+from contextlib import closing
 from zlib import crc32
 
 import pytest
+from kafka import KafkaProducer
 
 from benchmarks.g1 import through_kafka
 from nextread.durations import HOUR_MS, MINUTE_MS
@@ -20,6 +24,14 @@ def by_reader(partitions):
 
 
 def test_one_worker_gives_the_lists_of_a_replay_on_every_site_and_across_a_restart(deployment):
+    check_against_a_replay(deployment)
+
+
+def test_the_embedded_worker_does_too(embedded):
+    check_against_a_replay(embedded)
+
+
+def check_against_a_replay(deployment):
     deployment.models = ("intra-inter", "most-read")
     sites = [Newsroom(1, site="daily"), Newsroom(1, site="weekly", views_an_hour=300)]  # they share ids
     events = sorted((event for site in sites for event in site.advance(2 * HOUR_MS).events), key=lambda it: it["ts"])
@@ -126,15 +138,48 @@ def test_one_topic_carries_every_kind_of_event_and_lists_can_stay_off_kafka(depl
     assert not {deployment.prefix + role for role in ("recommendations", "clicks")} & set(deployment.broker.topics())
 
 
+def test_batches_of_every_compression_are_read_and_aborted_transactions_are_never_seen(deployment):
+    topic, codecs = deployment.prefix + "impressions", ["gzip", "lz4", "snappy", "zstd"]
+    deployment.start()
+    for codec in codecs:
+        deployment.broker.produce(topic, [{"article": codec}] * 50, compression_type=codec, linger_ms=50)
+    producer = KafkaProducer(bootstrap_servers=deployment.broker.address, transactional_id=uuid.uuid4().hex)
+    with closing(producer):
+        producer.init_transactions()
+        for article in ("aborted", "committed", "aborted", "aborted", "committed too", "aborted"):
+            producer.begin_transaction()
+            producer.send(topic, json.dumps({"article": article}).encode(), partition=0)
+            producer.flush()
+            deployment.send([{"article": "plain"}])
+            producer.abort_transaction() if article == "aborted" else producer.commit_transaction()
+    deployment.send([{"article": "last"}])
+    deployment.settle()
+    expected = [*codecs * 50, "committed", "committed too", *["plain"] * 6, "last"]
+    assert sorted(record["after"] for record in deployment.read("recommendations")) == sorted(expected)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["--model", "nonsense"], "nonsense"),
         (["--format", "nonsense"], "nonsense"),
         (["--warm", "missing.jsonl"], "missing.jsonl"),
+        (["--broker", "localhost:9092"], "give one of them"),
         (["views.jsonl"], "put --warm before it"),
     ],
 )
-def test_a_wrong_call_is_refused_before_any_topic_is_made(nextread, broker, kafka, arguments, message):
-    assert message in nextread("run", *arguments, code=2).stderr
-    assert not broker.topics(kafka.prefix)
+def test_a_wrong_call_is_refused_before_any_topic_is_made(nextread, tmp_path, arguments, message):
+    assert message in nextread("run", "--data", tmp_path / "data", *arguments, code=2).stderr
+    assert not (tmp_path / "data").exists()
+
+
+def test_a_second_worker_on_a_folder_is_refused_and_every_line_of_a_log_in_json_is_json(embedded):
+    first = embedded.start("--log-format", "json")
+    second = embedded.start("--log-format", "json", wait=False)
+    assert second.process.wait(400) == 2
+    first.stop()
+    lines = [json.loads(line) for worker in (first, second) for line in worker.log.splitlines()]
+    assert all(line.keys() == {"time", "level", "logger", "message"} for line in lines)
+    assert lines[-1]["level"] == "CRITICAL"
+    assert "a folder has only one" in lines[-1]["message"]
+    assert "broker" not in first.log

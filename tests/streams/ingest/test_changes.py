@@ -59,20 +59,20 @@ def test_a_takedown_passes_a_reject_that_cannot_be_written_which_still_outlives_
     assert [reject["value"] for reject in deployment.read("rejected", at_least=1)] == ["no JSON"]
 
 
-def test_takedowns_past_their_limit_are_refused_by_name_and_none_is_dropped(deployment):
-    worker = deployment.start(config="limits.withdrawals = 2")
-    deployment.send(views("ann", "storm", "a", "b", "c"))
-    deployment.send([{"article": article, "recommendable": False} for article in "abc"], "articles")
-    [reject] = deployment.read("rejected", at_least=1)
+def test_takedowns_past_their_limit_are_refused_by_name_and_none_is_dropped(embedded):
+    worker = embedded.start(config="limits.withdrawals = 2")
+    embedded.send(views("ann", "storm", "a", "b", "c"))
+    embedded.send([{"article": article, "recommendable": False} for article in "abc"], "articles")
+    [reject] = embedded.read("rejected", at_least=1)
     assert (reject["reason"], json.loads(reject["value"])["article"]) == ("too_many_withdrawals", "c")
     assert worker.metric("nextread_alarm", name="takedown_refused") == 1
     with pytest.raises(UserError, match=r"raise `limits\.withdrawals`"):
-        withdraw(deployment.settings, "default", "c")
-    assert withdraw(deployment.settings, "default", "a")  # a repeat takes no room
+        withdraw(embedded.settings, "default", "c")
+    assert withdraw(embedded.settings, "default", "a")  # a repeat takes no room
     wait_until(lambda: worker.items(article="storm") == ["c"])
-    deployment.send([{"article": "a", "recommendable": True}], "articles")
+    embedded.send([{"article": "a", "recommendable": True}], "articles")
     wait_until(lambda: len(worker.items(article="storm")) == 2)
-    assert withdraw(deployment.settings, "default", "c")
+    assert withdraw(embedded.settings, "default", "c")
     assert worker.items(article="storm") == ["a"]
 
 

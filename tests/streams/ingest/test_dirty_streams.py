@@ -5,30 +5,28 @@ import json
 import time
 import uuid
 from base64 import b64decode
-from contextlib import closing
 
 import pytest
-from kafka import KafkaProducer
 
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS
 from nextread.offline.simulation import Newsroom
+from tests.support.embedded import Embedded
 from tests.support.reference import Reference, by_view
 from tests.support.waiting import wait_until
-from tests.support.workers import Deployment
 
+pytestmark = pytest.mark.slow
 NOW, PAST = int(time.time() * 1000), 1_500_000_000_000
 MAX_SITES = 60
 _sites = itertools.count()
 
 
 @pytest.fixture(scope="module")
-def deployment(broker, tmp_path_factory):
-    prefix, config = f"t{uuid.uuid4().hex[:8]}-", f"limits.sites = {MAX_SITES}\nlimits.articles = 20000"
-    with Deployment(broker, prefix, tmp_path_factory.mktemp("dirty"), config=config) as shared:
+def deployment(tmp_path_factory):
+    config = f"limits.sites = {MAX_SITES}\nlimits.articles = 20000"
+    with Embedded(tmp_path_factory.mktemp("dirty"), config=config) as shared:
         worker = shared.start()
         yield shared
         worker.stop()
-    broker.delete(*broker.topics(prefix))
 
 
 @pytest.fixture
@@ -98,36 +96,6 @@ def test_repeats_count_once(deployment, site):
     deployment.send([view(site, "cy", "c", NOW + 4)])
     got = sorted((record["reader"] or "", record["after"]) for record in lists_of(deployment, site))
     assert got == [("", "d"), ("ann", "a"), ("ann", "b"), ("bob", "c"), ("cy", "c")]
-
-
-def test_records_of_aborted_transactions_are_never_seen(deployment, site):
-    with closing(
-        KafkaProducer(bootstrap_servers=deployment.broker.address, transactional_id=uuid.uuid4().hex)
-    ) as producer:
-        producer.init_transactions()
-        for article in ("aborted", "committed", "aborted", "aborted", "committed too", "aborted"):
-            producer.begin_transaction()
-            producer.send(
-                deployment.prefix + "impressions", json.dumps(view(site, "ann", article)).encode(), partition=0
-            )
-            producer.flush()
-            deployment.send([view(site, "bob", "plain")])
-            producer.abort_transaction() if article == "aborted" else producer.commit_transaction()
-    deployment.send([view(site, "cy", "last")])
-    assert sorted(each["after"] for each in lists_of(deployment, site)) == [
-        "committed",
-        "committed too",
-        "last",
-        "plain",
-    ]
-
-
-def test_batches_of_every_compression_are_read(deployment, site):
-    codecs = ["gzip", "lz4", "snappy", "zstd"]
-    for codec in codecs:
-        events = [view(site, f"{codec}-{number}", codec) for number in range(50)]
-        deployment.broker.produce(deployment.prefix + "impressions", events, compression_type=codec, linger_ms=50)
-    assert sorted(record["after"] for record in lists_of(deployment, site)) == sorted(codecs * 50)
 
 
 @pytest.mark.parametrize("role", ["impressions", "articles", "commands"])

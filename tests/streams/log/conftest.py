@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from nextread.config.kafka import Kafka
 from nextread.config.settings import Settings
 from nextread.engine.metrics.activity import Activity
 from nextread.streams.context import Context
@@ -57,7 +58,11 @@ class Session:
         return self.runner.run(asyncio.wait_for(job, 90))
 
     def create(self, partitions=1, configs=None):
-        self._broker.create(topic := self.context.kafka.topic("impressions"), partitions, configs)
+        topic = self.context.kafka.topic("impressions")
+        if self._broker:
+            self._broker.create(topic, partitions, configs)
+        else:
+            self.run(self.log.open_for_worker())
         return topic
 
     def read(self, topic, start=lambda _: 0):
@@ -84,4 +89,10 @@ def open_session(monkeypatch):
 @pytest.fixture
 def session(open_session, broker, kafka):
     with open_session(broker, kafka) as opened:
+        yield opened
+
+
+@pytest.fixture
+def folder_session(open_session, tmp_path):
+    with open_session(None, Kafka(data=str(tmp_path / "data"))) as opened:
         yield opened
