@@ -75,20 +75,21 @@ def test_a_config_loads(text, tmp_path):
 
 @pytest.mark.parametrize("words", calls("nextread"))
 def test_a_command_runs(words, newsroom, tmp_path, monkeypatch):
-    """On our own files and broker. One that takes minutes or never ends is checked up to where it would start."""
+    """On our own files and broker. One that is slow, endless or needs a new deployment is checked up to its start."""
     (deployment, files), command = newsroom, PROGRAM.commands[words[0]]
     context = command.make_context(words[0], list(words[1:]))
     given = {name: value for name, value in context.params.items() if value}
     if words[0] == "evaluate":  # it also takes the offline comparators
         contenders(given.pop("models", ()), neural=False)
     check(load_settings(None, {key: given.get(key) for key in ("format", "models", "top")}))
-    if words[0] in ("run", "demo", "evaluate") or "follow" in given:
+    if words[0] in ("run", "demo", "evaluate", "restore") or "follow" in given:
         return
     stand_ins = files | {
         "site": "daily",
         "config": None,
         "format": None,
         "broker": None,
+        "data": None,
         "start": str(START_MS + HOUR_MS),
     }
     context.params |= {name: value for name, value in stand_ins.items() if name in given}

@@ -10,7 +10,7 @@ from nextread.cli.options import BrokerOption, ConfigOption, DataOption, deploym
 
 
 def command(
-    file: Annotated[Path, Argument(metavar="FILE", help="The file to write. An earlier backup there is replaced.")],
+    path: Annotated[Path, Argument(metavar="FILE", help="The file to write. An earlier backup there is replaced.")],
     broker: BrokerOption = None,
     data: DataOption = None,
     config: ConfigOption = None,
@@ -25,8 +25,8 @@ def command(
     from nextread.streams.tools.backup.save import save
 
     logging.getLogger("nextread").setLevel(logging.ERROR)  # a worker's notes on its start mean nothing here
-    header, losses = asyncio.run(save(deployment_settings(config, broker, data), file))
+    header, losses = asyncio.run(save(deployment_settings(config, broker, data), path))
     for loss in losses:
         print(f"Warning: {loss}", file=sys.stderr)
-    size_mb = file.stat().st_size / 1e6
-    print(f"Wrote {header.readers:,} readers and {header.articles:,} articles to {file} ({size_mb:.1f} MB).")
+    size_mb = path.stat().st_size / 1e6
+    print(f"Wrote {header.readers:,} readers and {header.articles:,} articles to {path} ({size_mb:.1f} MB).")

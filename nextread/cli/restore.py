@@ -10,7 +10,7 @@ from nextread.cli.options import BrokerOption, ConfigOption, DataOption, deploym
 
 
 def command(
-    file: Annotated[Path, Argument(metavar="FILE", help="A file that `nextread backup` wrote.")],
+    path: Annotated[Path, Argument(metavar="FILE", help="A file that `nextread backup` wrote.")],
     broker: BrokerOption = None,
     data: DataOption = None,
     config: ConfigOption = None,
@@ -21,7 +21,7 @@ def command(
     from nextread.streams.tools.backup.load import load
 
     settings = deployment_settings(config, broker, data)
-    header = asyncio.run(load(settings, file))
+    header = asyncio.run(load(settings, path))
     taken = f"{datetime.fromtimestamp(header.at_ms / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
     print(f"Restored {header.readers:,} readers and {header.articles:,} articles to {settings.kafka.place}.")
     print(f"The backup is of {taken}. Start a worker, and repeat the erasures and takedowns made since then.")
