@@ -3,20 +3,24 @@
 import math
 import time
 from itertools import chain, islice
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from nextread.cli.options import (
     ArticlesOption,
     BrokerOption,
     ConfigOption,
     DataOption,
-    FilesArgument,
     FormatOption,
     deployment_settings,
 )
 from nextread.errors import UserError
+
+if TYPE_CHECKING:
+    from nextread.config.kafka import Kafka
+    from nextread.events.articles import ArticleRecord
 
 _NOT_EMPTY = (
     "The topic `{}` of {} holds records already, and a log would mix with them for good. "
@@ -25,7 +29,7 @@ _NOT_EMPTY = (
 
 
 def command(
-    files: FilesArgument,
+    files: Annotated[list[Path] | None, Argument(metavar="FILE", help="Logs or folders of logs.")] = None,
     broker: BrokerOption = None,
     data: DataOption = None,
     articles: ArticlesOption = None,
@@ -37,7 +41,7 @@ def command(
     format: FormatOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Send logs to the input topics, for a trial or a load test."""
+    """Send logs to the input topics, for a trial or a load test. With only --articles, send a catalogue."""
     import asyncio
 
     from nextread.offline.files import Log, read_articles
@@ -50,6 +54,11 @@ def command(
     _check_pace(speed, rate)
     settings = deployment_settings(config, broker, data, {"format": format})
     kafka = settings.kafka
+    if not files:
+        if not articles:
+            raise UserError("Give logs to send, or a catalogue with --articles.")
+        asyncio.run(_send_catalogue(kafka, list(read_articles(articles, settings))))
+        return
     events = Log(files, settings)
     rights: Rights = {"impressions": ("WRITE",), "clicks": ("WRITE",)}
     if articles:
@@ -76,6 +85,16 @@ def command(
     asyncio.run(send())
     for reason, count in events.rejected.most_common():
         print(f"Faulty, as {reason}: {count:,}. The first is {events.examples[reason]}")
+
+
+async def _send_catalogue(kafka: "Kafka", records: list["ArticleRecord"]) -> None:
+    """Records only update earlier ones, so the topic need not be empty."""
+    from nextread.streams.log.opening import log_for_command
+    from nextread.streams.tools.sender import Sender
+
+    with log_for_command(kafka) as log:
+        await Sender(log, kafka, await log.open_topics({"articles": ("WRITE",)}, create=True)).articles(records)
+    print(f"Sent {len(records):,} articles to {log.name}.")
 
 
 def _check_pace(speed: float | None, rate: float | None) -> None:

@@ -69,15 +69,24 @@ async def _work(settings: "Settings", logs: Iterable["Batch"] | None) -> None:
     import signal
     from contextlib import suppress
 
+    from msgspec.structs import replace
+
+    from nextread.cli.tokens import with_tokens
     from nextread.engine.metrics.activity import Activity
     from nextread.serving.server import serve
     from nextread.streams.worker import Worker
 
+    given = settings.http
+    if folder := settings.kafka.data:
+        settings = replace(settings, http=with_tokens(given, Path(folder)))
     activity = Activity(settings)
     worker = Worker(settings, activity)
-    server = await serve(settings, lambda: worker.engine, activity)
+    server = await serve(settings, lambda: worker.engine, activity, worker.append)
     place = "data folder" if settings.kafka.data else "broker"
     logging.getLogger("nextread").info("Listening at %s; the %s is %s.", server.url, place, settings.kafka.place)
+    if settings.http.editor_token != given.editor_token:  # a token that the user set is never logged
+        link = f"{server.url}/#token={settings.http.editor_token}"
+        logging.getLogger("nextread").info("The status page, with the editor's token: %s", link)
     working = asyncio.create_task(worker.run(logs))
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, lambda: working.cancelling() or working.cancel())

@@ -20,6 +20,8 @@ class Http(Section, frozen=True):
     """The port to listen on; 0 takes a free one."""
     token: str | None = None
     """The bearer token for the status page and stored history, 16 characters or more. If set, loopback needs it too."""
+    editor_token: str | None = None
+    """The bearer token that may write articles, and read as `token` does. It must differ from `token`."""
     origins: tuple[str, ...] = ()
     """The pages that may ask for lists from a browser (CORS), such as `https://daily.example`; `*` is any."""
     hosts: tuple[str, ...] = ()
@@ -35,10 +37,14 @@ class Http(Section, frozen=True):
         return f"Http(host={self.host!r}, port={self.port})"  # never the token
 
     def __post_init__(self) -> None:
-        if self.token is not None and not re.fullmatch(rf"[!-~]{{{MIN_TOKEN},}}", self.token):
-            raise ValueError(
-                f"`token` must be {MIN_TOKEN} or more ASCII characters with no spaces; `openssl rand -hex 16` makes one"
-            )
+        for name, token in (("token", self.token), ("editor_token", self.editor_token)):
+            if token is not None and not re.fullmatch(rf"[!-~]{{{MIN_TOKEN},}}", token):
+                raise ValueError(
+                    f"`{name}` must be {MIN_TOKEN} or more ASCII characters with no spaces; "
+                    "`openssl rand -hex 16` makes one"
+                )
+        if self.token and self.token == self.editor_token:
+            raise ValueError("`editor_token` is the same as `token`, which would let every reader write; change it")
         for origin in self.origins:
             if not re.fullmatch(r"\*|[a-zA-Z][a-zA-Z0-9+.-]*://[^\s/?#*@]+/?", origin):
                 raise ValueError(

@@ -1,4 +1,4 @@
-"""Who may ask: the bearer token, the Host of a server on loopback, and CORS."""
+"""Who may ask: the bearer tokens, the Host of a server on loopback, and CORS."""
 
 import hmac
 from collections.abc import Iterable
@@ -30,12 +30,31 @@ def _kind_of(name: str) -> Literal["loopback", "address", "name"]:
         return "loopback" if name == "localhost" or name.endswith(".localhost") else "name"
 
 
+def _bearer(request: BaseRequest) -> bytes | None:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    # Any other scheme is meant for a proxy in front.
+    return token.strip().encode(errors="surrogateescape") if scheme.lower() == "bearer" else None
+
+
+def _matches(bearer: bytes | None, token: bytes | None) -> bool:
+    return bool(bearer and token and hmac.compare_digest(bearer, token))
+
+
+def _is_cross_origin(request: BaseRequest) -> bool:
+    """A browser's own word comes first, since a proxy may have changed the Host."""
+    headers = request.headers
+    if "Sec-Fetch-Site" in headers:
+        return headers["Sec-Fetch-Site"] != "same-origin"
+    return "Origin" in headers and headers["Origin"].partition("://")[2].lower() != headers.get("Host", "?").lower()
+
+
 class Access:
     """`addresses` are those that the server listens on."""
 
     def __init__(self, http: Http, addresses: Iterable[str]) -> None:
         self._on_loopback = all(_kind_of(address) == "loopback" for address in addresses)
         self._token = http.token.encode() if http.token else None
+        self._editor_token = http.editor_token.encode() if http.editor_token else None
         self._names = frozenset(map(_name_in, (http.host, *http.hosts))) if self._on_loopback or http.hosts else None
         self._origins = frozenset(origin.lower().removesuffix("/") for origin in http.origins)
 
@@ -43,25 +62,40 @@ class Access:
         """Whether `request` may see the status and stored history. Refuses a foreign Host and a wrong token."""
         headers = request.headers
         name = _name_in(headers.get("Host", "localhost"))
-        kind = _kind_of(name)
-        if kind == "name" and self._names and name not in self._names:
+        if _kind_of(name) == "name" and self._names and name not in self._names:
             # Any web page can point a name of its own at 127.0.0.1, and the browser then lets it read the answers.
             raise Refusal(
                 403, "This worker does not answer to that Host. If the name is yours, add it to `http.hosts`."
             )
-        if self._token:
-            scheme, _, token = headers.get("Authorization", "").partition(" ")
-            if scheme.lower() != "bearer":  # any other scheme is meant for a proxy in front
-                return False
-            if not hmac.compare_digest(token.strip().encode(errors="surrogateescape"), self._token):
-                raise Refusal(401, "The bearer token is not the one in `http.token`.")
+        bearer = _bearer(request)
+        if _matches(bearer, self._editor_token):
             return True
+        if not self._token:
+            return self._is_local(request) and "Origin" not in headers  # else a browser asks for another site's page
+        if bearer is not None and not _matches(bearer, self._token):
+            raise Refusal(401, "The bearer token is not the one in `http.token`.")
+        return bearer is not None
+
+    def check_write(self, request: BaseRequest) -> None:
+        """Refuse a request that may not change articles or rules. Call `trusts` first, which checks the Host."""
+        if _is_cross_origin(request):
+            raise Refusal(403, "A page of another origin may not write, with or without a token.")
+        bearer = _bearer(request)
+        if _matches(bearer, self._editor_token):
+            return
+        if _matches(bearer, self._token):
+            raise Refusal(403, "`http.token` may only read. Writing takes the token in `http.editor_token`.")
+        if self._editor_token:
+            raise Refusal(401, "This needs the token in `http.editor_token`, sent as `Authorization: Bearer TOKEN`.")
+        if self._token or not self._is_local(request):
+            raise Refusal(401, "Writing needs a token, and the worker has none. Set NEXTREAD_HTTP_EDITOR_TOKEN.")
+
+    def _is_local(self, request: BaseRequest) -> bool:
         return (
             self._on_loopback
-            and kind == "loopback"
+            and _kind_of(_name_in(request.headers.get("Host", "localhost"))) == "loopback"
             and request.version >= HttpVersion11  # HTTP/1.0 is the only sign that nginx gives by default
-            and "Origin" not in headers  # else a browser asks for another site's page
-            and not any(map(headers.__contains__, PROXY_HEADERS))
+            and not any(map(request.headers.__contains__, PROXY_HEADERS))
         )
 
     def distrust(self) -> Refusal:

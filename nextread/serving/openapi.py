@@ -11,13 +11,21 @@ import msgspec
 
 from nextread.serving import lists, status
 from nextread.serving.parameters import Parameter
-from nextread.serving.replies import JSON, Problem
+from nextread.serving.replies import JSON, Problem, Stored
 
 REFUSALS = {
     "400": "A parameter is wrong.",
     "401": "The bearer token is wrong, or is needed.",
     "403": "The worker listens on loopback and does not know the Host.",
     "503": "The worker is restoring its state, or is too busy.",
+}
+WRITE_REFUSALS = {
+    "400": "The body is not JSON, or a record is faulty. The sound records are stored.",
+    "401": "The editor's token is wrong, or is needed.",
+    "403": "The token may only read, or the request comes from another origin or for an unknown Host.",
+    "413": "The body is too large, or has too many records.",
+    "415": "The Content-Type is not JSON.",
+    "503": "The records are not known to be stored. Send them again.",
 }
 BEARER: list[dict[str, list[str]]] = [{"token": []}, {}]  # on loopback with no token set, none is needed
 
@@ -34,6 +42,16 @@ def _json_path(name: str, summary: str, parameters: dict[str, Parameter], schema
     return {"get": operation | {"security": BEARER, "responses": responses}}
 
 
+def _articles_path(stored: Any, problem: Any) -> dict[str, Any]:
+    record = {"type": "object", "required": ["article"], "description": "A record of the `articles` topic."}
+    body = {"required": True, "content": {JSON: {"schema": {"oneOf": [record, {"type": "array", "items": record}]}}}}
+    responses = {"200": {"description": "The records are durable.", "content": {JSON: {"schema": stored}}}}
+    for code, why in WRITE_REFUSALS.items():
+        responses[code] = {"description": why, "content": {JSON: {"schema": problem}}}
+    operation = {"operationId": "updateArticles", "summary": "Changes to the catalogue.", "requestBody": body}
+    return {"post": operation | {"security": BEARER, "responses": responses}}
+
+
 def _plain_path(name: str, summary: str, media_type: str, meanings: dict[str, str]) -> dict[str, Any]:
     responses = {code: {"description": meaning, "content": {media_type: {}}} for code, meaning in meanings.items()}
     return {"get": {"operationId": name, "summary": summary, "responses": responses}}
@@ -41,8 +59,9 @@ def _plain_path(name: str, summary: str, media_type: str, meanings: dict[str, st
 
 @cache
 def openapi() -> dict[str, Any]:
-    (listing, report, successors, problem), components = msgspec.json.schema_components(
-        [lists.Recommendations, status.Report, status.Successors, Problem], ref_template="#/components/schemas/{name}"
+    (listing, report, successors, stored, problem), components = msgspec.json.schema_components(
+        [lists.Recommendations, status.Report, status.Successors, Stored, Problem],
+        ref_template="#/components/schemas/{name}",
     )
     text = "text/plain"
     return {
@@ -58,6 +77,7 @@ def openapi() -> dict[str, Any]:
             "/v1/successors": _json_path(
                 "successors", "Where readers go next.", status.SUCCESSOR_PARAMETERS, successors, problem
             ),
+            "/v1/articles": _articles_path(stored, problem),
             "/metrics": _plain_path("metrics", "Prometheus.", text, {"200": "This worker's metrics."}),
             "/healthz": _plain_path("health", "Liveness.", text, {"200": "The worker is alive."}),
             "/readyz": _plain_path("readiness", "Readiness.", text, {"200": "Restored.", "503": "Restoring."}),

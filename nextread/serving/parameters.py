@@ -1,12 +1,21 @@
-"""Query parameters. One declaration both checks a value and describes it in the OpenAPI file."""
+"""What a request carries. One declaration both checks a query parameter and describes it in the OpenAPI file."""
 
+import asyncio
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from nextread.serving.replies import Refusal
+import msgspec
+from aiohttp import web
+
+from nextread.events.records import JSON_ERRORS
+from nextread.serving.replies import JSON, Refusal
 
 MAX_TEXT = 4096
+MAX_BODY_BYTES = 8_000_000
+MAX_RECORDS = 10_000
+BODY_TIMEOUT_S = 30.0
+_JSON_TYPES = (JSON, "application/x-ndjson", "application/jsonl")  # no form can send these
 _SEPARATOR = re.compile(r"(?<!\\),")
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -84,3 +93,35 @@ def read_query(pairs: Iterable[tuple[str, str]], parameters: Mapping[str, Parame
 
 def bad_parameter(name: str, fault: str) -> Refusal:
     return Refusal(400, f"`{name}` {fault}.", name)
+
+
+async def read_records(request: web.BaseRequest) -> list[Any]:
+    """The values of a body that is one JSON object, an array, or lines."""
+    if request.content_type not in _JSON_TYPES or request.headers.get("Content-Encoding", "identity") != "identity":
+        raise Refusal(415, f"Send uncompressed JSON, with the header `Content-Type: {JSON}`.")
+    body = (await _read_body(request)).removeprefix(b"\xef\xbb\xbf")
+    try:
+        values = msgspec.json.Decoder().decode_lines(body)
+    except JSON_ERRORS as error:
+        raise Refusal(400, f"The body is not JSON in UTF-8: {error}. Nothing was stored.") from None
+    if len(values) == 1 and isinstance(values[0], list):
+        values = values[0]
+    elif not values:
+        raise Refusal(400, "The body is empty. Send a record, or an array of records.")
+    if len(values) > MAX_RECORDS:
+        raise Refusal(413, f"A request may hold {MAX_RECORDS:,} records. Send them in several.")
+    return values
+
+
+async def _read_body(request: web.BaseRequest) -> bytes:
+    if (request.content_length or 0) <= MAX_BODY_BYTES:
+        if request.headers.get("Expect", "").lower() == "100-continue":  # or curl waits a second
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        try:
+            async with asyncio.timeout(BODY_TIMEOUT_S):
+                await request.content.readexactly(MAX_BODY_BYTES + 1)
+        except asyncio.IncompleteReadError as whole:
+            return whole.partial
+        except (TimeoutError, ConnectionError, web.RequestPayloadError):
+            raise Refusal(408, f"The body did not arrive whole in {BODY_TIMEOUT_S:.0f} s.") from None
+    raise Refusal(413, f"A body may have {MAX_BODY_BYTES:,} bytes. Send the records in several requests.")

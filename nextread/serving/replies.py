@@ -8,7 +8,7 @@ HEADERS = {
     "Cache-Control": "no-store",  # a list is one reader's, and a withdrawal must show at once
     "X-Content-Type-Options": "nosniff",
 }
-_REFUSAL_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "GET, HEAD"}, 503: {"Retry-After": "1"}}
+_REFUSAL_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
 class Problem(msgspec.Struct, omit_defaults=True):
@@ -16,6 +16,12 @@ class Problem(msgspec.Struct, omit_defaults=True):
 
     error: str
     parameter: str | None = None
+
+
+class Stored(msgspec.Struct):
+    """How many records are now durable."""
+
+    stored: int
 
 
 class Refusal(Exception):

@@ -1,28 +1,33 @@
-"""The HTTP server of a worker. It shares the engine's thread, so no route waits for anything."""
+"""The HTTP server of a worker. It shares the engine's thread, so only a write waits for anything."""
 
+import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from importlib.resources import files
-from typing import Any
+from typing import Any, Protocol
 
+import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from nextread.config.kafka import Role
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.activity import Activity
-from nextread.errors import UserError
+from nextread.errors import Unavailable, UserError
+from nextread.events.articles import ArticleReader, PartlyRead
+from nextread.events.records import MAX_RECORD_BYTES, BadRecord
 from nextread.serving import lists, status
 from nextread.serving.access import Access
 from nextread.serving.admission import Admission
 from nextread.serving.connections import CappedServer
 from nextread.serving.metrics import Metrics
 from nextread.serving.openapi import openapi
-from nextread.serving.parameters import Parameter, read_query
-from nextread.serving.replies import Refusal, json_reply, reply
+from nextread.serving.parameters import Parameter, read_query, read_records
+from nextread.serving.replies import Refusal, Stored, json_reply, reply
 
 LISTS = "/v1/recommendations"
 PROBES = ("/healthz", "/readyz")  # answered at once, however busy the worker is
@@ -36,12 +41,19 @@ log = logging.getLogger(__name__)
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 Route = Callable[[web.BaseRequest, bool], web.Response]  # the flag: whether the request is trusted
+Write = Callable[[web.BaseRequest], Awaitable[web.Response]]
+
+
+class Append(Protocol):
+    """Returns once the records are durable on an input topic, or raises `Unavailable`."""
+
+    async def __call__(self, role: Role, values: Sequence[bytes], *, keys: Sequence[bytes] | None = None) -> None: ...
 
 
 class Server:
     """Made by `serve`. `url` is where a browser on this machine finds it."""
 
-    def __init__(self, settings: Settings, engine: Callable[[], Engine], activity: Activity) -> None:
+    def __init__(self, settings: Settings, engine: Callable[[], Engine], activity: Activity, append: Append) -> None:
         self._settings = settings
         self._engine = engine
         self._activity = activity
@@ -62,6 +74,9 @@ class Server:
             "/openapi.json": lambda *_: json_reply(openapi()),
             "/": self._status_page,
             **{f"/static/{name}": _file(name, body) for name, body in static.items()},
+        }
+        self.writes: dict[str, dict[str, Write]] = {  # by path and method; all take an editor's rights
+            "/v1/articles": {"POST": ArticleWrites(settings, append).post},
         }
         sizes = {"max_line_size": MAX_LINE_BYTES, "max_field_size": MAX_LINE_BYTES}
         self._admission = Admission()
@@ -94,14 +109,21 @@ class Server:
         self._http.note_request(request)
         path = request.path
         route = self.routes.get(path)
+        writes = self.writes.get(path, {})
         try:
             trusted = self._access.trusts(request)
-            if route is None:
+            if write := writes.get(request.method):
+                self._access.check_write(request)
+                response = await write(request)
+            elif route and request.method in ("GET", "HEAD"):
+                work = partial(route, request, trusted)
+                response = work() if path in PROBES else await self._admission.run(work, urgent=path == "/metrics")
+            elif route or writes:
+                allowed = ", ".join([*(("GET", "HEAD") if route else ()), *writes])
+                response = Refusal(405, f"This path takes only {allowed}.").reply()
+                response.headers["Allow"] = allowed
+            else:
                 raise Refusal(404, f"There is nothing here. Lists are at {LISTS}, and /openapi.json has the rest.")
-            if request.method not in ("GET", "HEAD"):
-                raise Refusal(405, "This server is read-only: use GET. Views and clicks go to Kafka.")
-            work = partial(route, request, trusted)
-            response = work() if path in PROBES else await self._admission.run(work, urgent=path == "/metrics")
         except Refusal as refusal:
             response = refusal.reply()
         except Exception:
@@ -109,7 +131,7 @@ class Server:
             response = Refusal(500, "The worker failed to answer. Its log says why.").reply()
         if path == LISTS:
             response.headers.update(self._access.cors(request))
-        self._metrics.requests[path if route else "(other)", response.status] += 1
+        self._metrics.requests[path if route or writes else "(other)", response.status] += 1
         return response
 
     def _restored(self) -> Engine:
@@ -146,12 +168,58 @@ class Server:
         return response
 
 
+class ArticleWrites:
+    """Puts records on `articles` as they were sent. A faulty one holds back no other, which may be a takedown."""
+
+    def __init__(self, settings: Settings, append: Append) -> None:
+        self._reader = ArticleReader(settings)
+        self._append = append
+
+    async def post(self, request: web.BaseRequest) -> web.Response:
+        values = []
+        keys = []
+        faults = []
+        given = await read_records(request)
+        for number, fields in enumerate(given, 1):
+            if number % 100 == 0:
+                await asyncio.sleep(0)  # the stream shares this thread
+            value = msgspec.json.encode(fields)
+            try:
+                if len(value) > MAX_RECORD_BYTES:
+                    raise BadRecord("too_long", f"it has {len(value):,} bytes; the limit is {MAX_RECORD_BYTES:,}")
+                record = self._reader.decode(None, value)
+            except BadRecord as fault:
+                faults.append(f"Record {number} is faulty: {fault}.")
+                if not isinstance(fault, PartlyRead):
+                    continue
+                record = fault.record
+            values.append(value)
+            keys.append(f"{record.site}/{record.article}".encode())
+        try:
+            if values:
+                await self._append("articles", values, keys=keys)
+        except Unavailable as unavailable:
+            raise Refusal(503, f"{unavailable} Send the records again.") from None
+        if faults:
+            sound = len(given) - len(faults)
+            raise Refusal(
+                400, f"{' '.join(faults[:5])} Of {len(given):,} records, the {sound:,} sound ones are stored."
+            )
+        return json_reply(Stored(len(values)))
+
+
 def _file(name: str, body: bytes) -> Route:
     return lambda *_: reply(body, STATIC_TYPES[name.rpartition(".")[2]])
 
 
-async def serve(settings: Settings, engine: Callable[[], Engine], activity: Activity) -> Server:
+async def _no_log(*_: object, **__: object) -> None:
+    raise Refusal(501, "This server has no topics to write to. Start one that has with `nextread run`.")
+
+
+async def serve(
+    settings: Settings, engine: Callable[[], Engine], activity: Activity, append: Append = _no_log
+) -> Server:
     """Listen on the running event loop. `engine` is called only while `activity.ready`."""
-    server = Server(settings, engine, activity)
+    server = Server(settings, engine, activity, append)
     await server.listen()
     return server

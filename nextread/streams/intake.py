@@ -4,16 +4,13 @@ import asyncio
 import time
 from collections.abc import Sequence
 
+from nextread.errors import Unavailable
 from nextread.streams.log.interface import Log
 
 GAP_S = 0.005  # between two writes, which cost as much for one record as for hundreds
 LOOK_S = 0.5  # at a write that is slow, for a reason to give it up
 PATIENCE_S = 10.0
 MAX_WAITING_BYTES = 64_000_000
-
-
-class Unavailable(Exception):
-    """The records are not known to be stored, and may be sent again later. The message is for operators."""
 
 
 class Intake:

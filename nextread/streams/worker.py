@@ -15,7 +15,7 @@ from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.activity import Activity
 from nextread.engine.metrics.experiments import Experiments
-from nextread.errors import UserError
+from nextread.errors import Unavailable, UserError
 from nextread.events.articles import ArticleRecord
 from nextread.events.clocks import STAMP
 from nextread.events.decode import Decoder
@@ -28,7 +28,7 @@ from nextread.streams.changelog.snapshots import write_chunks
 from nextread.streams.context import Context, Restart
 from nextread.streams.ingest.merge import Merge
 from nextread.streams.ingest.rounds import route
-from nextread.streams.intake import Intake, Unavailable
+from nextread.streams.intake import Intake
 from nextread.streams.membership import GroupMembership
 from nextread.streams.state import WorkerState
 

@@ -16,6 +16,14 @@ def write(path, events):
     return path
 
 
+def test_a_catalogue_is_sent_with_no_log_and_may_be_sent_again(nextread, embedded, tmp_path):
+    catalogue = write(tmp_path / "articles.jsonl", [{"article": "storm", "title": "Storm"}])
+    for _ in range(2):
+        assert "Sent 1 articles" in nextread("feed", "--articles", catalogue).stdout
+    assert [record["title"] for record in embedded.read("articles")] == ["Storm", "Storm"]
+    assert "--articles" in nextread("feed", code=2).stderr
+
+
 def test_an_unsorted_log_arrives_whole_with_each_reader_in_order(nextread, broker, kafka, tmp_path):
     views = [{"reader": f"r{n % 50}", "article": f"a{n % 7}", "ts": NOON + n} for n in range(3_000)]
     click = {"reader": "r1", "article": "a2", "ts": NOON + 5_000, "list": "default-0123456789abcdef"}

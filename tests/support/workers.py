@@ -42,6 +42,7 @@ class Worker:
     def __init__(self, arguments, environment, log, program=("-m", "nextread")):
         self.port, self._log = free_port(), log
         self.url = f"http://127.0.0.1:{self.port}"
+        self._data = environment.get("NEXTREAD_KAFKA_DATA")
         command = [sys.executable, *program, "run", "--port", str(self.port), *map(str, arguments)]
         with open(log, "w") as output:
             self.process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
@@ -66,7 +67,16 @@ class Worker:
 
     def get(self, path, **query):
         """The answer to a GET, as JSON where it is that."""
-        with urllib.request.urlopen(f"{self.url}{path}?{urllib.parse.urlencode(query)}", timeout=60) as response:
+        return self._ask(f"{path}?{urllib.parse.urlencode(query)}", "token")
+
+    def post(self, path, value):
+        return self._ask(path, "editor-token", json.dumps(value).encode())
+
+    def _ask(self, target, token_file, body=None):
+        headers = {"Content-Type": "application/json"} if body else {}
+        if self._data and (file := Path(self._data, token_file)).exists():
+            headers["Authorization"] = f"Bearer {file.read_text().strip()}"
+        with urllib.request.urlopen(urllib.request.Request(self.url + target, body, headers), timeout=60) as response:
             return json.load(response) if "json" in response.headers["Content-Type"] else response.read().decode()
 
     def items(self, **query):
