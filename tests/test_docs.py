@@ -105,7 +105,9 @@ def test_a_command_runs(words, newsroom, tmp_path, monkeypatch):
 @pytest.mark.parametrize("words", calls("curl"))
 def test_a_request_is_answered(words, newsroom):
     [path] = [word.partition(":6066")[2] for word in words if ":6066" in word]
-    with urllib.request.urlopen(newsroom[0].workers[0].url + path, timeout=60) as response:
+    body = words[words.index("--json") + 1].encode() if "--json" in words else None
+    request = urllib.request.Request(newsroom[0].workers[0].url + path, body, {"Content-Type": "application/json"})
+    with urllib.request.urlopen(request, timeout=60) as response:
         assert response.status == 200
         assert not path.startswith("/v1/recommendations") or "items" in json.load(response)
 

@@ -76,11 +76,11 @@ async def _work(settings: "Settings", logs: Iterable["Batch"] | None) -> None:
     from nextread.serving.server import serve
     from nextread.streams.worker import Worker
 
+    activity = Activity(settings)
+    worker = Worker(settings, activity)  # which refuses wrong settings before any folder is made
     given = settings.http
     if folder := settings.kafka.data:
         settings = replace(settings, http=with_tokens(given, Path(folder)))
-    activity = Activity(settings)
-    worker = Worker(settings, activity)
     server = await serve(settings, lambda: worker.engine, activity, worker.append)
     place = "data folder" if settings.kafka.data else "broker"
     logging.getLogger("nextread").info("Listening at %s; the %s is %s.", server.url, place, settings.kafka.place)
