@@ -21,16 +21,16 @@ def begin_list(visit: Visit) -> None:
     visit.length = 0
     visit.ticket = 0
     visit.language = visit.articles.rows[visit.article].language or ANY_LANGUAGE
-    _bar_read(visit, 0 if visit.history_last else visit.start)
+    _bar_read(visit)
 
 
 @inline
-def _bar_read(visit: Visit, first: int) -> None:
-    """Let every article be offered anew, but for the excluded ones and those of the trail from `first` on."""
+def _bar_read(visit: Visit) -> None:
+    """Let every article be offered anew, but for the excluded ones and those of the session."""
     visit.stamp += 1
     rows = visit.articles.rows
     rows[0].stamp = visit.stamp
-    for at in range(first, visit.size):
+    for at in range(visit.start, visit.size):
         read = rows[visit.trail[at]]
         read.stamp = visit.stamp
         rows[read.story].stamp = visit.stamp
@@ -70,6 +70,10 @@ def out_of_reach(visit: Visit, score: float) -> bool:
 @inner
 def place_article(visit: Visit, article: int, score: float, views: int) -> None:
     """Put an allowed article where it belongs: by score, then by views in the window, then by id."""
+    for at in range(visit.start if visit.history_last else 0):  # only now, so that a model still learns about these
+        read = visit.trail[at]
+        if read == article or visit.articles.rows[read].story == article:
+            return
     leaving = min(visit.length, visit.top - 1)
     category = visit.articles.rows[article].category if visit.per_category else 0
     if category:
@@ -185,12 +189,14 @@ def _fill_from_catalogue(visit: Visit) -> None:
 
 @inner
 def _fill_from_history(visit: Visit) -> None:
-    _bar_read(visit, visit.start)
+    visit.history_last = 0
+    _bar_read(visit)
     for place in range(visit.length):
         visit.articles.rows[visit.items[place]].stamp = visit.stamp
     for at in range(visit.start):
         if _fill_with(visit, visit.trail[at], _HISTORY - at):
-            return
+            break
+    visit.history_last = 1
 
 
 @inner
