@@ -88,6 +88,9 @@ class Hearsay:
     def hear(self, article: str, said: Sighting, at_ms: int, voter: int) -> set[str]:
         """Count a view's votes."""
         is_new = article not in self.testimonies
+        if is_new and said == _NOTHING:  # the short way, for a bare id
+            self.testimonies[article] = Testimony(by_url=False, bare=True)
+            return {article}
         testimony = self._testimony(article)
         testimony.by_url &= said.by_url
         testimony.bare |= not (said.url or said.title or said.by_url)
@@ -246,6 +249,8 @@ class Hearsay:
     def doubt(self, article: str) -> Reason:
         """Why views alone do not make it an article that may be listed."""
         result = self.of(article)
+        if result is _UNHEARD:
+            return Reason.NONE
         if result.foreign:
             return Reason.FOREIGN_HOST
         if not result.vouched:
@@ -305,7 +310,7 @@ class Hearsay:
 
     def story_of(self, article: str) -> str:
         """The id under which this page's story is listed: that of the address which is read most of late."""
-        pages = list(self.same_story(article))
+        pages = list(self.same_story(article)) if self.of(article).likely_title else []
         if not pages:
             return article
         if self.of(article).url:
