@@ -83,7 +83,7 @@ class Log(Protocol):
 
     @property
     def short_of_room(self) -> bool:
-        """Whether it refuses new events until records are deleted."""
+        """Whether it will soon refuse new events, unless the changelog is trimmed."""
 
     def refusal(self, topic: str) -> str:
         """Why an append to this topic would not return soon, as a sentence; empty if no reason is known."""

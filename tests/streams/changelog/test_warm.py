@@ -41,12 +41,13 @@ def test_files_and_topics_that_overlap_count_no_view_twice(deployment, tmp_path)
     assert deployment.settle().engine.digest() == reference.digest
 
 
-def test_files_are_refused_once_live_views_are_counted(deployment, tmp_path):
+def test_files_are_refused_once_live_views_are_counted(embedded, tmp_path):
     events = Newsroom(1).advance(HOUR_MS // 10).events
-    deployment.start()
-    deployment.send(events)
-    deployment.settle()
-    worker = deployment.start("--warm", write(tmp_path / "views.jsonl", events), wait=False)
+    first = embedded.start()
+    embedded.send(events)
+    embedded.settle()
+    first.stop()
+    worker = embedded.start("--warm", write(tmp_path / "views.jsonl", events), wait=False)
     assert worker.process.wait(400) == 2
     assert "Leave out --warm" in worker.log
 

@@ -199,11 +199,14 @@ class Database:
         """Overwrite the write-ahead log, which has copies of deleted records, and empty it. False if it is in use."""
         if not self.checkpoint():
             return False
-        size = Path(f"{self._path}-wal").stat().st_size
+        size = self.wal_bytes()
         with self._transaction():
             self._sql.executemany("INSERT INTO filler VALUES (zeroblob(?))", _shares(size))
             self._sql.execute("DELETE FROM filler")
         return self.checkpoint("TRUNCATE")
+
+    def wal_bytes(self) -> int:
+        return Path(f"{self._path}-wal").stat().st_size
 
     def unused_bytes(self) -> int:
         """Deleted records leave pages in the file, which later ones take."""

@@ -60,12 +60,16 @@ class SqliteLog:
         return bool(self._opened and self._opened.upkeep.short_of_room)
 
     def refusal(self, topic: str) -> str:
-        if self.short_of_room and topic in self._events:
-            return self._full
+        if self._is_full and topic in self._events:
+            return self._no_room
         return next(iter(self._failures.values()), "")
 
     @property
-    def _full(self) -> str:
+    def _is_full(self) -> bool:
+        return bool(self._opened and self._opened.upkeep.full)
+
+    @property
+    def _no_room(self) -> str:
         return f"The disk of {self.name} is full, so new events are refused. Free some room on it."
 
     def close(self) -> None:
@@ -101,7 +105,6 @@ class SqliteLog:
 
     def _connect(self, create: Sequence[str]) -> _Opened:
         path = self._folder.database
-        missing = UserError(f"No worker has run in {self.name}. Give the same --data as `nextread run` has.")
         with suppress(FileNotFoundError, NotADirectoryError):
             path.stat()
             with closing(Database(path)) as first:
@@ -113,7 +116,7 @@ class SqliteLog:
                     upkeep = Upkeep(self._kafka, self._folder, database)
                     self._opened = _Opened(watcher, upkeep, Writer(database, upkeep, watcher.refresh))
         if not self._opened:
-            raise missing
+            raise UserError(f"No worker has run in {self.name}. Give the same --data as `nextread run` has.")
         self._opened.watcher.refresh()
         return self._opened
 
@@ -160,15 +163,15 @@ class SqliteLog:
     async def _wait_for_room(self) -> None:
         if not self._has_checked_room:
             await self._check_room()
-        while self.short_of_room:
+        while self._is_full:
             await asyncio.sleep(RETRY_S)
             await self._check_room()
 
     async def _check_room(self) -> None:
         await self._insist(self._open().writer.check_room)
         self._has_checked_room = True
-        if self.short_of_room:
-            self._alarms.ring(ALARM, self._full, self)
+        if self._is_full:
+            self._alarms.ring(ALARM, self._no_room, self)
         else:
             self._alarms.clear(ALARM, self)
 
@@ -178,7 +181,7 @@ class SqliteLog:
                 try:
                     return await write()
                 except (sqlite3.Error, OSError) as error:
-                    sentence = self._full if lacks_room(error) else f"Cannot write to {self.name}: {error}."
+                    sentence = self._no_room if lacks_room(error) else f"Cannot write to {self.name}: {error}."
                     self._failures[write] = sentence
                     self._alarms.ring(ALARM, sentence, write)
                 await asyncio.sleep(RETRY_S)

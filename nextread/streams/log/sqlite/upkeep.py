@@ -9,7 +9,7 @@ from nextread.streams.log.partition import source_name
 from nextread.streams.log.sqlite.database import Database
 from nextread.streams.log.sqlite.folder import Folder
 
-WAL_BYTES = 6_000_000  # SQLite empties its write-ahead log at 4 MB
+WAL_BYTES = 5_000_000  # SQLite empties its write-ahead log at 4 MB. The reserve has room for a second
 WORK_BYTES = 4_000_000  # for the views, lists and commits of events that were acknowledged
 SLACK_BYTES = 2_000_000  # for what is written between two checks
 _OUTPUTS: tuple[Role, ...] = ("recommendations", "metrics", "rejected")  # which the worker does not read
@@ -20,7 +20,8 @@ class Upkeep:
     """All its methods run in the writer's thread."""
 
     def __init__(self, kafka: Kafka, folder: Folder, database: Database) -> None:
-        self.short_of_room = False
+        self.short_of_room = False  # so every record that can go should
+        self.full = False  # so new events are refused
         self._kafka = kafka
         self._folder = folder
         self._database = database
@@ -40,21 +41,23 @@ class Upkeep:
         return ends
 
     def check_room(self) -> None:
-        """Set `short_of_room`. The changelog holds the whole state, so it stands in for the next snapshot's size."""
+        """The changelog holds the whole state, so it stands in for the size of the next snapshot."""
         changelog = self._database.topics().get(self._kafka.topic("changelog"))
         growth = WORK_BYTES + (changelog.size if changelog else 0) - self._database.unused_bytes()
         wanted = WAL_BYTES + max(growth, 0)
-        slack = SLACK_BYTES * (2 if self.short_of_room else 1)  # or the alarm would come and go with each write
         reserved = self._folder.reserved_bytes()
-        self.short_of_room = (
-            self._folder.free_bytes() + reserved < wanted + slack or self._database.growth_bytes() < growth + slack
-        )
-        if not self.short_of_room and not wanted <= reserved <= wanted + 2 * SLACK_BYTES:
-            self._folder.reserve(wanted + SLACK_BYTES // 2)
+        wal_growth = max(WAL_BYTES - self._database.wal_bytes(), 0)
+        on_disk = self._folder.free_bytes() + reserved - wal_growth - wanted
+        spare = min(on_disk, self._database.growth_bytes() - growth)
+        self.full = spare < SLACK_BYTES * (2 if self.full else 1)  # or the alarm would come and go with each write
+        self.short_of_room = self.full or spare + max(-growth, 0) < 4 * SLACK_BYTES
+        if not self.full and not wanted <= reserved <= wanted + SLACK_BYTES // 2:
+            self._folder.reserve(wanted + SLACK_BYTES // 4)
 
     def give_room(self) -> bool:
         """After a write has failed, let go of some of the reserve. False if there is none left."""
         self.short_of_room = True
+        self.full = True
         if reserved := self._folder.reserved_bytes():
             self._folder.reserve(max(reserved - SLACK_BYTES, 0))
         return bool(reserved)
