@@ -59,9 +59,10 @@ class Writer:
             try:
                 if group:
                     await self._run(partial(self._append, [batch for batches, _ in group for batch in batches]))
-                    self._on_change()
             except Exception as error:
                 failure = error
+            with suppress(sqlite3.Error):  # it must not make an append seem to have failed
+                self._on_change()
             for done in (done for _, done in group if not done.cancelled()):
                 if failure:
                     done.set_exception(failure)
