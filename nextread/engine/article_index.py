@@ -147,11 +147,15 @@ class ArticleIndex:
         listens = UNSETTLED * (not standing.settled) | TO_ANONYMOUS * standing.hears_anonymous
         marks = (category, standing.readers_needed, standing.reason.value, standing.language, story, listens)
         _set_standing(self._state, number, times, standing.placements, marks)
+        if texts := self._state.counts.texts:
+            texts.set_text(number, standing.text)
         if standing.published_ms or number in self._scheduled:
             self._scheduled.add(number)
             self._schedule_changed = True
 
     def update_schedule(self) -> None:
+        if texts := self._state.counts.texts:
+            texts.catch_up(self._sites.rows["clock_ms"], self._state.wall_ms)
         if not self._schedule_changed:
             return
         articles = self._state.articles
@@ -173,6 +177,8 @@ class ArticleIndex:
         doomed[numbers] = 1
         self._id_cache.forget(numbers)
         state.counts.forget_articles(doomed)
+        if state.counts.texts:
+            state.counts.texts.forget(numbers)
         forget_in_trails(state.readers, doomed)
         for model in state.models:
             model.forget(doomed)

@@ -268,6 +268,7 @@ class Engine:
         views.key_readers(0)
         settings = Settings(models=tuple(self.model_names))
         spare = Engine(settings, on_model_error=_refuse_misuse)
+        spare.update_articles([ArticleRecord("default", "a", title="Storm")])
         result = spare.process(views)
         result.written()
         spare.apply(ReplicatedBatch.unpack(result.replicated().pack()))

@@ -42,6 +42,7 @@ class ArticleRecord(msgspec.Struct, omit_defaults=True, gc=False):
     updated: int | UnsetType | None = UNSET
     expires: int | UnsetType | None = UNSET
     recommendable: bool | UnsetType = UNSET
+    description: str | UnsetType | None = UNSET
     unreadable: tuple[str, ...] = ()  # fields that were given, but could not be read
 
 
@@ -120,7 +121,7 @@ def _text(name: str, value: object, limit: int = MAX_ID_LENGTH) -> str | None:
     text = as_text(value)
     if text == WRONG:
         raise BadRecord("bad_field", f"{name} must be text or a whole number, not {shown(value)}")
-    if name == "title":
+    if name in ("title", "description"):
         return clean_title(text) or None
     if len(text) > limit:
         raise BadRecord("too_long", f"{name} has {len(text):,} characters; the limit is {limit:,}")
@@ -164,7 +165,7 @@ def _truth(name: str, value: object) -> bool | UnsetType:
 _READERS: dict[str, Callable[[str, object], Any]] = {
     "site": lambda name, value: _text(name, value, MAX_SITE_LENGTH) or DEFAULT,
     "article": _article,
-    **dict.fromkeys(("title", "category"), _text),
+    **dict.fromkeys(("title", "description", "category"), _text),
     **dict.fromkeys(("url", "image"), lambda name, value: _text(name, value, MAX_URL_LENGTH)),
     "tags": _tags,
     "recommendable": _truth,

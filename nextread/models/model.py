@@ -15,6 +15,7 @@ from nextread.store.visit import Visit
 from nextread.store.windows import Lane, Relation
 
 Hook = Callable[[Any, Visit], None]
+SAME_SUBJECT = "on the same subject"
 _SHORTEST_MS = SECOND_MS
 _LONGEST_MS = 3650 * DAY_MS
 _FILL_WINDOW_MS = 12 * HOUR_MS  # of a model that has no `window` setting
@@ -96,7 +97,9 @@ def readers(count: int) -> str:
 
 
 def lately(window_ms: int) -> str:
-    """Return "in the last hour", "in the last 12 hours" and so on."""
+    """Return "in the last hour", "in the last 12 hours" and so on. A window of 0 has no start."""
+    if not window_ms:
+        return "so far"
     for size, unit in ((DAY_MS, "day"), (HOUR_MS, "hour"), (MINUTE_MS, "minute"), (SECOND_MS, "second")):
         if window_ms % size == 0:
             return f"in the last {unit}" if window_ms == size else f"in the last {window_ms // size} {unit}s"

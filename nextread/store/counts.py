@@ -10,6 +10,7 @@ from nextread.kernels.pools import Arena
 from nextread.kernels.structs import Ints, Layout, Longs, Record, Records, Struct, struct_at
 from nextread.store.articles import Articles
 from nextread.store.cells import OWNER, TARGET, Cells, prefetch_bucket, prefetch_cell, prefetch_row
+from nextread.store.text_index import TextIndex
 from nextread.store.visit import CONTEXT_FIELDS, COUNTED_VIEWS, HISTORY, REFERRER, REGION, Visit
 from nextread.store.windows import Lane, Relation, Table, add, advance, drop_cells, make_room, set_busy
 
@@ -44,6 +45,7 @@ class Counts(Struct):
         self._cells = cells
         self.pairs = np.zeros(_MOST_PAIRS_A_VIEW, _PAIR)
         self.tables: dict[tuple[tuple[Lane, ...], int, int], Table] = {}
+        self.texts: TextIndex | None = None  # until a model asks for it
 
     def table(self, *lanes: Lane, ranked: int = 1, depth: int = 0) -> Table:
         """Return the table with these lanes, whose rows must be of one kind.
@@ -71,6 +73,11 @@ class Counts(Struct):
             if any(lane.enough for lane in lanes):
                 self.daily = self.table(Lane(Relation.VIEWS, DAY_MS), ranked=0).address
         return self.tables[key]
+
+    def text_index(self) -> TextIndex:
+        """Return the index of the articles' texts, which the engine then keeps up to date."""
+        self.texts = self.texts or TextIndex(self.arena, self.articles, sites=self.sites)
+        return self.texts
 
     def _rows_of(self, relation: Relation) -> int:
         if relation in BY_ARTICLE:

@@ -43,7 +43,10 @@ class Lane(NamedTuple):
     relation: Relation
     window_ms: int
     enough: int = 0
-    """If set, the lane is for thin traffic: it keeps only the slices that make this many counts, and none if busy."""
+    """If set, the lane is for thin traffic. It keeps the slices that make this many counts, and none if busy.
+
+    What is older than the window stays in the oldest slice, for as long as the others hold too few.
+    """
 
     def __str__(self) -> str:
         return f"{self.relation.name.lower()} over {Duration(self.window_ms)}"
@@ -81,11 +84,12 @@ class Table(Struct):
         self.relations = sum({1 << lane.relation for lane in lanes})
 
     def oldest_ms(self, sites: Longs) -> Longs:
-        """Return, for each site, when the oldest slice that holds anything began."""
+        """Return, for each site, when the oldest slice that holds anything began, or 0 if it has no start."""
         heads = self.heads[sites]
         sizes = self.slices["size"][sites]
         ages = (heads["place"][..., None] - np.arange(SLICES)) % SLICES * (sizes > 0)
         oldest_ms: Longs = (heads["start_ms"] - ages.max(axis=2) * self.lanes["slice_ms"]).min(axis=1)
+        oldest_ms[((ages.max(axis=2) == SLICES - 1) & (self.lanes["enough"] > 0)).any(axis=1)] = 0
         return oldest_ms
 
 
@@ -123,6 +127,15 @@ def _refit(table: Table, log: Record, spare: int) -> None:
     log.capacity = capacity
 
 
+@inline
+def _empty(table: Table, log: Record) -> None:
+    release(table.cells.arena, log.entries, 2 * log.capacity)
+    table.logged -= log.size
+    log.entries = 0
+    log.size = 0
+    log.capacity = 0
+
+
 @inner
 def _expire(table: Table, lane: int, log: Record) -> None:
     ints = table.cells.arena.ints
@@ -134,11 +147,16 @@ def _expire(table: Table, lane: int, log: Record) -> None:
         if lane < cells.ranked:
             prefetch(ints, cells.top_k_blocks[cells.counts[ints[min(at + 8, end - 2)], OWNER], lane], 1)
         lower_count(cells, ints[at], lane, ints[at + 1])
-    release(table.cells.arena, log.entries, 2 * log.capacity)
-    table.logged -= log.size
-    log.entries = 0
-    log.size = 0
-    log.capacity = 0
+    _empty(table, log)
+
+
+@inner
+def _carry_over(table: Table, log: Record, later: Record) -> None:
+    """Move a slice's entries to a later one."""
+    ints = table.cells.arena.ints
+    for at in range(log.entries, log.entries + 2 * log.size, 2):
+        _log(table, later, ints[at], ints[at + 1])
+    _empty(table, log)
 
 
 @inner
@@ -174,7 +192,11 @@ def advance(table: Table, site: int, now_ms: int) -> None:
             if table.slices[site, lane, head.place].size >= _COMPACT_FROM:
                 _refit(table, table.slices[site, lane, head.place], 1)
             for opened in range(head.number + 1, min(number, head.number + SLICES) + 1):
-                _expire(table, lane, table.slices[site, lane, opened % SLICES])
+                log = table.slices[site, lane, opened % SLICES]
+                if not table.lanes[lane].enough:
+                    _expire(table, lane, log)
+                elif opened % SLICES != (number + 1) % SLICES:
+                    _carry_over(table, log, table.slices[site, lane, (number + 1) % SLICES])
             head.number = number
             head.start_ms = number * slice_ms
             head.place = number % SLICES

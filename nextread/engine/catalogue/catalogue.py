@@ -37,6 +37,7 @@ class Standing(NamedTuple):
     story: str  # another id under which the same story is listed, if any
     hears_anonymous: bool
     settled: bool  # more views matter to the catalogue only if they differ
+    text: str  # its title, tags and description
 
 
 class _Page(msgspec.Struct, omit_defaults=True):
@@ -146,6 +147,7 @@ class Catalogue:
             story="" if story == article else story,
             hears_anonymous=not rules.min_readers,
             settled=seen.settled,
+            text="\n".join(filter(None, (entry.title, *(entry.tags or ()), entry.description))),
         )
 
     def save(self) -> Iterator[bytes]:

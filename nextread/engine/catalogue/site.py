@@ -32,6 +32,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     published: int | None = None
     updated: int | None = None
     expires: int | None = None
+    description: str | None = None
     unreadable: tuple[str, ...] = ()  # the fields whose latest value could not be read
 
 

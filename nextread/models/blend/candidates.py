@@ -1,4 +1,4 @@
-"""The sixty or so articles that the net ranks for one list: the pre-ranker's best, and some new ones."""
+"""The articles that the net ranks for one list: the pre-ranker's best, and some new, related or lately read ones."""
 
 import numpy as np
 
@@ -6,18 +6,23 @@ from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.simd import WIDTH, count_bits, load, lowest_bit, mask_above, splat, store
 from nextread.kernels.structs import Floats, Ints, Struct
 from nextread.models.blend.retrieval import MOST_RETRIEVED, Retrieved
-from nextread.models.blend.tables import DAYS, LONG, Tables
+from nextread.models.blend.tables import DAYS, LONG, Tables, is_quiet, is_thin
 from nextread.store.articles import FRESH_MS, published_until
 from nextread.store.cells import Cells
 from nextread.store.lists import take_if_allowed
+from nextread.store.similarity import MOST_RELATED, Similarity, related_to
 from nextread.store.top_k import top_k
-from nextread.store.visit import Visit
+from nextread.store.visit import Visit, earlier_end
 
 _NEWEST = 8  # of the articles published in the last 48 hours
 _IN_TURN = 8  # of the rest of those, in rotation
 _PRE_RANKED = 64
+_PRE_RANKED_WITH_TEXTS = 54  # which leaves the rest of the time to related articles
 _MOST_PRE_RANKED = 112
-MOST_CANDIDATES = _MOST_PRE_RANKED + _NEWEST + _IN_TURN
+_RELATED_TO_BUSY = 4  # by their texts, to a page whose counts say much
+_RELATED_TO_PREVIOUS = 4
+_LATELY_READ = 40  # on a quiet site, as far as there is room
+MOST_CANDIDATES = _MOST_PRE_RANKED + _NEWEST + _IN_TURN + MOST_RELATED + _RELATED_TO_PREVIOUS
 _BOUND = 128.0  # no score is as large
 _OUT = -1e30  # the score of a retrieved article that is dealt with
 
@@ -105,11 +110,38 @@ def _admit_fresh(candidates: Candidates, visit: Visit, count: int) -> int:
 
 
 @inner
-def choose_candidates(candidates: Candidates, retrieved: Retrieved, tables: Tables, visit: Visit) -> None:
+def _admit_each(candidates: Candidates, visit: Visit, count: int, articles: Ints) -> int:
+    for article in articles[: MOST_CANDIDATES - count]:
+        count = _admit(candidates, visit, count, article)
+    return count
+
+
+@inner
+def _admit_related(candidates: Candidates, visit: Visit, count: int, similarity: Similarity, thin: bool) -> int:
+    """Add the articles with the most similar texts, and more of them where the page's counts say little."""
+    related = related_to(similarity, visit.article)
+    count = _admit_each(candidates, visit, count, related[: MOST_RELATED if thin else _RELATED_TO_BUSY])
+    end = earlier_end(visit)
+    if end and (thin or not len(related)):
+        related = related_to(similarity, visit.trail[end - 1])
+        count = _admit_each(candidates, visit, count, related[:_RELATED_TO_PREVIOUS])
+    return count
+
+
+@inner
+def choose_candidates(
+    candidates: Candidates, retrieved: Retrieved, tables: Tables, similarity: Similarity, visit: Visit
+) -> None:
     """`candidates.scores` holds the pre-ranker's. A long list, or one with a cap for each category, takes more."""
-    enough = _MOST_PRE_RANKED if visit.per_category else min(max(_PRE_RANKED, 2 * visit.top), _MOST_PRE_RANKED)
+    usual = _PRE_RANKED_WITH_TEXTS if similarity.site_articles else _PRE_RANKED
+    enough = _MOST_PRE_RANKED if visit.per_category else min(max(usual, 2 * visit.top), _MOST_PRE_RANKED)
     count = _admit_best(candidates, retrieved, visit, enough)
     candidates.pre_ranked = count
     for cells, lane in ((tables.trending, 0), (tables.popular, DAYS), (tables.popular, LONG)):
         count = _admit_most_read(candidates, visit, count, cells, lane, enough)
-    candidates.count = _admit_fresh(candidates, visit, count)
+    count = _admit_fresh(candidates, visit, count)
+    if similarity.site_articles:
+        count = _admit_related(candidates, visit, count, similarity, is_thin(tables, visit.article))
+    if is_quiet(tables, visit.site):
+        count = _admit_each(candidates, visit, count, visit.articles.recent[visit.site, :_LATELY_READ])
+    candidates.count = count

@@ -1,7 +1,7 @@
 """The one table of `blend`'s features. It gives their columns, their reasons, and the names of their saved weights.
 
-To add a feature, write its function in `feature_values.py` and give it a row here, anywhere after the counts. Its
-weights start at zero, and all others carry over. A feature that is renamed loses its weights.
+To add a feature, write its function in `feature_values.py` and give it a row here, between the counts and the
+texts. It starts at its `first_weight`, and all other weights carry over. A feature that is renamed loses its weights.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +16,7 @@ from nextread.kernels.structs import Floats
 from nextread.models.blend import feature_values as values
 from nextread.models.blend.feature_values import Evidence
 from nextread.models.blend.tables import PAIRS, POPULAR
+from nextread.models.model import SAME_SUBJECT
 from nextread.store.visit import Visit
 from nextread.store.windows import Lane
 
@@ -23,6 +24,7 @@ LOG_SCALE = 0.25  # brings a base-2 logarithm to about unit size
 # Two reasons that `reasons.py` puts in words, with a count and a title.
 FROM_CURRENT = "from the current article"
 FROM_EARLIER = "from an earlier article"
+_READERS_SUBJECT = "on a subject that this reader reads"
 
 
 class Input(Flag):
@@ -45,6 +47,8 @@ class Feature(NamedTuple):
     """None where `features.py` or `retrieval.py` writes it for many articles at once."""
     reason: str | None = None
     """What is said when it decides. Features with the same reason are judged together."""
+    first_weight: float = 0
+    """What a unit of it adds to a candidate's logit until it is learned."""
 
 
 def _counts(name: str, lanes: Sequence[Lane], to: Input, reason: str | None = None) -> Iterator[Feature]:
@@ -79,6 +83,7 @@ FEATURES = (
     Feature("path lift", CANDIDATE, reason=FROM_CURRENT),
     Feature("age", CANDIDATE, values.age),
     Feature("older than visit", CANDIDATE | VOTES, values.older_than_visit),
+    Feature("published apart", CANDIDATE, values.published_apart),
     Feature("unread for", CANDIDATE, values.unread_for),
     Feature("new since visit", CANDIDATE | VOTES, values.new_since_visit, "new since this reader's last visit"),
     Feature("read before", CANDIDATE, values.read_before, "read on an earlier visit"),
@@ -87,6 +92,12 @@ FEATURES = (
     Feature("category in session", CANDIDATE, values.category_in_session, "in a category that this reader reads"),
     Feature("prior", CANDIDATE),  # a plain mixture of the shares in every window
     Feature("match", CANDIDATE, reason="chosen by readers like this one"),  # of the embeddings
+    # Those of the texts come last, so that a site without texts can leave them out.
+    Feature("subject of page", CANDIDATE, reason=SAME_SUBJECT, first_weight=2),
+    Feature("subject of unread page", CANDIDATE, reason=SAME_SUBJECT, first_weight=6),
+    Feature("unread on subject of page", CANDIDATE, reason=SAME_SUBJECT, first_weight=10),
+    Feature("subject of session", CANDIDATE, reason=_READERS_SUBJECT, first_weight=1),
+    Feature("subject of history", CANDIDATE, reason=_READERS_SUBJECT, first_weight=1),
     Feature("bias", VISIT, values.bias),
     Feature("session length", VISIT, values.session_length),
     Feature("history length", VISIT, values.history_length),
@@ -120,6 +131,7 @@ ROW = len(CANDIDATE_COLUMNS)
 VISIT_ROW = len(VISIT_COLUMNS)
 PRIOR = CANDIDATE_COLUMNS.index("prior")
 MATCH = CANDIDATE_COLUMNS.index("match")
+SUBJECTS = CANDIDATE_COLUMNS.index("subject of page")
 # The pre-ranker reads three vectors: the votes, the site's counts, and the match.
 PRE_RANKER_COLUMNS = (
     *VOTE_COLUMNS,

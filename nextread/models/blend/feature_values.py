@@ -80,6 +80,10 @@ def age(evidence: Evidence, visit: Visit, article: int) -> float:
     return max(_age_ms(visit, article), 0) * _PER_TEN_MINUTES
 
 
+def published_apart(evidence: Evidence, visit: Visit, article: int) -> float:
+    return abs(_age_ms(visit, article) - _age_ms(visit, visit.article)) * _PER_TEN_MINUTES
+
+
 def older_than_visit(evidence: Evidence, visit: Visit, article: int) -> float:
     return max(visit.last_visit_ms - _first_viewed_ms(visit, article), 0) * _PER_TEN_MINUTES
 

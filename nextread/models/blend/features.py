@@ -11,11 +11,11 @@ from nextread.kernels.structs import Floats, Ints, Ints2, Longs, Struct
 from nextread.models.blend.candidates import MOST_CANDIDATES, Candidates
 from nextread.models.blend.feature_table import (
     CANDIDATE_COLUMNS,
-    CANDIDATE_FEATURES,
     LOG_SCALE,
     MATCH,
     PRIOR,
     ROW,
+    SUBJECTS,
     VISIT_ROW,
     padded,
     write_candidate_values,
@@ -33,7 +33,7 @@ VIEWS = 0
 CURRENT = VIEWS + len(POPULAR)
 EARLIER = CURRENT + len(PAIRS)
 SINGLES = EARLIER + len(PAIRS)
-_SINGLES_ROW = padded(len(CANDIDATE_FEATURES) - SINGLES)
+_SINGLES_ROW = padded(SUBJECTS - SINGLES)
 _REGION_LIFT = CANDIDATE_COLUMNS.index("region lift")
 _REFERRER_LIFT = CANDIDATE_COLUMNS.index("referrer lift")
 _PATH_LIFT = CANDIDATE_COLUMNS.index("path lift")
@@ -171,6 +171,7 @@ def _write_rows(features: Features, count: int, tables: Tables, site_totals: Vec
         for back in range(features.earlier):
             counts = load(tables.pairs.counts, found[_EARLIER + back, at] * WIDTH)
             shares = fma(counts, load(features.scales, back * WIDTH), shares)
+        store(rows, at * ROW + ROW - WIDTH, splat(0))  # where the texts may have no say
         store(rows, at * ROW + VIEWS, _log(views + 1) - half_total)
         store(rows, at * ROW + CURRENT, _log(current + 1))
         store(rows, at * ROW + EARLIER, _log(shares + 1))

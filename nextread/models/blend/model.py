@@ -8,30 +8,44 @@ from typing import Annotated
 
 import numpy as np
 
-from nextread.kernels.jit import inline, reserve
+from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.structs import Ints, Layout, Longs, Record, Records
 from nextread.models.blend import reasons, saving
 from nextread.models.blend.candidates import MOST_CANDIDATES, Candidates, choose_candidates
 from nextread.models.blend.embeddings import Embeddings, adjust, embed_reader, list_sources, match
+from nextread.models.blend.feature_table import CANDIDATE_FEATURES, SUBJECTS
 from nextread.models.blend.feature_values import Evidence, clear_trail, mark_trail
 from nextread.models.blend.features import Features, choose_rows, write_features
 from nextread.models.blend.net import Net, forward, softmax, train
-from nextread.models.blend.pending import PendingExamples, begin_example, find_example, keep_features, recall_features
+from nextread.models.blend.pending import (
+    PendingExamples,
+    begin_example,
+    draw_case,
+    find_example,
+    keep_features,
+    note_case,
+    recall_features,
+)
 from nextread.models.blend.pre_ranker import distil, pre_rank
 from nextread.models.blend.retrieval import Retrieved, retrieve
-from nextread.models.blend.tables import Tables
+from nextread.models.blend.subjects import Subjects, write_subjects
+from nextread.models.blend.tables import Tables, is_quiet
 from nextread.models.blend.weights import AVERAGE, CONTEXT_SLOTS, GRADIENT, LATEST, LAYOUT, first_weights
 from nextread.models.model import Hooks, Model, Options
 from nextread.store.counts import Counts
 from nextread.store.lists import place_scored
+from nextread.store.similarity import Similarity, open_site
 from nextread.store.visit import CONTEXT_FIELDS, Visit
 
 # A site's net and pre-ranker learn from all of its first cases, and later from one list in so many.
 _EAGER_CASES = 20_000
 _LISTS_A_NET_EXAMPLE = 3
 _LISTS_A_DISTILLATION = 9
+# A quiet site's net learns from every case, and after each from so many earlier ones again.
+_REHEARSALS = 3
 _PRE_RANKER_START = LAYOUT.starts().pre_ranker
 _SIZE = LAYOUT.starts().end
+_COLUMNS = len(CANDIDATE_FEATURES)
 
 
 @inline
@@ -44,7 +58,7 @@ def _shortlist(model: "Blend", example: Record, visit: Visit) -> None:
     retrieve(retrieved, model.tables, visit)
     pre_ranker = model.weights[visit.site, AVERAGE, _PRE_RANKER_START:]
     pre_rank(retrieved, model.evidence, embeddings, reader, pre_ranker, visit, candidates.scores)
-    choose_candidates(candidates, retrieved, model.tables, visit)
+    choose_candidates(candidates, retrieved, model.tables, model.subjects.similarity, visit)
     match(embeddings.averages, reader, candidates.articles[: candidates.count], candidates.matches)
 
 
@@ -60,7 +74,7 @@ def _keep_example(model: "Blend", example: Record, visit: Visit) -> None:
         example.logits[at] = logits[at] - candidates.matches[at]
     model.examples[visit.site] += 1
     turn = model.examples[visit.site] if model.cases[visit.site] >= _EAGER_CASES else 0
-    if turn % _LISTS_A_NET_EXAMPLE == 0:
+    if turn % _LISTS_A_NET_EXAMPLE == 0 or is_quiet(model.tables, visit.site):
         keep_features(model.pending, model.example, model.features)
     if turn % _LISTS_A_DISTILLATION == 0:
         pre_ranker = sets[LATEST, _PRE_RANKER_START:]
@@ -80,9 +94,14 @@ def _rank(model: "Blend", visit: Visit) -> None:
     example = model.pending.ring[model.example]
     choose_rows(features, model.tables, visit)
     mark_trail(model.evidence, visit)
+    open_site(model.subjects.similarity, visit)
+    has_texts = model.subjects.similarity.site_articles > 0
     _shortlist(model, example, visit)
     write_features(features, candidates, model.evidence, visit)
     clear_trail(model.evidence, visit)
+    if has_texts:
+        write_subjects(model.subjects, features.rows, candidates, model.tables, visit)
+    model.net.columns = _COLUMNS if has_texts else SUBJECTS
     for field in range(CONTEXT_FIELDS):
         example.context[field] = (CONTEXT_FIELDS * visit.context[field] + field) % CONTEXT_SLOTS
     forward(model.net, sets[AVERAGE], features.rows, features.visit_row, example.context, candidates.count)
@@ -92,10 +111,24 @@ def _rank(model: "Blend", visit: Visit) -> None:
     place_scored(visit, candidates.articles[: candidates.count], model.net.scores, model.order)
 
 
+@inner
+def _teach_net(model: "Blend", site: int, place: int) -> bool:
+    """Train the net on a labelled example, if its features are still kept."""
+    features = model.features
+    if place < 0 or not recall_features(model.pending, place, features):
+        return False
+    example = model.pending.ring[place]
+    model.cases[site] += 1
+    model.net.columns = _COLUMNS if model.subjects.similarity.index.sites[site].articles else SUBJECTS
+    sets = model.weights[site]
+    cases = model.cases[site]
+    train(model.net, sets, features.rows, features.visit_row, example.context, example.count, example.chosen, cases)
+    return True
+
+
 def _reward(model: "Blend", visit: Visit) -> None:
     place = find_example(model.pending, visit.ticket)
     example = model.pending.ring[place]
-    features = model.features
     errors = model.net.scores
     chosen = -1
     for at in range(example.count if place >= 0 else 0):
@@ -112,11 +145,11 @@ def _reward(model: "Blend", visit: Visit) -> None:
     softmax(errors, example.count)
     errors[chosen] -= 1
     adjust(model.embeddings, sources, example.weights, candidates, errors, reader)
-    if recall_features(model.pending, place, features):
-        model.cases[visit.site] += 1
-        sets = model.weights[visit.site]
-        cases = model.cases[visit.site]
-        train(model.net, sets, features.rows, features.visit_row, example.context, example.count, chosen, cases)
+    example.chosen = chosen
+    if _teach_net(model, visit.site, place) and is_quiet(model.tables, visit.site):
+        note_case(model.pending, visit.site, visit.ticket)
+        for rehearsal in range(_REHEARSALS):
+            _teach_net(model, visit.site, draw_case(model.pending, visit.site, model.cases[visit.site] + rehearsal))
 
 
 class Blend(Model):
@@ -129,13 +162,14 @@ class Blend(Model):
     retrieved: Retrieved
     candidates: Candidates
     features: Features
+    subjects: Subjects
     net: Net
     embeddings: Embeddings
     pending: PendingExamples
     example: int  # the place of the last list's
     order: Ints
     weights: Annotated[Records, Layout(np.float32, 3)]  # [site, set, _SIZE]; site 0 holds the first weights
-    cases: Longs  # [site] that its net has learned from
+    cases: Longs  # [site] that its net has learned from, rehearsals included
     examples: Longs  # [site] lists that were kept as examples
 
     def __init__(self, counts: Counts, options: Options) -> None:
@@ -143,6 +177,7 @@ class Blend(Model):
         self.candidates = Candidates()
         self.net = Net()
         self.features = Features()
+        self.subjects = Subjects(Similarity(counts.text_index()))
         self.popular = self.tables.popular
         self.evidence = Evidence(self.tables, len(counts.articles.rows))
         self.embeddings = Embeddings(counts.articles, counts.sites)
@@ -169,4 +204,5 @@ class Blend(Model):
         return saving.pack(self.weights[site], int(self.cases[site]), self.embeddings, self.popular, site)
 
     def load_weights(self, site: int, weights: bytes | None) -> None:
+        self.pending.case_counts[site] = 0
         self.cases[site] = saving.unpack(weights, self.weights[site], self.embeddings, self.popular, site)

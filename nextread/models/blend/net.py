@@ -25,9 +25,9 @@ from nextread.models.blend.candidates import MOST_CANDIDATES
 from nextread.models.blend.feature_table import CANDIDATE_FEATURES, MATCH, ROW, VISIT_ROW
 from nextread.models.blend.weights import AVERAGE, GRADIENT, HIDDEN, LATEST, LAYOUT, SQUARES
 
-_COLUMNS = len(CANDIDATE_FEATURES)
 _FEATURES, _VISIT, _CONTEXT, _OUT, _LINEAR, _, _SIZE = LAYOUT.starts()
 _CASES_A_STEP = 8
+_DAMPING = 0.3  # a weight with small gradients takes small steps, or it would learn noise from little data
 
 
 class Net(Struct):
@@ -35,10 +35,12 @@ class Net(Struct):
 
     hidden: Floats  # [candidate, HIDDEN]
     scores: Floats
+    columns: int  # of a candidate's row; any beyond are zero
 
     def __init__(self) -> None:
         self.hidden = reserve((MOST_CANDIDATES + 4) * HIDDEN, np.float32)
         self.scores = reserve(MOST_CANDIDATES + WIDTH, np.float32)
+        self.columns = len(CANDIDATE_FEATURES)
 
 
 @inline
@@ -87,7 +89,7 @@ def forward(net: Net, weights: Floats, rows: Floats, visit_row: Floats, context:
             high + load(weights, _CONTEXT + slot * HIDDEN + WIDTH),
         )
     for at in range(0, count, 4):
-        a0, a1, b0, b1, c0, c1, d0, d1 = _products(rows, at * ROW, 1, ROW, weights, _COLUMNS, low, high)
+        a0, a1, b0, b1, c0, c1, d0, d1 = _products(rows, at * ROW, 1, ROW, weights, net.columns, low, high)
         _finish(net, weights, rows, at, a0, a1)
         _finish(net, weights, rows, at + 1, b0, b1)
         _finish(net, weights, rows, at + 2, c0, c1)
@@ -139,14 +141,14 @@ def _backward(
 
 @inner
 def _descend(sets: Floats2, steps: int) -> None:
-    rate = max(0.01 / np.sqrt(1 + steps / 500), 0.001)
+    rate = max(0.005 / np.sqrt(1 + steps / 2000), 0.001)
     memory = max(1 / steps, 0.002)
-    haste = max(10 / (steps + 10), 0.002)
+    haste = max(6 / (steps + 6), 0.002)
     for at in range(0, _SIZE, WIDTH):
         slope = load(sets[GRADIENT], at)
         average = load(sets[AVERAGE], at)
         square = fma(slope * slope + 1e-6, memory, load(sets[SQUARES], at) * (1 - memory))
-        weight = load(sets[LATEST], at) - slope * rate / sqrt(square + 1e-3)
+        weight = load(sets[LATEST], at) - slope * rate / sqrt(square + _DAMPING)
         store(sets[SQUARES], at, square)
         store(sets[LATEST], at, weight)
         store(sets[AVERAGE], at, fma(weight - average, haste, average))

@@ -5,9 +5,9 @@ from typing import Annotated
 import numpy as np
 
 from nextread.durations import MINUTE_MS
-from nextread.kernels.jit import inner, reserve
+from nextread.kernels.jit import inner, mix, reserve
 from nextread.kernels.simd import WIDTH, load, prefetch, store
-from nextread.kernels.structs import Layout, Records, Struct
+from nextread.kernels.structs import Ints2, Layout, Longs, Records, Struct
 from nextread.models.blend.candidates import MOST_CANDIDATES
 from nextread.models.blend.embeddings import MOST_SOURCES
 from nextread.models.blend.feature_table import ROW, VISIT_ROW
@@ -16,6 +16,7 @@ from nextread.store.visit import CONTEXT_FIELDS, Visit
 
 _EXAMPLES = 16_384
 _COPIES = 4096
+_REHEARSED = 2048  # of a site's latest cases
 _WAIT_MS = 10 * MINUTE_MS  # on a busy site, only as many lists are kept as can wait this long
 
 _EXAMPLE = np.dtype(
@@ -25,6 +26,7 @@ _EXAMPLE = np.dtype(
         ("ticket", "i4"),
         ("site", "i4"),
         ("count", "i4"),
+        ("chosen", "i4"),  # the candidate that was read next, once it is known
         ("source_count", "i4"),
         ("context", "i4", CONTEXT_FIELDS),
         ("sources", "i4", MOST_SOURCES),
@@ -43,12 +45,16 @@ class PendingExamples(Struct):
     ring: Annotated[Records, Layout(_EXAMPLE)]  # [ticket % _EXAMPLES], then one for a list that teaches nothing
     copies: Annotated[Records, Layout(np.uint16, 2)]  # [serial % _COPIES] the net's inputs, as bfloat16
     paces: Annotated[Records, Layout(_PACE)]  # [site] lists skipped for each one kept
+    cases: Ints2  # [site, serial % _REHEARSED] the tickets of examples that have their label
+    case_counts: Longs  # [site]
     last_ticket: int
     last_copy: int
 
     def __init__(self, sites: int) -> None:
         self.ring = reserve(_EXAMPLES + 1, _EXAMPLE, inherited=False)
         self.paces = reserve(sites + 1, _PACE)
+        self.cases = reserve((sites + 1, _REHEARSED), np.int32)
+        self.case_counts = reserve(sites + 1, np.int64)
         self.copies = reserve((_COPIES, VISIT_ROW + MOST_CANDIDATES * ROW), np.uint16, inherited=False)
 
 
@@ -81,6 +87,18 @@ def find_example(pending: PendingExamples, ticket: int) -> int:
     """Return the place of the ticket's example, or -1 if it was overwritten."""
     prefetch(pending.ring, ticket % _EXAMPLES, _EXAMPLE_BYTES)
     return ticket % _EXAMPLES if pending.ring[ticket % _EXAMPLES].ticket == ticket else -1
+
+
+@inner
+def note_case(pending: PendingExamples, site: int, ticket: int) -> None:
+    pending.cases[site, pending.case_counts[site] % _REHEARSED] = ticket
+    pending.case_counts[site] += 1
+
+
+@inner
+def draw_case(pending: PendingExamples, site: int, seed: int) -> int:
+    """Return the place of one of the site's noted cases, at random, or -1 if it was overwritten."""
+    return find_example(pending, pending.cases[site, mix(seed, 0) % min(pending.case_counts[site], _REHEARSED)])
 
 
 @inner

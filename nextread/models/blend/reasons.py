@@ -75,7 +75,7 @@ def _telling_count(
 ) -> tuple[int, int] | None:
     """Return the count and the length of the shortest window that holds ten, or else as much as any does."""
     windows = sorted((lane.window_ms, at) for at, lane in enumerate(lanes) if lane.relation == relation)
-    counts = [(look_up(cells, row, article, at), window_ms) for window_ms, at in windows]
+    counts = [(look_up(cells, row, article, at), 0 if lanes[at].enough else window_ms) for window_ms, at in windows]
     enough = min(max(count for count, _ in counts), 10)
     return next(found for found in counts if found[0] >= enough) if enough else None
 

@@ -6,7 +6,7 @@ from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.simd import WIDTH, Vector, fma, load, splat, store
 from nextread.kernels.structs import Floats, Ints, Struct
 from nextread.models.blend.feature_table import VOTE_COLUMNS
-from nextread.models.blend.tables import DAYS, LONG, LONG_INTRA, RECENT_INTRA, Tables
+from nextread.models.blend.tables import DAYS, LONG, LONG_INTRA, RECENT_INTRA, Tables, is_thin
 from nextread.store.cells import Cells, prefetch_top_k
 from nextread.store.counts import category_row, region_row
 from nextread.store.top_k import top_k
@@ -28,7 +28,6 @@ LONG_NEAR = VOTE_COLUMNS.index("votes: long near")
 LONG_NEAR_EARLIER = VOTE_COLUMNS.index("votes: long near earlier")
 ALL = VOTE_COLUMNS.index("votes: all")
 _SUM_WEIGHTS = {AFTER_CATEGORY: 0.15, IN_REGION: 0.15, NEAR_PREVIOUS: 0.5, NEAR_EARLIER: 0.5, NEAR_LAST_VISIT: 0.25}
-_THIN = 60  # transitions from an article lately; with fewer, the long windows vote too
 _FEW = 48  # retrieved articles
 
 
@@ -117,5 +116,5 @@ def retrieve(retrieved: Retrieved, tables: Tables, visit: Visit) -> None:
             _retrieve_from(retrieved, source, pairs, visit.trail[at], DAYS, 25)
         elif at > previous - 2:
             _retrieve_from(retrieved, source, pairs, visit.trail[at], DAYS, 12)
-    if totals[RECENT_INTRA] < _THIN and (2 * totals[LONG] > 3 * totals[DAYS] or retrieved.count < _FEW):
+    if is_thin(tables, article) and (2 * totals[LONG] > 3 * totals[DAYS] or retrieved.count < _FEW):
         _retrieve_from_long_windows(retrieved, tables, visit, previous)

@@ -7,7 +7,15 @@ import numpy as np
 
 from nextread.kernels.structs import Floats2, Longs
 from nextread.models.blend.embeddings import CONTEXT_VALUES, Embeddings
-from nextread.models.blend.weights import GRADIENT, LAYOUT, UNNAMED, WeightLayout, carry_over
+from nextread.models.blend.weights import (
+    GRADIENT,
+    LAYOUT,
+    SQUARES,
+    UNNAMED,
+    WeightLayout,
+    carry_over,
+    start_new_features,
+)
 from nextread.store.cells import Cells, places_of
 
 # The most embeddings that are saved. With the net they stay under 400 kB.
@@ -65,6 +73,7 @@ def unpack(packed: bytes | None, sets: Floats2, embeddings: Embeddings, popular:
     if saved["sets"].shape[-1] != layout.starts().end:  # unnamed, and of a net with other inputs
         return 0
     sets[:GRADIENT] = carry_over(saved["sets"], layout, LAYOUT)
+    start_new_features(sets[:SQUARES], layout)
     _, ours, theirs = np.intersect1d(embeddings.articles.rows["key"][articles], saved["keys"], return_indices=True)
     embeddings.targets[articles[ours]] = saved["averages"][theirs]
     embeddings.averages[articles[ours]] = saved["averages"][theirs]

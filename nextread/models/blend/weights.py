@@ -7,7 +7,13 @@ import numpy as np
 
 from nextread.kernels.simd import WIDTH
 from nextread.kernels.structs import Floats
-from nextread.models.blend.feature_table import CANDIDATE_COLUMNS, LOG_SCALE, PRE_RANKER_COLUMNS, VISIT_COLUMNS
+from nextread.models.blend.feature_table import (
+    CANDIDATE_COLUMNS,
+    CANDIDATE_FEATURES,
+    LOG_SCALE,
+    PRE_RANKER_COLUMNS,
+    VISIT_COLUMNS,
+)
 
 HIDDEN = 2 * WIDTH
 CONTEXT_SLOTS = 127  # hashed values of the context, each with its own shift of the hidden layer
@@ -105,10 +111,18 @@ def carry_over(weights: Floats, old: WeightLayout, new: WeightLayout) -> Floats:
     return moved
 
 
-def first_weights() -> Floats:
-    """Before any learning, the net ranks by the prior, and the pre-ranker by the sum of the votes and the match.
+def start_new_features(weights: Floats, old: WeightLayout) -> None:
+    """Give each feature that `old` lacks its first weight."""
+    places = LAYOUT.places()
+    for feature in CANDIDATE_FEATURES:
+        if feature.name not in old.candidate:
+            weights[..., places["linear", feature.name]] = feature.first_weight
 
-    The random weights are drawn for a fixed layout, so a new feature changes nothing until it is learned.
+
+def first_weights() -> Floats:
+    """Before any learning, the net ranks by the prior and the texts, and the pre-ranker by the votes and the match.
+
+    The random weights are drawn for a fixed layout, so a new feature changes none of them.
     """
     starts = UNNAMED.starts()
     places = UNNAMED.places()
@@ -119,4 +133,6 @@ def first_weights() -> Floats:
     weights[places["linear", "prior"]] = natural_log
     weights[places["pre-ranker", "votes: all"]] = natural_log
     weights[places["pre-ranker", "match"]] = 1
-    return carry_over(weights, UNNAMED, LAYOUT)
+    weights = carry_over(weights, UNNAMED, LAYOUT)
+    start_new_features(weights, UNNAMED)
+    return weights

@@ -18,6 +18,7 @@ _MEANINGS = {
     "intra-inter": "What readers opened after the recent articles, in the same session or in a later one.",
     "covisit": "What was read together with the session's articles.",
     "session-knn": "What was read in the most similar sessions.",
+    "similar": "The articles whose titles are most like the current one's.",
     "mf": "Matrix factorisation over readers and articles.",
     "deepmf": "Matrix factorisation through neural layers.",
     "neuralcf": "A neural net over readers and articles.",
