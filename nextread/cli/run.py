@@ -88,8 +88,15 @@ async def _work(settings: "Settings", logs: Iterable["Batch"] | None) -> None:
         link = f"{server.url}/#token={settings.http.editor_token}"
         logging.getLogger("nextread").info("The status page, with the editor's token: %s", link)
     working = asyncio.create_task(worker.run(logs))
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, lambda: working.cancelling() or working.cancel())
+
+    def stop(number: signal.Signals) -> None:
+        if not working.cancelling():
+            logging.getLogger("nextread").info("Stopping on %s.", number.name)
+            working.cancel()
+
+    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # as under nohup
+    for number in (signal.SIGTERM, signal.SIGINT, *hangup):
+        asyncio.get_running_loop().add_signal_handler(number, stop, number)
     try:
         with suppress(asyncio.CancelledError):
             await working

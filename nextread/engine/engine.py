@@ -8,10 +8,12 @@ import numpy as np
 from nextread.config.settings import Settings
 from nextread.engine import held_back, inspect, step
 from nextread.engine.article_index import ArticleIndex
+from nextread.engine.backlist import Backlist
 from nextread.engine.batch_result import BatchResult
 from nextread.engine.catalogue import Catalogue, HeldBack
 from nextread.engine.eviction import Eviction
 from nextread.engine.metrics.experiments import Experiments
+from nextread.engine.readers.consent import has_refused
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.engine.requests import Listing, Request, RequestHandler
 from nextread.engine.snapshots import training_state
@@ -20,7 +22,7 @@ from nextread.engine.snapshots.snapshot import Snapshots
 from nextread.engine.state import MAX_BATCH, State, raise_kept_failure
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
-from nextread.events.views import Views
+from nextread.events.views import Views, reader_key
 from nextread.store.windows import Relation
 
 
@@ -52,6 +54,7 @@ class Engine:
         self._state.outlives_models = on_model_error is not None
         self._index = ArticleIndex(self._state, self.catalogue)
         self._eviction = Eviction(self._state, self._index, settings.limits)
+        self._backlist = Backlist(self._state, self._index, self.catalogue, settings)
         self._requests = RequestHandler(self._state, self._index, self.catalogue, settings, key)
         self._snapshots = Snapshots(self._state, self._index, self.catalogue, self.experiments)
         self.model_names = self._state.sites.model_names
@@ -95,9 +98,11 @@ class Engine:
         self.tidy()
         for record in records:
             self._index.update(record)
+            self._backlist.note(record)
 
     def recommend(self, request: Request) -> Listing:
         self._sync_clock()
+        self._update_candidates()
         listing = self._requests.recommend(request)
         self._report_failure()
         return listing
@@ -137,6 +142,11 @@ class Engine:
             self._state.wall_ms = self._wall_clock()
         self._index.update_schedule()
 
+    def _update_candidates(self) -> None:
+        """Bring up to date which articles may be listed before anyone has read them."""
+        self._backlist.refresh(self._eviction.clear_outs)
+        self._index.update_schedule()
+
     def _prepare(self, views: Views, *, resolved: bool = False) -> BatchResult:
         if len(views) > MAX_BATCH:
             raise ValueError(f"a batch holds {len(views):,} views; split it into batches of at most {MAX_BATCH:,}")
@@ -151,7 +161,7 @@ class Engine:
         row = 0
         articles = outcomes["article"]
         sites = outcomes["site"]
-        self._index.update_schedule()
+        self._update_candidates()
         mode_value = mode.value  # numba is slow to find the type of an enum
         while (row := step.run(self._state, views.rows, outcomes, result.results, row, mode_value)) < len(views):
             self._index.describe(views, row, articles.item(row), sites.item(row))
@@ -183,6 +193,7 @@ class Engine:
         """Fill a new engine from a snapshot. Return sentences on what starts empty."""
         notes = self._snapshots.load(from_chunks(chunks))
         self._stored_limits = self._snapshots.stored_limits
+        self._backlist.note_all()
         return notes
 
     def save_weights(self, only: str | None = None) -> list[bytes]:
@@ -237,6 +248,10 @@ class Engine:
     def knows(self, site: str, article: str) -> bool:
         return bool(self._index.find(self._state.sites.numbers.get(site, 0), article))
 
+    def has_refused(self, reader: str) -> bool:
+        """Whether the reader's refusal of consent stands on any site."""
+        return has_refused(self._state.consent, np.uint64(reader_key(reader, self._key)))
+
     def clocks(self) -> dict[str, int]:
         """The latest time of each site that has had a view."""
         clocks_ms = self._state.sites.rows["clock_ms"]
@@ -278,6 +293,7 @@ class Engine:
         Engine(settings).restore(spare.snapshot())
         spare._index.forget(spare._index.used())
         spare._eviction.warm_up()
+        spare.has_refused("x")
         raise_kept_failure(spare._state)  # there is none
 
 

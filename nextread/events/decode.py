@@ -23,7 +23,7 @@ from nextread.events.kinds import Kind
 from nextread.events.native import native_rows, own_fields
 from nextread.events.pages import PageRules, follow_clicks
 from nextread.events.parse import Parser
-from nextread.events.readers import identify_readers
+from nextread.events.readers import Sender, find_senders, identify_readers
 from nextread.events.records import Rejection, is_framed, shown
 from nextread.events.sieve import Sieve
 from nextread.events.table import Table
@@ -166,6 +166,16 @@ class Decoder:
     def _native(self) -> "Decoder":
         """For native events among the format's own."""
         return Decoder(self._settings, "native")
+
+    def senders(self, values: Sequence[bytes | None]) -> list[Sender | None]:
+        """Who sent each record; None if it cannot be split into fields."""
+        table, rejected, _ = self._parser.parse(values)
+        senders = find_senders(self.format, table)
+        for row, native in enumerate(self._native.senders(values) if self._own_fields else ()):
+            if native:
+                senders[row] = Sender(senders[row].ids | native.ids, senders[row].refuses or native.refuses)
+        unreadable = {fault.index for fault in rejected}
+        return [None if row in unreadable else sender for row, sender in enumerate(senders)]
 
     def with_header(self, value: bytes, headers: Iterable[tuple[str, bytes]]) -> bytes:
         """A record's value, framed with the schema id that newer producers send in a header instead."""

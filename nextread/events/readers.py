@@ -1,11 +1,29 @@
 """Who is a reader, and who is anonymous."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nextread.events.columns import either
 from nextread.events.draft import Draft
+from nextread.events.format import Format
 from nextread.events.kinds import Kind
+from nextread.events.table import Table
 from nextread.events.views import CONSENTED
+
+
+class Sender(NamedTuple):
+    """What an event says of its reader, whatever else is wrong with it."""
+
+    ids: set[str]
+    refuses: bool
+
+
+def find_senders(format: Format, table: Table) -> list[Sender]:
+    table.inner_paths = format.inner_paths
+    columns = [column.values() for path in format.paths["reader"] if (column := table.column(path))]
+    refused = format.matchers["refused"](table).tolist()
+    return [Sender({column[row] for column in columns} - {""}, refuses) for row, refuses in enumerate(refused)]
 
 
 def identify_readers(draft: Draft) -> None:

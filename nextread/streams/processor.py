@@ -191,9 +191,13 @@ class PartitionProcessor:
         return Output(readers.split(), lists, whole.record_ms[rows], faults)
 
     def _too_many_sites(self, whole: Round, index: int) -> Fault:
-        """The original record is out of reach here, so the view stands in for it."""
+        """The original record is out of reach here, so the view stands in for it.
+
+        It names no reader: a site with no room keeps no refusals, so any of its readers may have refused.
+        """
         row = whole.views.rows[index]
         view = {name: whole.views.texts[row[name]] for name in TEXT_FIELDS if row[name]} | {"ts": int(row["ts"])}
+        view.pop("reader", None)
         detail = f"the site {view.get('site')!r} is one more than limits.sites, {self._context.settings.limits.sites:,}"
         source, offset = self._reassembler.locate(int(row["position"]))
         return Fault("too_many_sites", detail, source, offset, msgspec.json.encode(view))

@@ -19,6 +19,7 @@ class Reject(msgspec.Struct):
     size: int
     value: str | UnsetType | None = UNSET
     value_base64: bytes | UnsetType = UNSET
+    withheld: bool | UnsetType = UNSET  # true where the original is left out, to protect its reader
 
 
 class Fault(NamedTuple):
@@ -29,10 +30,14 @@ class Fault(NamedTuple):
     source: str
     offset: int
     value: bytes | None
+    withheld: bool = False
 
     def reject(self) -> Reject:
         topic, partition, _ = self.source.split("/")
         reject = Reject(self.reason, self.detail, topic, int(partition), self.offset, len(self.value or b""))
+        if self.withheld:
+            reject.withheld = True
+            return reject
         start = self.value and self.value[:MAX_ORIGINAL_BYTES]
         try:
             reject.value = None if start is None else start.decode()

@@ -161,7 +161,7 @@ def test_evicting_a_record_does_not_lift_its_embargo():
     engine.update_articles([ArticleRecord("default", "secret", published=START_MS + DAY_MS)])
     engine.update_articles([ArticleRecord("default", f"a{at}", title="Filler") for at in range(300)])
     engine.process(batch([view(0, "editor", "secret")]))
-    assert items(engine) == []
+    assert "secret" not in items(engine, n=100)
 
 
 def test_a_busy_site_keeps_no_year_of_counts_and_a_quiet_one_beside_it_does():

@@ -60,7 +60,7 @@ def test_an_unread_article_is_a_candidate_for_48_hours(hours, listed):
     engine.update_articles([ArticleRecord("default", "new", published=START_MS - hours * HOUR_MS)])
     engine.process(batch([view(0, "ann", "a")]))
     reasons = {item.article: item.reason for item in engine.recommend(Request(explain=True)).items}
-    assert reasons.get("new") == (f"new: published {hours} hours ago" if listed else None)
+    assert reasons.get("new") == (f"new: published {hours} hours ago" if listed else "filled from the catalogue")
 
 
 def test_it_suits_a_slow_catalogue_over_months():

@@ -1,6 +1,6 @@
 """What may be listed, and under which title: the catalogue and each site's editorial rules."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -124,6 +124,15 @@ class Catalogue:
         catalogue = self._sites.get(site)
         return catalogue.entry(catalogue.resolve(article)) if catalogue else bare_entry(None)
 
+    def records(self, site: str) -> Mapping[str, Entry]:
+        """What the site's records say, without what views add."""
+        return self._sites[site].entries if site in self._sites else {}
+
+    def placements(self, entry: Entry) -> int:
+        """A bit for each placement whose tags the entry passes."""
+        tags = _folded(entry.tags or ())
+        return sum(1 << i for i, wanted in enumerate(self._placement_tags) if not wanted or wanted & tags)
+
     def standing(self, site: str, article: str) -> Standing:
         catalogue = self._sites.get(site) or SiteCatalogue(site, self._settings.of_site(site))
         rules = catalogue.rules
@@ -133,14 +142,13 @@ class Catalogue:
         seen = hearsay.of(article)
         testimony = None if article in catalogue.entries else hearsay.testimonies.get(article)
         story = hearsay.story_of(article) if testimony else article
-        tags = _folded(entry.tags or ())
         return Standing(
             from_ms=entry.published or 0,
             until_ms=0 if reason else FOREVER if entry.expires is None else entry.expires,
             dated_ms=entry.updated or entry.published or 0,
             published_ms=entry.published or 0,
             category=entry.category or "",
-            placements=sum(1 << i for i, wanted in enumerate(self._placement_tags) if not wanted or wanted & tags),
+            placements=self.placements(entry),
             readers_needed=rules.min_readers if testimony and testimony.stored and testimony.by_url else 0,
             reason=reason,
             language=language_of(entry.url or seen.likely_url) if rules.same_language else ANY_LANGUAGE,

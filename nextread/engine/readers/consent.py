@@ -1,6 +1,6 @@
 """Who may be remembered: erasures, refusals and permissions, kept under the reader's hash."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from nextread.engine.sites import key_on_site, variant_of
 from nextread.events.clocks import MAX_AHEAD_OF_RECORD_MS
 from nextread.events.kinds import Kind
 from nextread.events.views import AHEAD, CONSENTED
-from nextread.kernels.jit import inline, inner, reserve
+from nextread.kernels.jit import inline, inner, kernel, reserve
 from nextread.kernels.pools import KeyIndex, add_key, find_key
 from nextread.kernels.structs import Layout, Records, Struct
 
@@ -69,6 +69,17 @@ def _erase(consent: Consent, site: int, reader_key: int, at_ms: int) -> None:
         slot = find_key(readers.index, key_on_site(readers.sites, each, reader_key))
         if slot:
             erase(readers, slot)
+
+
+@kernel
+def has_refused(consent: Consent, reader_key: Any) -> bool:
+    """Whether a refusal of the reader's stands on any site."""
+    sites = consent.readers.sites
+    for site in range(len(sites.rows)):
+        is_scope = site == 0 or sites.rows[site].key != 0
+        if is_scope and consent.rows[find_key(consent.index, key_on_site(sites, site, reader_key))].decision == REFUSED:
+            return True
+    return False
 
 
 @inline

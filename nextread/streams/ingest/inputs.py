@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nextread.config.kafka import Role
 from nextread.events.articles import ArticleRecord
 from nextread.events.decode import Decoded, Decoder
+from nextread.events.readers import Sender
 from nextread.events.registry import RegistryUnavailable
 from nextread.events.times import EARLIEST_MS
 from nextread.streams.changelog.replica import Replica, describe_existing
@@ -83,6 +84,9 @@ class PatientDecoder:
         self, values: Sequence[bytes | None], clicks: NDArray[np.bool_] | bool, record_ms: NDArray[np.int64]
     ) -> Decoded:
         return await self._patiently(lambda: self._decoder.decode(values, clicks=clicks, record_ms=record_ms))
+
+    async def senders(self, values: Sequence[bytes | None]) -> list[Sender | None]:
+        return await self._patiently(lambda: self._decoder.senders(values))
 
     async def article(self, key: bytes | None, value: bytes | None) -> ArticleRecord:
         return await self._patiently(lambda: self._decoder.decode_article(key, value))

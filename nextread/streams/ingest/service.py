@@ -23,6 +23,7 @@ from nextread.streams.ingest.inputs import Gaps, PatientDecoder, read_inputs, re
 from nextread.streams.ingest.merge import Merge
 from nextread.streams.ingest.pace import ROUND_RECORDS, Pace
 from nextread.streams.ingest.rounds import Partitioner, first_position
+from nextread.streams.ingest.screen import Screen
 from nextread.streams.log.partition import Partition, Records
 from nextread.streams.records import Forget
 from nextread.streams.rejects import Fault
@@ -88,6 +89,7 @@ class Pass:
         gaps = Gaps(context, known=bool(self._committed.source_offsets))
         self._reader = read_inputs(context, replica, topics, self._open_source, gaps.skip)
         self._sources = self._reader.partitions
+        self._screen = Screen(replica, decoder)
         self._merge = Merge()
         self._partitioner = Partitioner(self._committed.origin.deployment, self._committed.origin.partitions)
         self._pace = Pace()
@@ -162,14 +164,14 @@ class Pass:
         values = self._decoder.values(records)
         clicks = np.array([source.topic == self._clicks for source in self._sources])[sources]
         decoded = await self._decoder.events(values, clicks if clicks.any() else False, stamps["record_ms"])
+        self._screen.note_refusals(decoded.views)
         if decoded.rejected:
             names = self._partitioner.sources
-            await self._context.reject(
-                [
-                    Fault(reason, detail, names[sources[row]], records.offsets[row], values[row])
-                    for row, reason, detail in decoded.rejected
-                ]
-            )
+            faults = [
+                Fault(reason, detail, names[sources[row]], records.offsets[row], values[row])
+                for row, reason, detail in decoded.rejected
+            ]
+            await self._context.reject(await self._screen.screened(faults))
         self._context.activity.ignored.update(decoded.ignored)
         views = decoded.views
         stamps = stamps if len(views) == len(stamps) else stamps.take(decoded.sources)

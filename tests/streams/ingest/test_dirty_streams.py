@@ -111,8 +111,12 @@ def test_a_faulty_record_is_rejected_with_its_original_and_the_stream_goes_on(de
         return all(start + at in own for at in range(len(faulty))) and [own[start + at] for at in range(len(faulty))]
 
     for reject, value in zip(wait_until(rejects), faulty, strict=True):
-        kept = b64decode(reject["value_base64"]) if "value_base64" in reject else reject["value"]
-        assert (kept.encode() if isinstance(kept, str) else kept) == (value and value[:65_536])
+        if role == "impressions" and value and value not in faulty[5::2]:  # unreadable, so it may hide a refusal
+            assert reject["withheld"]
+            assert not {"value", "value_base64"} & reject.keys()
+        else:
+            kept = b64decode(reject["value_base64"]) if "value_base64" in reject else reject["value"]
+            assert (kept.encode() if isinstance(kept, str) else kept) == (value and value[:65_536])
         assert (reject["size"], reject["partition"]) == (len(value or b""), 0)
         assert reject["reason"]
         assert reject["detail"]
@@ -154,6 +158,7 @@ def test_a_flood_of_site_names_is_refused_by_name_and_the_known_sites_go_on(depl
     deployment.settle()
     rejects = [each for each in deployment.read("rejected") if each["reason"] == "too_many_sites"]
     assert len(rejects) >= 2_000 - MAX_SITES
-    assert all(json.loads(each["value"]) == flood[each["offset"] - start - 1] for each in rejects)
+    assert all(json.loads(each["value"]) | {"reader": "ann"} == flood[each["offset"] - start - 1] for each in rejects)
+    assert not any("ann" in each["value"] for each in rejects)
     assert "limits.sites" in rejects[0]["detail"]
     assert deployment.total(site=site) == 1

@@ -1,0 +1,136 @@
+"""The catalogued articles that fill a short list whatever their age, and whether or not anyone has read them.
+
+Kernels see only articles that have a number, and an archive is too large to number. So each site keeps a pool of its
+newest listable articles, and one more for each placement with tags. A change of the catalogue costs as much as the
+records that it touches. A site's whole catalogue is searched only after a restore, and when a pool has lost half.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nextread.config.settings import Settings
+from nextread.engine.article_index import ArticleIndex
+from nextread.engine.catalogue import FOREVER, Catalogue
+from nextread.engine.state import State
+from nextread.events.articles import ArticleRecord
+
+POOL_SIZE = 200
+_ROOM = 0.95  # of `limits.articles`; the rest is left to views
+
+Rank = tuple[int, str]  # minus an article's date, and its id
+
+
+@dataclass
+class _Pool:
+    placement: int  # the bit that its articles have, or 0
+    members: list[Rank] = field(default_factory=list)  # newest first
+    is_cut: bool = False  # older articles found no room
+
+
+class Backlist:
+    """Keeps `Visit.backlist` up to date with the catalogue."""
+
+    def __init__(self, state: State, index: ArticleIndex, catalogue: Catalogue, settings: Settings) -> None:
+        self._state = state
+        self._index = index
+        self._catalogue = catalogue
+        self._room = _ROOM * settings.limits.articles
+        self._size = min(POOL_SIZE, settings.limits.articles // 4)
+        self._placements = [0, *(1 << at for at, each in enumerate(settings.placements.values()) if each.tags)]
+        self._pools: dict[str, list[_Pool]] = {}
+        self._changed: defaultdict[str, set[str]] = defaultdict(set)
+        self._numbers: dict[str, list[int]] = {}  # of each site's members
+        self._numbered_at = (0, 0)  # the clear-outs and the sites that there had been
+        self._due: list[tuple[int, str, str]] = []  # a heap of publications and expiries, with site and article
+        self._is_due: set[tuple[int, str, str]] = set()
+
+    def note(self, record: ArticleRecord) -> None:
+        """Call it after the catalogue has taken the record."""
+        if record.site not in self._changed:
+            self._state.sites.number(record.site)  # so that it has lists before its first view
+        self._changed[record.site].add(self._catalogue.resolve(record.site, record.article))
+
+    def note_all(self) -> None:
+        for site in self._catalogue.sites():
+            self._changed[site].update(self._catalogue.records(site))
+
+    def refresh(self, clear_outs: int) -> None:
+        """`clear_outs` is how often articles have lost their numbers."""
+        if not (self._pools or self._changed):
+            return
+        sites = self._state.sites
+        now_ms = self._state.wall_ms or int(sites.rows["clock_ms"].max())
+        while self._due and self._due[0][0] <= now_ms:
+            _, site, article = due = heapq.heappop(self._due)
+            self._is_due.remove(due)
+            self._changed[site].add(article)
+        if not self._changed and self._numbered_at == (clear_outs, len(sites.numbers)):
+            return
+        for site, changed in self._changed.items():
+            for pool in self._pools.setdefault(site, list(map(_Pool, self._placements))):
+                self._choose(site, pool, changed, now_ms)
+                if pool.is_cut and len(pool.members) < self._size // 2:
+                    pool.is_cut = False
+                    self._choose(site, pool, self._catalogue.records(site), now_ms)
+            self._numbers.pop(site, None)
+        self._changed.clear()
+        if clear_outs != self._numbered_at[0]:
+            self._numbers.clear()
+        self._numbered_at = (clear_outs, len(sites.numbers))
+        self._publish()
+
+    def _choose(self, site: str, pool: _Pool, changed: Collection[str], now_ms: int) -> None:
+        records = self._catalogue.records(site)
+        ranks = [rank for rank in pool.members if rank[1] not in changed]
+        for article in changed:
+            entry = records.get(article)
+            if entry is None or (pool.placement and not self._catalogue.placements(entry) & pool.placement):
+                continue
+            if entry.published and entry.published > now_ms:
+                self._look_again(entry.published, site, article)
+            else:
+                ranks.append((-(entry.updated or entry.published or 0), article))
+        heapq.heapify(ranks)
+        pool.members = []
+        while ranks and len(pool.members) < self._size:
+            rank = heapq.heappop(ranks)
+            if rank[1] not in changed or self._may_be_listed(site, rank[1], now_ms):
+                pool.members.append(rank)
+        pool.is_cut |= bool(ranks)
+
+    def _may_be_listed(self, site: str, article: str, now_ms: int) -> bool:
+        until_ms = self._catalogue.standing(site, article).until_ms
+        if now_ms < until_ms < FOREVER:
+            self._look_again(until_ms, site, article)
+        return now_ms < until_ms
+
+    def _look_again(self, at_ms: int, site: str, article: str) -> None:
+        if (due := (at_ms, site, article)) not in self._is_due:
+            self._is_due.add(due)
+            heapq.heappush(self._due, due)
+
+    def _publish(self) -> None:
+        visit = self._state.visit
+        sites = self._state.sites.numbers
+        numbers: list[int] = []
+        sizes = np.zeros_like(visit.backlist_starts)
+        for site in sorted(self._pools.keys() & sites.keys(), key=sites.__getitem__):
+            if site not in self._numbers:
+                self._numbers[site] = self._number_members(site, sites[site])
+            numbers += self._numbers[site]
+            sizes[sites[site] + 1] = len(self._numbers[site])
+        visit.backlist = np.array(numbers, np.int32)
+        visit.backlist_starts[:] = sizes.cumsum()
+
+    def _number_members(self, site: str, site_number: int) -> list[int]:
+        index = self._index
+        records = self._catalogue.records(site)
+        return [
+            index.number(site_number, article) if index.count < self._room else index.find(site_number, article)
+            for _, article in sorted({rank for pool in self._pools[site] for rank in pool.members})
+            if article in records
+        ]
