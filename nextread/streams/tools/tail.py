@@ -83,7 +83,8 @@ async def _between(log: Log, topic: str, starts: list[int], ends: list[int]) -> 
             await reader.poll()
             yield [record for record in take_all(reader) if record.offset < wanted.get(record.partition, 0)]
             for partition in reader.partitions:
-                if partition.position >= wanted.get(partition.number, 0):
+                at_its_end = partition.exists and not partition.behind  # sooner than wanted, if it was cut back
+                if at_its_end or partition.position >= wanted.get(partition.number, 0):
                     wanted.pop(partition.number, None)
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from nextread.streams.intake import Intake
 from nextread.streams.log.partition import Partition, Records, skip_gap
+from nextread.streams.tools.tail import tail
 
 
 class Contract:
@@ -45,6 +46,21 @@ class Contract:
         reading.until(lambda: reading.caught_up)
         assert reading.values == [b"2"]
         assert "2 records of" in session.alarms["gap"]
+
+    @pytest.mark.parametrize(("last", "values"), [(None, [b"0", b"1"]), (1, [b"1"])])
+    def test_tail_ends_on_a_partition_that_is_cut_back_meanwhile(self, session, monkeypatch, last, values):
+        topic = session.create()
+        session.run(session.log.append(topic, [b"0", b"1"]))
+
+        async def bounds_before(*_, **__):
+            return 0, 4
+
+        async def read():
+            batches = tail(session.log, topic, last=last, follow=False)
+            return [record.value async for records in batches for record in records]
+
+        monkeypatch.setattr(session.log, "bounds", bounds_before)
+        assert session.run(read()) == values
 
     def test_a_partition_that_was_cut_back_rings_once_holds_nothing_back_and_is_read_on_from_its_offset(self, session):
         topic = session.create()

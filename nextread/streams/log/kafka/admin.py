@@ -17,7 +17,7 @@ _OffsetSpec: Any = OffsetSpec  # its constructors have no types
 
 TIMEOUT_S = 10
 TRIES_BEFORE_ALARM = 6
-_PROBLEMS = {
+PROBLEMS = {
     KafkaError.UNKNOWN_TOPIC_OR_PART: "it does not exist",
     KafkaError.TOPIC_AUTHORIZATION_FAILED: "the right READ is missing",
 }
@@ -109,7 +109,7 @@ def _topic(answer: Future[Any]) -> Topic:
     try:
         topic = answer.result()
     except KafkaException as error:
-        if problem := _PROBLEMS.get(error.args[0].code()):
+        if problem := PROBLEMS.get(error.args[0].code()):
             return Topic(NO_TOPIC_ID, 0, problem)
         raise
     leaderless = [partition.id for partition in topic.partitions if partition.leader is None]

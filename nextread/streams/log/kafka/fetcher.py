@@ -5,12 +5,14 @@ unassigned while they wait.
 """
 
 import asyncio
+import time
+from collections import Counter
 from collections.abc import Iterator
 from itertools import compress, groupby
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from nextread.streams.log.kafka.clients import Clients, dispose
 from nextread.streams.log.partition import Partition, Records
@@ -20,6 +22,10 @@ ERROR_BACKOFF_MS = 600
 HELD_BYTES = 32 << 20
 MIN_SHARE_BYTES = 1 << 20
 MESSAGES_AT_A_TIME = 16_000
+PROBE_EVERY_S = 5.0
+_PROBES_UNTIL_ASKED, _PROBES_UNTIL_SILENT = 2, 4
+# Called directly, Python 3.11 would soon stop checking for the error that `headers` sets but does not raise.
+_checked_headers = methodcaller("headers")
 _SETTINGS = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -58,6 +64,13 @@ class Fetcher:
         self._assigned: set[Partition] = set()
         self._unassigned = set(partitions)  # apart from those that failed
         self._stable_ends: dict[Partition, int] = {}  # where an open transaction, or the end, stopped the last fetch
+        self._quiet_probes: Counter[Partition] = Counter()  # since anything came of it
+        self._probed_at = time.monotonic()
+
+    @property
+    def silent(self) -> list[Partition]:
+        """The partitions whose fetches get no answer."""
+        return [each for each, probes in self._quiet_probes.items() if probes >= _PROBES_UNTIL_SILENT]
 
     def close(self) -> None:
         dispose(self._consumer.close)
@@ -74,7 +87,18 @@ class Fetcher:
             self._unassign(full)
             self._unassigned.update(full)
         self.note_ends()  # first, or what arrives just now would look like a backlog
-        return self._consumer.consume(MESSAGES_AT_A_TIME, 0)
+        messages = self._consumer.consume(MESSAGES_AT_A_TIME, 0)
+        if not messages and time.monotonic() > self._probed_at + PROBE_EVERY_S:
+            self._probe()
+        return messages
+
+    def _probe(self) -> None:
+        """librdkafka makes most failed fetches look like no traffic. But a partition assigned anew must answer."""
+        self._probed_at = time.monotonic()
+        self._quiet_probes.update(self._assigned)
+        if quiet := [each for each in self._assigned if self._quiet_probes[each] == _PROBES_UNTIL_ASKED]:
+            self._unassign(quiet)
+            self._unassigned.update(quiet)
 
     def note_ends(self) -> None:
         for partition in self._assigned:
@@ -91,6 +115,7 @@ class Fetcher:
             for number, of_partition in groupby(of_topic, Message.partition):
                 partition = self._partitions.get((topic or "", number or 0))
                 if partition is not None and partition in self._assigned:  # or it is an error about the group
+                    del self._quiet_probes[partition]
                     failure = self._deliver_run(partition, list(of_partition))
                     if failure is not None:
                         self._unassign([partition])
@@ -141,7 +166,7 @@ def _has_more(partition: Partition) -> bool:
 
 def _headers(message: Message) -> Any:
     try:
-        return message.headers()
+        return _checked_headers(message)
     except (UnicodeDecodeError, SystemError):  # a name that is not UTF-8
         return None
 
@@ -158,11 +183,15 @@ def is_unreadable(message: Message) -> bool:
 
 async def end_of_batch(clients: Clients, partition: Partition, base_offset: int) -> int:
     """The offset after an unreadable batch. The error gives only its first, so this searches for the last."""
+    losses = clients.brokers.losses
     consumer = new_consumer(clients)
 
     async def is_inside(offset: int) -> bool:
         consumer.assign([TopicPartition(partition.topic, partition.number, offset)])
         while (message := consumer.poll(0)) is None or message.topic() is None:
+            clients.report()
+            if losses != clients.brokers.losses:
+                raise KafkaException(KafkaError(KafkaError.BROKER_NOT_AVAILABLE))
             await asyncio.sleep(0.005)
         return is_unreadable(message) and message.offset() == base_offset
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from nextread.streams.log.interface import NO_TOPIC_ID, OnGap, Start, Topic
-from nextread.streams.log.kafka.admin import Admin
+from nextread.streams.log.kafka.admin import PROBLEMS, Admin
 from nextread.streams.log.kafka.clients import Clients
 from nextread.streams.log.kafka.fetcher import (
     ERROR_BACKOFF_MS,
@@ -183,7 +183,7 @@ class KafkaReader:
             )
             partition.skip_to(end)
         elif error := failure.error():
-            self._problems.setdefault(str(partition), (time.monotonic(), error.name()))
+            self._problems.setdefault(str(partition), (time.monotonic(), PROBLEMS.get(error.code(), error.name())))
         return True
 
     def _report_problems(self, of_topics: dict[str, str]) -> None:
@@ -192,8 +192,10 @@ class KafkaReader:
             since, _ = self._problems.pop(name, (now, ""))
             if problem:
                 self._problems[name] = since, problem
-        if self._clients.brokers.trouble:  # which has an alarm of its own
-            self._problems.clear()
+        for partition in self._fetcher.silent if self._fetcher else ():
+            self._problems.setdefault(str(partition), (now, "its leader does not answer fetches"))
+        if self._clients.brokers.trouble:  # it has an alarm of its own, and a refusal is not told a second time
+            self._problems = {name: (now, what) for name, (_, what) in self._problems.items()}
         if lasting := [(name, what) for name, (since, what) in self._problems.items() if now > since + PATIENCE_S]:
             self._clients.alarms.ring("read_refused", "The topic {} cannot be read: {}.".format(*lasting[0]), self)
         else:

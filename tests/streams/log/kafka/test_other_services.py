@@ -1,5 +1,6 @@
 """Brokers that lack something, are slow, or have quotas."""
 
+import asyncio
 import random
 import subprocess
 import time
@@ -7,14 +8,17 @@ import uuid
 from pathlib import Path
 
 import pytest
+from confluent_kafka import KafkaException
 
 from nextread.durations import HOUR_MS, MINUTE_MS
 from nextread.errors import UserError
 from nextread.offline.simulation import Newsroom
+from nextread.streams.log.kafka import fetcher
+from nextread.streams.log.partition import Partition
 from tests.support import broker as brokers
 from tests.support.jars import jars
 from tests.support.logs import prepare_topics
-from tests.support.other_service import BEFORE_TOPIC_IDS, DELETE_RECORDS, DESCRIBE_GROUPS, PRODUCE, OtherService
+from tests.support.other_service import BEFORE_TOPIC_IDS, DELETE_RECORDS, DESCRIBE_GROUPS, FETCH, PRODUCE, OtherService
 from tests.support.reference import Reference
 from tests.support.workers import Deployment
 
@@ -97,6 +101,40 @@ def test_slow_acknowledgements_delay_lists_by_a_few_writes_however_many_rounds_w
     sent_s = time.monotonic() - started
     assert deployment.settle().engine.digest() == Reference(events).digest
     assert len(writes) < 2 * sent_s + 5 < deployment.count("views")
+
+
+def test_a_leader_that_answers_all_but_fetches_rings_until_it_answers_them(
+    open_session, deployment, service, monkeypatch
+):
+    monkeypatch.setattr(fetcher, "PROBE_EVERY_S", 0.2)
+    with open_session(deployment.broker, deployment.settings.kafka) as session:
+        topic = session.create()
+        reading = session.read(topic)
+        reading.until(lambda: reading.caught_up)
+        service.delay_of = lambda kind, _: 4 * (kind == FETCH)
+        reading.until(lambda: session.alarms)
+        assert f"{topic}/0 cannot be read: its leader does not answer" in session.alarms["read_refused"]
+        service.reset()
+        session.run(session.log.append(topic, [b"a"]))
+        reading.until(lambda: reading.values and not session.alarms)
+        assert reading.values == [b"a"]
+
+
+def test_the_search_for_the_end_of_a_batch_gives_up_when_a_broker_is_lost(open_session, deployment, service):
+    service.delay_of = lambda kind, _: 3 * (kind == FETCH)
+    with open_session(deployment.broker, deployment.settings.kafka) as session:
+        topic = session.create()
+        session.run(session.log.append(topic, [b"a", b"b"]))
+        clients = session.log._clients
+
+        async def search():
+            searching = asyncio.create_task(fetcher.end_of_batch(clients, Partition(topic, 0, ""), 0))
+            await asyncio.sleep(0)
+            clients.brokers.losses += 1
+            await searching
+
+        with pytest.raises(KafkaException, match="BROKER_NOT_AVAILABLE"):
+            session.run(search())
 
 
 def test_a_quota_rings_and_repeats_nothing(open_session, deployment):

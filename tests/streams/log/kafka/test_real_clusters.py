@@ -4,6 +4,7 @@ import json
 import ssl
 import uuid
 from base64 import b64encode
+from unittest.mock import AsyncMock
 
 import msgspec
 import pytest
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from nextread.config.kafka import Kafka, Sasl
 from nextread.errors import UserError
+from nextread.streams.log.kafka.brokers import Brokers
 from nextread.streams.log.kafka.sign_in import sign_in
 from nextread.streams.log.kafka.topics import WORKER_RIGHTS
 from tests.support.logs import prepare_topics, reach
@@ -176,6 +178,27 @@ def test_each_missing_right_is_named_until_all_are_there(secured):
     assert lacking().endswith(f": DELETE on the topic `{changelog}`.")
     secured.grant({changelog: ["DELETE"]})
     prepare_topics(kafka)
+
+
+def test_a_topic_that_may_be_seen_but_not_read_rings_until_it_may_even_past_an_outage(secured, open_session):
+    kafka = as_ann(secured, "SASL", "SCRAM-SHA-256")
+    with open_session(secured, kafka) as session:
+        topic = session.create()
+        secured.produce(topic, [b"a"])
+        secured.grant({topic: ["DESCRIBE"]})
+        reading = session.read(topic)
+
+        def names_the_right():
+            return f"{topic}/0 cannot be read: the right READ is missing" in session.alarms.get("read_refused", "")
+
+        reading.until(names_the_right)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Brokers, "look", AsyncMock(side_effect=UserError("It is away.")))
+            reading.until(lambda: list(session.alarms) == ["broker_away"])
+        reading.until(names_the_right)
+        secured.grant({topic: ["READ"]})
+        reading.until(lambda: reading.values and not session.alarms)
+        assert reading.values == [b"a"]
 
 
 def test_a_worker_ends_with_one_message_on_a_wrong_password(secured, nextread, monkeypatch):

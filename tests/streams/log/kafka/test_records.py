@@ -1,6 +1,7 @@
 """Batches and refusals that only Kafka has."""
 
 import asyncio
+import time
 import uuid
 from contextlib import closing
 
@@ -9,6 +10,7 @@ from kafka import KafkaProducer
 from kafka.admin import ConfigResource
 from msgspec.structs import replace
 
+from nextread.streams.log.kafka import fetcher
 from nextread.streams.log.kafka.fetcher import MAX_UNPACKED_BYTES
 from tests.support.waiting import until
 
@@ -91,3 +93,38 @@ def test_the_setting_decides_whether_a_batch_is_compressed(open_session, broker,
         [folder] = admin.describe_log_dirs({topic: [0]})[0]["log_dirs"]
     assert (folder["topics"][0]["partitions"][0]["partition_size"] > 100_000) == (compression == "none")
     assert [record.value for record in broker.read(topic)] == [bytes(100_000)]
+
+
+class NotUtf8(str):
+    def encode(self, *_):
+        return b"\xff"
+
+
+def test_a_header_whose_name_is_not_utf8_costs_no_record_however_many_came_before(open_session, broker, kafka):
+    names = ["good"] * 100 + [NotUtf8("bad"), "good"]
+    with open_session(broker, replace(kafka, schema_registry="http://127.0.0.1:1")) as session:
+        topic = session.create()
+        with closing(KafkaProducer(bootstrap_servers=broker.address)) as producer:
+            for name in names:
+                producer.send(topic, b"value", headers=[(name, b"1")])
+            producer.flush()
+        reading = session.read(topic)
+        reading.until(lambda: len(reading.records) == len(names))
+    good = {"good": b"1"}
+    assert [dict(record.headers) for record in reading.records] == [good] * 100 + [{}, good]
+
+
+def test_probing_quiet_partitions_repeats_nothing_loses_nothing_and_rings_no_alarm(session, monkeypatch):
+    monkeypatch.setattr(fetcher, "PROBE_EVERY_S", 0.02)
+    topic = session.create(2)
+    reading = session.read(topic)
+    values = [b"%d" % number for number in range(12)]
+    for number, value in enumerate(values):
+        session.run(session.log.append(topic, [value], partitions=[0]))
+        pause = time.monotonic() + 0.03 * number
+        reading.until(lambda: time.monotonic() > pause)  # noqa: B023
+    monkeypatch.setattr(fetcher, "PROBE_EVERY_S", 0.3)
+    pause = time.monotonic() + 3
+    reading.until(lambda: time.monotonic() > pause and len(reading.values) >= len(values))
+    assert reading.values == values
+    assert not session.alarms
