@@ -39,7 +39,7 @@ def main():
     parser.add_argument("--brokers", type=int, choices=known, help="only the run on this many; 0 is the embedded log")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--passes", type=int, default=2, help="how often each fault comes")
-    parser.add_argument("--no-marks", action="store_true", help="no de-duplication on Kafka, to see the check fail")
+    parser.add_argument("--no-dedup", action="store_true", help="no de-duplication on Kafka, to see the check fail")
     options = parser.parse_args()
     differences = []
     for brokers, faults in plan(options).items():
@@ -49,7 +49,7 @@ def main():
         with tempfile.TemporaryDirectory(prefix="nextread-chaos-") as folder:
             if brokers:
                 with (ThreeBrokers if brokers == 3 else Broker)(Path(folder)) as cluster:
-                    found = disturb(cluster, "", folder, faults, seed=options.seed, marks=not options.no_marks)
+                    found = disturb(cluster, "", folder, faults, seed=options.seed, dedup=not options.no_dedup)
             else:
                 found = disturb_embedded(folder, faults, seed=options.seed)
         print("\n".join(found) or "Exact: counts, cases and lists are those of an undisturbed run.")

@@ -16,9 +16,9 @@ SESSION_S = 3
 CONFIG = f"kafka.session_timeout = '{SESSION_S}s'\nkafka.snapshot_every = '4s'\n"
 # Some workers put other models beside the common one, or before it.
 MODELS = [(COMMON,), (COMMON, "most-read:window=2h"), ("transitions:window=10m", COMMON)]
-WITHOUT_MARKS = (
+WITHOUT_DEDUP = (
     "-c",
-    "from nextread.streams.ingest import rounds; rounds._without = lambda marks, *rest: rest\n"
+    "from nextread.streams.ingest import rounds; rounds._without = lambda source_offsets, *rest: rest\n"
     "from nextread.cli.app import main; main()",
 )
 
@@ -26,9 +26,9 @@ WITHOUT_MARKS = (
 class Chaos:
     """Each public method is a fault. All end with two or three workers started."""
 
-    def __init__(self, deployment, seed, marks):
+    def __init__(self, deployment, seed, dedup):
         self._deployment, self._broker, self._random = deployment, deployment.broker, random.Random(seed)
-        self._options = {} if marks else {"program": WITHOUT_MARKS}
+        self._options = {} if dedup else {"program": WITHOUT_DEDUP}
         self._partitions, self.workers, self.traffic = 3, [], Traffic(deployment, seed)
         self.outages = []
         deployment.create("impressions", self._partitions)
@@ -133,8 +133,8 @@ class Chaos:
 class ClusterChaos(Chaos):
     """The faults that need three brokers. Each is noted in `outages`."""
 
-    def __init__(self, deployment, seed, marks):
-        super().__init__(deployment, seed, marks)
+    def __init__(self, deployment, seed, dedup):
+        super().__init__(deployment, seed, dedup)
         # The brokers' own stamp tells when a list was written.
         self._broker.create(deployment.prefix + "recommendations", 3, {"message.timestamp.type": "LogAppendTime"})
         # In turn: the first broker in the workers' config, which a client may always ask, and the changelog's leader.

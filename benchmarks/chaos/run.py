@@ -9,10 +9,10 @@ from tests.support.three_brokers import ThreeBrokers
 from tests.support.workers import Deployment
 
 
-def disturb(broker, prefix, folder, faults, *, seed, marks=True):
+def disturb(broker, prefix, folder, faults, *, seed, dedup=True):
     """Run `faults` under traffic, and return how the outcome differs from an undisturbed run's."""
     with Deployment(broker, prefix, folder, config=CONFIG, models=(COMMON,)) as deployment:
-        chaos = (ClusterChaos if isinstance(broker, ThreeBrokers) else Chaos)(deployment, seed, marks)
+        chaos = (ClusterChaos if isinstance(broker, ThreeBrokers) else Chaos)(deployment, seed, dedup)
         pauses = random.Random(seed)
         chaos.join_or_leave()
         chaos.join_or_leave()

@@ -21,8 +21,8 @@ def test_kills_leave_the_embedded_counts_exact_and_every_acknowledged_event_ther
     assert disturb_embedded(tmp_path, ["kill", "kill_in_snapshot"], seed=1) == []
 
 
-def test_the_check_fails_without_marks(broker, prefix, tmp_path):
-    differences = disturb(broker, prefix, tmp_path, ["kill_while_refused"], seed=1, marks=False)
+def test_the_check_fails_without_dedup(broker, prefix, tmp_path):
+    differences = disturb(broker, prefix, tmp_path, ["kill_while_refused"], seed=1, dedup=False)
     assert any("views over 20d: total" in difference for difference in differences)
 
 
