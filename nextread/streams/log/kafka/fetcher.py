@@ -17,7 +17,9 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from nextread.streams.log.kafka.clients import Clients, dispose
 from nextread.streams.log.partition import Partition, Records
 
-MAX_UNPACKED_BYTES = 32_000_000  # of one batch; librdkafka holds zstd to it, whose ratio has no practical bound
+MAX_UNPACKED_BYTES = 32_000_000  # of one batch with zstd, whose ratio has no practical bound
+# Most producers do not state a batch's size. librdkafka then triples its buffer, and gives up once that passes this.
+MAX_BUFFER_BYTES = 3 * MAX_UNPACKED_BYTES
 ERROR_BACKOFF_MS = 600
 HELD_BYTES = 32 << 20
 MIN_SHARE_BYTES = 1 << 20
@@ -38,7 +40,7 @@ _SETTINGS = {
     "max.partition.fetch.bytes": 64_000,
     "fetch.max.bytes": 256_000,
     "message.max.bytes": 256_000,
-    "receive.message.max.bytes": MAX_UNPACKED_BYTES,
+    "receive.message.max.bytes": MAX_BUFFER_BYTES,
     "queued.max.messages.kbytes": 4_000,
     "queued.min.messages": 30_000,
     "fetch.queue.backoff.ms": 10,

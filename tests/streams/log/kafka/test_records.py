@@ -1,17 +1,19 @@
 """Batches and refusals that only Kafka has."""
 
 import asyncio
+import random
 import time
 import uuid
 from contextlib import closing
 
 import pytest
+from confluent_kafka import Producer
 from kafka import KafkaProducer
 from kafka.admin import ConfigResource
 from msgspec.structs import replace
 
 from nextread.streams.log.kafka import fetcher
-from nextread.streams.log.kafka.fetcher import MAX_UNPACKED_BYTES
+from nextread.streams.log.kafka.fetcher import MAX_BUFFER_BYTES, MAX_UNPACKED_BYTES
 from tests.support.waiting import until
 
 
@@ -27,13 +29,26 @@ def test_a_batch_that_unpacks_past_the_limit_is_skipped_with_an_alarm_and_loses_
     topic = session.create()
     after = [b"c", b"d"] * followed
     broker.produce(topic, [b"a", b"b"])
-    huge = {"compression_type": "zstd", "batch_size": 4 * MAX_UNPACKED_BYTES, "linger_ms": 60_000}
-    broker.produce(topic, [bytes(MAX_UNPACKED_BYTES // 128)] * count, **huge)
+    huge = {"compression_type": "zstd", "batch_size": 2 * MAX_BUFFER_BYTES, "linger_ms": 60_000}
+    broker.produce(topic, [bytes(MAX_BUFFER_BYTES // 128)] * count, **huge)
     broker.produce(topic, after)
     reading = session.read(topic)
     reading.until(lambda: reading.caught_up)
     assert reading.values == [b"a", b"b", *after]
     assert f"{count} records of {topic}/0 (from offset 2) are skipped" in session.alarms["gap"]
+
+
+def test_a_batch_below_the_limit_is_read_though_it_does_not_state_its_size(session, broker):
+    topic = session.create()
+    sizes = [int(share * MAX_UNPACKED_BYTES) for share in (0.5, 0.7, 0.999)]
+    settings = {"compression.type": "zstd", "message.max.bytes": MAX_UNPACKED_BYTES}
+    with closing(Producer({"bootstrap.servers": broker.address, **settings})) as producer:
+        for size in sizes:
+            producer.produce(topic, random.Random(size).randbytes(size // 1_000).ljust(size))
+            producer.flush()
+    reading = session.read(topic)
+    reading.until(lambda: reading.caught_up)
+    assert list(map(len, reading.values)) == sizes
 
 
 def test_an_open_transaction_does_not_make_its_partition_seem_behind(session, broker):
