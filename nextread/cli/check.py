@@ -10,12 +10,15 @@ from nextread.errors import UserError
 
 if TYPE_CHECKING:
     from nextread.config.kafka import Kafka
+    from nextread.config.settings import Settings
 
 
 def command(
     files: Annotated[
-        list[Path] | None,
-        Argument(metavar="FILE", help="Logs or folders of logs. With none, the input topics are sampled."),
+        list[str] | None,
+        Argument(
+            metavar="FILE|URL", help="Logs, folders of logs, or a feed or page. With none, the topics are sampled."
+        ),
     ] = None,
     broker: BrokerOption = None,
     data: DataOption = None,
@@ -26,7 +29,7 @@ def command(
     ] = 10_000,
     json: JsonOption = False,
 ) -> None:
-    """Say how a sample of events is understood, and what is wrong with it. Writes nothing."""
+    """Say how a sample of events, a feed or a page is understood, and what is wrong with it. Writes nothing."""
     import asyncio
 
     import msgspec
@@ -37,15 +40,31 @@ def command(
     Format(settings)  # a faulty format is named before anything is read
     if files and (broker or data):
         raise UserError(f"Give files or {'--broker' if broker else '--data'}, not both.")
+    if any("://" in str(name) for name in files or ()):
+        print(_check_url(files or [], settings, json))
+        return
     records = None if files else asyncio.run(_latest(settings.kafka, last))
 
     from nextread.offline.check import as_text, check_files, check_records
 
     if records is None:
-        report = check_files(files or [], settings)
+        report = check_files(list(map(Path, files or ())), settings)
     else:
         report = check_records(records["impressions"], records.get("clicks", []), records.get("articles"), settings)
     print(msgspec.json.encode(report).decode() if json else as_text(report))
+
+
+def _check_url(names: list[str], settings: "Settings", json: bool) -> str:
+    import asyncio
+
+    import msgspec
+
+    from nextread.crawl.check import as_text, check
+
+    if len(names) > 1:
+        raise UserError("Give one URL at a time, and no file with it.")
+    report = asyncio.run(check(names[0], settings))
+    return msgspec.json.encode(report).decode() if json else as_text(report)
 
 
 async def _latest(kafka: "Kafka", count: int) -> dict[str, list[Any]]:

@@ -1,8 +1,9 @@
 """A site's editorial rules, its experiment, and the placements that a page can ask for."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Self
 
+import msgspec
 from msgspec import Meta
 
 from nextread.config.identity import Identity
@@ -87,6 +88,17 @@ class Site(Identity, frozen=True):
     """List only articles in the language of the page being read, where URLs name one, as in `/en/`."""
     experiment: Experiment | None = None
     """The experiment that runs on this site."""
+
+    @property
+    def is_crawled(self) -> bool:
+        return bool(self.feeds or self.read_pages_from)
+
+    def reading_own_pages(self) -> Self:
+        """For a site whose views anyone can send: unless told otherwise, read its pages from the first of `hosts`."""
+        if self.read_pages_from or not self.hosts:
+            return self
+        host = self.hosts[0].removeprefix("*.").rstrip("/")
+        return msgspec.structs.replace(self, read_pages_from=host if "://" in host else f"https://{host}")
 
     def __post_init__(self) -> None:
         Identity.__post_init__(self)

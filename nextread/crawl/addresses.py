@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from nextread.config.sites import Site
 from nextread.crawl.fetch import origin_of
-from nextread.events.urls import clean_url, plain_host, url_identity
+from nextread.events.urls import clean_url, plain_host, takes_in, url_identity
 
 
 class Addresses:
@@ -15,7 +15,7 @@ class Addresses:
         self.configured = [*filter(None, [site.read_pages_from]), *site.feeds]
         self.origin = origin_of(self.configured[0])
         self._origin_host = plain_host(self.origin)
-        self._hosts = set(map(plain_host, site.hosts or [name, *self.configured]))
+        self._hosts = set(site.hosts or map(plain_host, [name, *self.configured]))
 
     def key(self, url: str) -> str:
         """What all spellings of an article's address share; empty if it can be no article's."""
@@ -25,8 +25,7 @@ class Addresses:
         return clean_url(url, self.site) or ""
 
     def owns(self, url: str) -> bool:
-        host = f".{plain_host(url)}"
-        return any(host.endswith(f".{own}") for own in self._hosts)
+        return any(takes_in(own, plain_host(url)) for own in self._hosts)
 
     def adopt(self, url: str) -> None:
         """Take the host of a link that the site itself gave as its own, unless `hosts` lists them."""
@@ -44,7 +43,7 @@ class Addresses:
     def public(self, url: str, like: str) -> str:
         """An address at the origin as readers see it, who came by the address `like`."""
         inner = origin_of(url) == self.origin and plain_host(like) != self._origin_host
-        return _moved(url, origin_of(like)) if inner and self.owns(like) else url
+        return _moved(url, origin_of(like)) if inner and self.owns(like) and self.is_served(like) else url
 
 
 def _moved(url: str, origin: str) -> str:

@@ -9,9 +9,11 @@ from nextread.config.sites import Site
 from nextread.crawl.addresses import Addresses
 from nextread.crawl.failure import Unreadable
 from nextread.crawl.fetch import Fetcher, origin_of
+from nextread.crawl.fields import now_ms
 from nextread.crawl.parser import Parser
 from nextread.crawl.poller import News, Poller
 from nextread.crawl.reader import PageReader
+from nextread.engine.catalogue import Catalogue, HeldBack, Reason, Standing
 from nextread.errors import UserError
 from nextread.events.page_records import PageRecord
 from nextread.events.times import iso
@@ -58,10 +60,22 @@ async def check(url: str, settings: Settings) -> Report:
                 report = Report(url, name, "page", [finding])
             else:
                 report = Report(url, name, news.kind, _entries(news))
+    catalogue = Catalogue(msgspec.structs.replace(settings, sites=settings.sites | {name: trial}))
     for finding in report.findings:
         if finding.listed and finding.read:
             finding.article = addresses.key(finding.read.url)
+            catalogue.update_page(name, finding.read)
+            if reason := _rule_against(catalogue.standing(name, finding.article), site):
+                finding.listed = False
+                finding.reason += f", but a rule holds it back. {HeldBack.of(reason, 1, site).sentence.rstrip('.')}"
     return report
+
+
+def _rule_against(standing: Standing, site: Site) -> Reason:
+    if standing.from_ms > now_ms():
+        return Reason.EMBARGOED
+    is_old = site.max_age and 0 < standing.dated_ms < now_ms() - site.max_age
+    return Reason.TOO_OLD if is_old else standing.reason
 
 
 def _site_of(url: str, settings: Settings) -> tuple[str, Site]:
@@ -97,7 +111,7 @@ def as_text(report: Report) -> str:
     listed = [finding for finding in report.findings if finding.listed]
     others = [finding for finding in report.findings if not finding.listed]
     if report.kind != "page":
-        lines.append(f"{report.kind}, for the site {report.site}: {len(listed):,} stories would be listed.\n")
+        lines.append(f"{report.kind}, for the site {report.site}: {len(listed):,} of its stories would be listed.\n")
     for findings in (listed, others):
         for finding in findings[:SHOWN]:
             lines.append(finding.url)

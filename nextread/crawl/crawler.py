@@ -16,7 +16,7 @@ from nextread.crawl.failure import Unreadable
 from nextread.crawl.fetch import Fetcher
 from nextread.crawl.fields import now_ms
 from nextread.crawl.parser import Parser
-from nextread.crawl.poller import Poller
+from nextread.crawl.poller import Poller, in_turns
 from nextread.crawl.reader import PageReader, Verdict
 from nextread.crawl.waiting import Waiting
 from nextread.events.page_records import PageRecord, merge
@@ -79,21 +79,24 @@ class Crawler:
         self._down_s: float | None = None  # when the site was last found not to work; None while it does
         self._checking = asyncio.Lock()
 
-    def viewed(self, url: str, reader: int) -> None:
-        """Note a view. `reader` is any number that tells readers apart."""
+    def viewed(self, url: str, *readers: int) -> None:
+        """Note views. `readers` are any numbers that tell readers apart."""
         key = self._addresses.key(url)
         known = self._owner.pages().get(key)
         if known and known.vouches:
-            self.listed(key)
+            self.listed(url)
         elif key and self._site.read_pages_from and not self._is_resting(key):
-            self._viewed.add(key, url, reader)
+            for reader in readers:
+                self._viewed.add(key, url, reader)
 
-    def listed(self, key: str) -> None:
+    def listed(self, url: str) -> None:
         """Note that a page is in use, so that it is read again."""
-        self._want(key, now_ms() + int(2000 * self._pace.again_s))
+        if (key := self._addresses.key(url)) in self._owner.pages():
+            self._want(key, now_ms() + int(2000 * self._pace.again_s))
 
     async def run(self) -> None:
-        for key, page in self._owner.pages().items():
+        latest = list(islice(reversed(self._owner.pages().items()), MAX_REMEMBERED))
+        async for key, page in in_turns(reversed(latest)):
             self._want_while_young(key, page)
             if page.vouches:
                 self._addresses.adopt(page.url)
@@ -132,7 +135,7 @@ class Crawler:
 
     async def _take_stories(self, stories: list[PageRecord]) -> None:
         changed = {}
-        for story in stories:
+        async for story in in_turns(stories):
             key = self._addresses.key(story.url)
             known = self._owner.pages().get(key)
             story = msgspec.structs.replace(story, found_ms=now_ms())
@@ -171,6 +174,8 @@ class Crawler:
     async def _read(self, url: str) -> None:
         key = self._addresses.key(url)
         known = self._owner.pages().get(key)
+        if known and known.canonical:
+            known = None  # an old address keeps leading to its article, and so does a takedown under it
         try:
             verdict = await self._reader.read(url, known)
             if not verdict.is_article and known and not known.gone:
@@ -243,9 +248,12 @@ class Crawler:
         while True:
             at_ms = now_ms()
             pages = self._owner.pages()
-            self._wanted_ms = {key: ms for key, ms in self._wanted_ms.items() if ms > at_ms and key in pages}
-            wanted = (pages[key] for key in self._wanted_ms if not self._is_resting(key))
-            due = [(due_ms, page.url) for page in wanted if (due_ms := self._due_ms(page)) <= at_ms]
+            due = []
+            async for key in in_turns(list(self._wanted_ms)):
+                if self._wanted_ms.get(key, 0) <= at_ms or key not in pages:
+                    self._wanted_ms.pop(key, None)
+                elif (due_ms := self._due_ms(pages[key])) <= at_ms and not self._is_resting(key):
+                    due.append((due_ms, pages[key].url))
             self._due = [url for _, url in sorted(due, reverse=True)]
             if self._down_s and time.monotonic() - self._down_s > self._pace.retry_s:
                 await self._site_works("", "it still fails")

@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections import Counter
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from yarl import URL
@@ -22,6 +23,7 @@ MAX_FEED_BYTES = 50 * 2**20  # what the sitemap protocol allows
 FEED_TIMEOUT_S = 30.0
 SITEMAPS_A_POLL = 10
 RECENT_MS = 48 * 3_600_000  # of a plain sitemap, only what changed this lately is read
+Item = TypeVar("Item")
 
 
 class News(NamedTuple):
@@ -108,9 +110,7 @@ class Poller:
         news = News(feed.kind, [], [], [])
         for host, _ in Counter(plain_host(entry.url) for entry in entries).most_common(1):
             addresses.adopt(host)
-        for index, entry in enumerate(entries):
-            if index % 100 == 99:
-                await asyncio.sleep(0)  # the stream shares this thread
+        async for index, entry in in_turns(enumerate(entries)):
             if before and before.get(entry.url) == entry:
                 continue
             appeared = before is not None and entry.url not in before
@@ -125,6 +125,14 @@ class Poller:
             elif _is_recent(entry.updated) if entry.updated else appeared:
                 news.addresses.append(url)
         return news
+
+
+async def in_turns(items: Iterable[Item]) -> AsyncIterator[Item]:
+    """Let the event loop run after every hundred, since the stream shares its thread."""
+    for count, item in enumerate(items, 1):
+        yield item
+        if count % 100 == 0:
+            await asyncio.sleep(0)
 
 
 def _is_recent(ms: int) -> bool:

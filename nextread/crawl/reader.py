@@ -13,6 +13,7 @@ from nextread.crawl.failure import Unreadable
 from nextread.crawl.fetch import Fetcher, Response
 from nextread.crawl.pages import Page, parse_page, says_noindex
 from nextread.crawl.parser import Parser
+from nextread.engine.catalogue.titles import says_not_found
 from nextread.events.page_records import PageRecord
 from nextread.events.urls import plain_host
 
@@ -61,7 +62,7 @@ class PageReader:
         moved = addresses.key(address) != addresses.key(url)
         evidence = page.evidence
         if not (evidence or page.listing or moved):
-            evidence = "a feed or an earlier reading vouches for it" if known and not known.canonical else ""
+            evidence = "a feed or an earlier reading vouches for it" if known else ""
             evidence = evidence or ("its path fits `article_pattern`" if addresses.site.article_pattern else "")
         surprising = known.title != record.title if known and known.read_ms else not page.evidence
         if page.noindex or any(map(says_noindex, response.robots)):
@@ -76,6 +77,8 @@ class PageReader:
             refusal = "does not call itself an article; give it og:type or JSON-LD, or set `article_pattern`"
         elif not record.title:
             refusal = "has no title"
+        elif not record.published and says_not_found(record.title):
+            refusal = "has the title of an error page"
         elif await self._is_error_page(response.url, record.title, afresh=surprising):
             refusal = "looks the same as a page that does not exist"
         else:

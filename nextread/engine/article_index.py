@@ -14,7 +14,9 @@ from nextread.engine.id_cache import PAIR, IdCache, find_pairs, spread_pairs
 from nextread.engine.readers.sessions import forget_in_trails
 from nextread.engine.state import State
 from nextread.events.articles import ArticleRecord
+from nextread.events.page_records import PageRecord
 from nextread.events.texts import Texts
+from nextread.events.urls import article_id
 from nextread.events.views import BY_URL, POLLED, Views, text_key
 from nextread.kernels.jit import kernel, mix
 from nextread.kernels.pools import allocate, release
@@ -115,21 +117,33 @@ class ArticleIndex:
         voter = ANONYMOUS
         if reader_key or not self._catalogue.rules(name).min_readers:
             voter = text_key(f"{reader_key or at_ms} {article}") % (2**VOTER_BITS - 1) + 1
-        self._refresh_ids(site, self._catalogue.hear(name, article, said, at_ms=at_ms, voter=voter))
+        changed = self._refresh_ids(site, self._catalogue.hear(name, article, said, at_ms=at_ms, voter=voter))
+        if len(changed) > 1 and self._catalogue.rules(name).is_crawled:
+            self._id_cache.forget([each for each in changed if self.find(site, self.names[each]) != each])
         if url or title or category:
             agreeing = compress((URL_BITS, TITLE_BITS, CATEGORY_BITS), self._catalogue.agrees(name, article, said))
             _set_agreed(self._state, number, row, sum(agreeing))
 
     def update(self, record: ArticleRecord) -> None:
         changed = self._catalogue.update(record, self._state.wall_ms)
-        if isinstance(record.published, int) and (site := self._sites.number(record.site)):
+        published = record.published if isinstance(record.published, int) else None
+        self._after_update(record.site, record.article, published, changed)
+
+    def update_page(self, site: str, record: PageRecord) -> None:
+        changed = self._catalogue.update_page(site, record)
+        rules = self._catalogue.rules(site)
+        published = record.published if rules.is_crawled else None
+        self._after_update(site, article_id(record.url, rules), published, changed)
+
+    def _after_update(self, name: str, article: str, published: int | None, changed: Iterable[str]) -> None:
+        if published is not None and (site := self._sites.number(name)):
             rules = self._sites.rows[site]
             rules["heard_ms"] = self._state.wall_ms
             # It needs a number to be a candidate before anyone reads it. A flood must leave room for views.
             has_room = self._free or len(self.names) < len(self._state.articles.rows) // 2
-            if has_room and record.published > (self._state.wall_ms or rules["clock_ms"]) - FRESH_MS:
-                self.number(site, self._catalogue.resolve(record.site, record.article))
-        if numbers := self._refresh_ids(self._sites.numbers.get(record.site, 0), changed):
+            if has_room and published > (self._state.wall_ms or rules["clock_ms"]) - FRESH_MS:
+                self.number(site, self._catalogue.resolve(name, article))
+        if numbers := self._refresh_ids(self._sites.numbers.get(name, 0), changed):
             self._id_cache.forget(numbers)  # some may be aliases now
 
     def _refresh_ids(self, site: int, articles: Iterable[str]) -> list[int]:

@@ -1,6 +1,7 @@
 """The one engine behind replay, the worker and HTTP. It does no I/O, and one thread uses it at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import msgspec
 import numpy as np
@@ -12,6 +13,7 @@ from nextread.engine.backlist import Backlist
 from nextread.engine.batch_result import BatchResult
 from nextread.engine.catalogue import Catalogue, HeldBack
 from nextread.engine.eviction import Eviction
+from nextread.engine.metrics.demand import Demand
 from nextread.engine.metrics.experiments import Experiments
 from nextread.engine.readers.consent import has_refused
 from nextread.engine.replicated_batch import ReplicatedBatch
@@ -22,6 +24,7 @@ from nextread.engine.snapshots.snapshot import Snapshots
 from nextread.engine.state import MAX_BATCH, State, raise_kept_failure
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
+from nextread.events.page_records import PageRecord
 from nextread.events.views import Views, reader_key
 from nextread.store.windows import Relation
 
@@ -57,6 +60,7 @@ class Engine:
         self._backlist = Backlist(self._state, self._index, self.catalogue, settings)
         self._requests = RequestHandler(self._state, self._index, self.catalogue, settings, key)
         self._snapshots = Snapshots(self._state, self._index, self.catalogue, self.experiments)
+        self._demand: Demand | None = None
         self.model_names = self._state.sites.model_names
 
     @property
@@ -99,6 +103,21 @@ class Engine:
         for record in records:
             self._index.update(record)
             self._backlist.note(record)
+
+    def update_pages(self, site: str, records: Iterable[PageRecord]) -> None:
+        """Take in what a site's feeds and pages say."""
+        self.tidy()
+        for record in records:
+            self._index.update_page(site, record)
+
+    @contextmanager
+    def watching(self) -> Iterator[Demand]:
+        """Meanwhile, note what is viewed and listed, on any worker."""
+        self._demand = Demand(self._state, self._index.names)
+        try:
+            yield self._demand
+        finally:
+            self._demand = None
 
     def recommend(self, request: Request) -> Listing:
         self._sync_clock()
@@ -166,6 +185,8 @@ class Engine:
         while (row := step.run(self._state, views.rows, outcomes, result.results, row, mode_value)) < len(views):
             self._index.describe(views, row, articles.item(row), sites.item(row))
         self._report_failure()
+        if self._demand:
+            self._demand.note(views, outcomes, result.items)
         return result
 
     def _observed(self, result: BatchResult) -> BatchResult:

@@ -42,6 +42,7 @@ class Item(msgspec.Struct, omit_defaults=True, gc=False):
     published: int | None = None
     updated: int | None = None
     reason: str | None = None
+    description: str | None = None
 
 
 class Recommendations(msgspec.Struct, gc=False):
@@ -88,7 +89,7 @@ class Lists:
             entry = entry_of(site, article)
             items.append(
                 Item(article, score, entry.title, entry.url, entry.image, entry.category, entry.tags or None,
-                     entry.published, entry.updated, reason)
+                     entry.published, entry.updated, reason, entry.description)
             )  # fmt: skip
         return Recommendations(f"{listing.variant}-{getrandbits(64):016x}", listing.model, listing.variant, items)
 

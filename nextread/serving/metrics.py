@@ -20,16 +20,23 @@ REQUEST_BOUNDS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 
 # `rate()` misses a series' first step, so every series that can be foreseen starts at zero.
 ALARMS = (
     "broker_away",
+    "feed_failing",
     "gap",
     "group_stalled",
     "model_failed",
     "read_refused",
+    "site_failing",
     "snapshot_failed",
     "takedown_refused",
     "throttled",
     "write_refused",
 )
 INCIDENTS = ("gap", "rebalance", "restore", "snapshot", "write_refused")
+READS = (
+    *(("feed", result) for result in ("read", "unchanged", "failed")),
+    *(("page", result) for result in ("read", "refused", "failed")),
+    ("crawler", "failed"),
+)
 CORRECTIONS = ("ahead_of_record", "ahead_of_partition")
 
 Rows = Iterable[tuple[tuple[str, ...], float]]
@@ -150,6 +157,8 @@ class Metrics(Collector):
         corrected = _rows(activity.corrected, CORRECTIONS)
         yield _counter("corrected", "Views whose time was replaced.", ("reason",), corrected)
         yield _counter("incidents", "What happened to this worker.", ("kind",), _rows(activity.incidents, INCIDENTS))
+        reads = ((labels, activity.reads[labels]) for labels in READS)
+        yield _counter("crawl_reads", "Feeds and pages that were asked for.", ("kind", "result"), reads)
         alarms = _rows(dict.fromkeys(activity.alarms, 1), ALARMS)
         yield _gauge("alarm", "1 while something is wrong.", ("name",), alarms)
         yield _gauge("ready", "1 once the state is restored.", (), [((), activity.ready)])

@@ -9,6 +9,7 @@ from typing import Any
 from nextread.events.decode import Decoder
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context, Restart
+from nextread.streams.ingest.crawling import Crawling
 from nextread.streams.ingest.service import Ingest
 from nextread.streams.leader import LeaderTasks
 from nextread.streams.log.interface import GroupFailed
@@ -114,7 +115,8 @@ class GroupMembership:
     def _lead(self) -> None:
         ingest = Ingest(self._context, self._replica, self._decoder)
         self._leader = LeaderTasks(self._context, self._replica, self._seal)
-        self._leading = list(map(self._spawn, [*ingest.jobs(), *self._leader.jobs()]))
+        crawling = Crawling(self._context, self._replica)
+        self._leading = list(map(self._spawn, [*ingest.jobs(), *self._leader.jobs(), *crawling.jobs()]))
 
     async def _step_down(self) -> None:
         await _cancel(self._leading)

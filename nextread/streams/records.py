@@ -12,6 +12,7 @@ import msgspec
 
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
+from nextread.events.page_records import PageRecord
 from nextread.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH
 
 FORMAT = 2
@@ -111,6 +112,13 @@ class Changes(Record, tag="Changes"):
     withdrawn_titles: dict[int, str] = {}  # by offset, for the takedowns of known articles; empty if one has no title
 
 
+class Pages(Record, tag="Pages"):
+    """What a site's own feeds and pages say. A repeat changes nothing."""
+
+    site: str
+    records: list[PageRecord]
+
+
 class Report(Record, tag="Report"):
     """`metrics` holds all scores from below `position`, and the commands below `done` have been carried out."""
 
@@ -145,7 +153,7 @@ class Manifest(Record, tag="Manifest"):
     covers_bytes: int | None = None  # the commit state's `bytes_since_snapshot` at `position`
 
 
-Entry = Origin | Restore | Lease | Commit | Changes | Report | Weights | Chunk | Manifest
+Entry = Origin | Restore | Lease | Commit | Changes | Pages | Report | Weights | Chunk | Manifest
 # In every format: the version, a short array, and the name of a kind of record.
 _OURS = re.compile(rb"[\x01-\x1f][\x91-\x9f][\xa4-\xb0][A-Z][A-Za-z]{3}")
 _SHOWN_AS = {"fencing_token": "token", "lease": "claim", "end": "mark"}  # by `nextread tail`, like the tags

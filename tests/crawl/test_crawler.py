@@ -178,6 +178,19 @@ async def test_a_real_path_on_a_foreign_host_is_not_vouched_for(site, owner):
     assert not owner.stored
 
 
+@on_site
+async def test_a_subdomain_adds_no_second_link_and_an_old_address_outlasts_its_redirect(site, owner):
+    site.publish("/storm", "Storm")
+    site.pages["/old"] = answer(status=301, Location="/storm")
+    async with crawling(site, owner, feeds=()) as crawler:
+        crawler.viewed(f"{site.origin.replace('//', '//x.')}/storm", 1)
+        crawler.viewed(f"{site.origin}/old", 1)
+        await until(lambda: owner.has_read(3))
+        del site.pages["/old"]
+        await until(lambda: crawler.viewed(f"{site.origin}/old", 1) or owner.counts["page", "refused"])
+    assert [page.canonical or page.url for page in owner.stored.values()] == [f"{site.origin}/storm"] * 3
+
+
 NOINDEX = article_page("Storm", '<meta name="robots" content="noindex">')
 
 
@@ -217,7 +230,7 @@ async def test_an_old_page_is_read_again_only_while_it_is_listed(site, owner):
     async with crawling(site, owner, feeds=()) as crawler:
         crawler.viewed(site.publish("/listed", "Listed", head=dated), 1)
         crawler.viewed(site.publish("/idle", "Idle", head=dated), 1)
-        await until(lambda: crawler.listed("127.0.0.1/listed") or site.requests.count("/listed") > 3)
+        await until(lambda: crawler.listed(f"{site.origin}/listed") or site.requests.count("/listed") > 3)
     assert site.requests.count("/idle") == 1
 
 

@@ -13,6 +13,7 @@ from nextread.engine.catalogue.hearsay import Sighting, Testimony
 from nextread.engine.catalogue.reasons import Reason
 from nextread.engine.catalogue.site import Entry, SiteCatalogue, bare_entry
 from nextread.events.articles import ArticleRecord
+from nextread.events.page_records import PageRecord
 from nextread.events.site_names import SiteNames
 from nextread.events.urls import RULES_VERSION, url_identity
 from nextread.store.articles import ANY_LANGUAGE
@@ -53,6 +54,7 @@ class _Page(msgspec.Struct, omit_defaults=True):
     hosts: list[str] = []
     home: str = ""
     url_rules: str = ""  # those by which the aliases in `withdrawn` and `lapsed` were made
+    site_pages: list[PageRecord] = []
 
 
 class Catalogue:
@@ -93,6 +95,23 @@ class Catalogue:
             self._evict(now_ms)
         return touched
 
+    def update_page(self, site: str, record: PageRecord) -> set[str]:
+        """Merge what the site itself says. Past `limits.articles` pages of one site, the longest unchanged goes."""
+        catalogue = self._site_catalogue(site)
+        touched = catalogue.update_page(record)
+        if len(catalogue.pages.records) > self._settings.limits.articles:
+            touched |= catalogue.drop_page(next(iter(catalogue.pages.records)))
+            self.evicted += 1
+        return touched
+
+    def site_pages(self, site: str) -> dict[str, PageRecord]:
+        """What the site itself has said, by alias. Do not change it."""
+        return self._sites[site].pages.records if site in self._sites else {}
+
+    def address(self, site: str, article: str) -> str:
+        """Where an article's page is, for all that is known; empty if nothing says."""
+        return self._sites[site].address(article) if site in self._sites else ""
+
     def rules(self, site: str) -> Site:
         return self._settings.of_site(site)
 
@@ -130,7 +149,6 @@ class Catalogue:
 
     def placements(self, entry: Entry) -> int:
         """A bit for each placement whose tags the entry passes."""
-        tags = _folded(entry.tags or ())
         return sum(1 << i for i, wanted in enumerate(self._placement_tags) if not wanted or wanted & tags)
 
     def standing(self, site: str, article: str) -> Standing:
@@ -141,7 +159,7 @@ class Catalogue:
         hearsay = catalogue.hearsay
         seen = hearsay.of(article)
         testimony = None if article in catalogue.entries else hearsay.testimonies.get(article)
-        story = hearsay.story_of(article) if testimony else article
+        story = catalogue.story_of(article)
         return Standing(
             from_ms=entry.published or 0,
             until_ms=0 if reason else FOREVER if entry.expires is None else entry.expires,
@@ -178,6 +196,8 @@ class Catalogue:
         catalogue.lapsed |= dict.fromkeys(page.lapsed)
         for article, url in page.urls:
             catalogue.add_url(article, url)
+        for record in page.site_pages:
+            catalogue.pages.update(record)
         for article, sighting in page.sightings:
             catalogue.adopt(article, sighting)
             if sighting.by_url and (alias := url_identity(sighting.url, catalogue.rules)) and alias != article:
@@ -196,6 +216,7 @@ class Catalogue:
                 "urls": catalogue.urls(),
                 "withdrawn": iter(catalogue.withdrawn),
                 "lapsed": iter(catalogue.lapsed),
+                "site_pages": iter(catalogue.pages.records.values()),
                 "testimonies": iter(catalogue.hearsay.testimonies.items()),
             }
             for name, rows in tables.items():
@@ -231,7 +252,8 @@ class Catalogue:
 
     def _discard_if_empty(self, site: str) -> None:
         catalogue = self._sites[site]
-        if not (catalogue.entries or catalogue.hearsay.testimonies or catalogue.withdrawn or catalogue.lapsed):
+        known = catalogue.entries or catalogue.pages.records or catalogue.hearsay.testimonies
+        if not (known or catalogue.withdrawn or catalogue.lapsed):
             del self._sites[site]
 
 

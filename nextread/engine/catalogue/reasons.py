@@ -29,6 +29,8 @@ class Reason(IntEnum):
     ERROR_PAGE = 15
     OLD_ADDRESS = 16
     OTHER_LANGUAGE = 17
+    PAGE_GONE = 18
+    NOT_VOUCHED = 19
 
 
 _LINES = 20
@@ -51,6 +53,9 @@ _SENTENCES = {
     Reason.SECTION_PAGE: f"The address looks like a section's, not like a story's; `article_pattern` or {_OVERRULE}.",
     Reason.ERROR_PAGE: f"The title looks like an error page's; {_OVERRULE}.",
     Reason.OLD_ADDRESS: f"The same story is known under another address; {_OVERRULE}.",
+    Reason.PAGE_GONE: "Its page is now missing, noindex or no article; `nextread check URL` says which.",
+    Reason.NOT_VOUCHED: "`read_pages_from` is set, and no page, feed or record vouches for it: the page is not read "
+    "yet or is no article, or its views carry no URL. `nextread check URL` shows what the page gives.",
     Reason.OTHER_LANGUAGE: "Not in the site's main language, so listed only on pages in its own (`same_language`).",
 }
 

@@ -1,4 +1,4 @@
-"""What is known of one site's articles, in falling order of trust: the publisher's records, then page views.
+"""What is known of one site's articles, in falling order of trust: the publisher's records, the site, page views.
 
 The tiers meet in `entry`, which takes each field from the highest that has it, and in `reason`, where the highest that
 knows an article vouches for it.
@@ -17,7 +17,9 @@ from nextread.engine.catalogue.exclusions import exclusion, needs_any
 from nextread.engine.catalogue.hearsay import Hearsay, Sighting, Testimony
 from nextread.engine.catalogue.hosts import Hosts, host_of
 from nextread.engine.catalogue.reasons import Reason
+from nextread.engine.catalogue.site_pages import Claim, SitePages
 from nextread.events.articles import ArticleRecord
+from nextread.events.page_records import PageRecord
 from nextread.events.urls import clean_url, is_url, url_identity
 
 
@@ -34,6 +36,10 @@ class Entry(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     expires: int | None = None
     description: str | None = None
     unreadable: tuple[str, ...] = ()  # the fields whose latest value could not be read
+    language: str | None = None  # as its page or feed gives it
+
+
+_FROM_PAGES = tuple(name for name in Entry.__struct_fields__ if name in PageRecord.__struct_fields__)
 
 
 @lru_cache(maxsize=4096)
@@ -57,6 +63,8 @@ class SiteCatalogue:
         self.rules = rules
         self.hosts = Hosts(site, rules.hosts)
         self.entries: dict[str, Entry] = {}  # the longest unchanged first
+        self.pages = SitePages(self._alias)
+        self._is_crawled = rules.is_crawled  # if not, pages that were read before are kept, but not used
         self.hearsay = Hearsay(site, rules, self.hosts)
         self.withdrawn: set[str] = set()  # articles and aliases
         self.lapsed: dict[str, None] = {}  # the same, oldest first, of evicted records that barred their article
@@ -66,13 +74,63 @@ class SiteCatalogue:
         self._linked: dict[str, str] = {}  # the reverse
 
     def resolve(self, article: str) -> str:
-        return self._articles.get(article, article)
+        if article in self._articles or not self._is_crawled or article in self.entries:
+            return self._articles.get(article, article)
+        addresses = self.pages.addresses(article)
+        return self._owner(addresses) if addresses else article
+
+    def _owner(self, addresses: list[str]) -> str:
+        """The article that a page is listed as: one whose record has its address, else the most viewed there."""
+        for alias in addresses:
+            if alias in self._articles or alias in self.entries:
+                return self._articles.get(alias, alias)
+        return self.pages.strongest_claimant(addresses)
+
+    def _addresses(self, article: str) -> list[str]:
+        """The aliases of an article's page, the canonical one first; none if the site has not told of it."""
+        if not (self._is_crawled and self.pages.records):
+            return []
+        entry = self.entries.get(article)
+        if entry and entry.url:
+            return self.pages.addresses(self._alias(entry.url))
+        own = next(iter(self._urls.get(article, ())), article)
+        if addresses := self.pages.addresses(own):
+            return addresses
+        addresses = self.pages.addresses(self.pages.claimed_by(article))
+        # One with a record is listed whoever owns the page, so it must not borrow another's title and link.
+        return [] if entry and addresses and self._owner(addresses) != article else addresses
+
+    def _sharing_page(self, article: str) -> list[str]:
+        """The names whose standing can depend on this article's, since they have its page."""
+        addresses = self._addresses(article)
+        return [*addresses, self._owner(addresses), self.pages.strongest_claimant(addresses)] if addresses else []
+
+    def update_page(self, record: PageRecord) -> set[str]:
+        alias = self._alias(record.url)
+        before = self.pages.addresses(alias)
+        self.pages.update(record)
+        touched = self.recount() if record.vouches and self.hosts.add_catalogued(host_of(record.url)) else set()
+        return touched | self._at(alias, *before, *self.pages.addresses(alias))
+
+    def drop_page(self, alias: str) -> set[str]:
+        touched = self._at(alias, *self.pages.addresses(alias))
+        self.pages.remove(alias)
+        return touched
+
+    def _at(self, *aliases: str) -> set[str]:
+        """All articles that have one of these addresses."""
+        names = ((each, self._articles.get(each, each), *self._also_at.get(each, ())) for each in aliases)
+        return set().union(*names)
+
+    def address(self, article: str) -> str:
+        """Where its page is, for all that is known; empty if nothing says."""
+        return self.entry(article).url or self.hearsay.of(article).likely_url
 
     def update(self, record: ArticleRecord) -> list[str]:
         name = record.article
         if record == ArticleRecord(record.site, name, category=record.category) and self._is_new(name):
             self.entries[name] = bare_entry(record.category or None)  # the short way, for an archive of categories
-            return [name]
+            return [name, *self._sharing_page(name)]
         by_url = is_url(name)
         alias = self._alias(name) if by_url else name
         article = self._articles.get(alias, name)
@@ -81,7 +139,7 @@ class SiteCatalogue:
         if faulty or record.unreadable:
             still = {field for field in faulty if getattr(record, field) is UNSET}
             changes["unreadable"] = tuple(sorted(still.union(record.unreadable)))
-        touched = [article]
+        touched = [article, *self._sharing_page(article)]
         only_restores = record.recommendable is True and (by_url or name in self.withdrawn)
         if changes or not (record.recommendable is False or only_restores):
             if moves := "url" in changes:
@@ -99,6 +157,7 @@ class SiteCatalogue:
             touched += self._set_withdrawn(article, alias, not record.recommendable)
         touched += self._urls.get(article, ())
         touched += self._also_at.get(article, ())
+        touched += self._sharing_page(article)
         return touched + [page for each in touched for page in self.hearsay.namesakes(each)]
 
     def _is_new(self, name: str) -> bool:
@@ -137,6 +196,7 @@ class SiteCatalogue:
             self.withdrawn |= names
         else:
             names.update(self._urls.get(article, ()), [self._listed_alias(article) or article])
+            names.update(self._sharing_page(self.resolve(alias)))
             self.withdrawn -= names
         return names.union(*({self.resolve(name), *self._also_at.get(name, ())} for name in names))
 
@@ -155,6 +215,9 @@ class SiteCatalogue:
 
     def reason(self, article: str, entry: Entry) -> Reason:
         """Why it may not be listed at any time. `entry` is its own."""
+        addresses = self._addresses(article)
+        if addresses and self.withdrawn and self._is_page_withdrawn(addresses):
+            return Reason.WITHDRAWN
         if self.withdrawn and not self.withdrawn.isdisjoint(
             (article, self._listed_alias(article), *self.hearsay.same_story(article))
         ):
@@ -165,13 +228,41 @@ class SiteCatalogue:
             return Reason.OLD_ADDRESS
         if reason := self.excludes(entry, self.hearsay.of(article).likely_url):
             return reason
+        if addresses and (reason := self._page_reason(article, addresses)):
+            return reason
         if article in self.entries:
             return Reason.NONE if self.hosts.owns(host_of(entry.url or "")) else Reason.FOREIGN_HOST
         if self.rules.catalogued_only:
             return Reason.NOT_CATALOGUED
+        if addresses:
+            return Reason.NONE
         if self._has_outdated_id(article):
             return Reason.OLD_ADDRESS
-        return self.hearsay.doubt(article)
+        return Reason.NOT_VOUCHED if self.rules.read_pages_from else self.hearsay.doubt(article)
+
+    def _is_page_withdrawn(self, addresses: list[str]) -> bool:
+        """Under any of its names. A few views that give a withdrawn id another's address do not count."""
+        claimants = (name for alias in addresses for name in self.pages.claimants(alias).keys() & self.withdrawn)
+        seen = (name for name in claimants if self.hearsay.of(name).url)
+        return not self.withdrawn.isdisjoint((*addresses, self._owner(addresses), *seen))
+
+    def _page_reason(self, article: str, addresses: list[str]) -> Reason:
+        record = self.entries.get(article)
+        if self.pages.records[addresses[0]].gone and not (record and (record.url or article in self._urls)):
+            return Reason.PAGE_GONE
+        if not record and self._owner(addresses) != article:
+            return Reason.OLD_ADDRESS
+        if record and record.category:
+            return Reason.NONE
+        # A page may call by another name the section that the editors excluded by its name in views.
+        return exclusion(self.rules, category=self.hearsay.of(article).category, tags=(), url="")
+
+    def story_of(self, article: str) -> str:
+        """The id under which this article's story is listed."""
+        if article in self.entries:
+            return article
+        addresses = self._addresses(article)
+        return self._owner(addresses) if addresses else self.hearsay.story_of(article)
 
     def excludes(self, entry: Entry, likely_url: str = "") -> Reason:
         if entry.unreadable and needs_any(self.rules, entry.unreadable):
@@ -198,16 +289,35 @@ class SiteCatalogue:
         return self._relink(self.hearsay.recount_all())
 
     def _relink(self, articles: set[str]) -> set[str]:
+        sharing: list[str] = []
         for article in articles:
             self._link(article)
-        return articles
+            if self._is_crawled:
+                sharing += self._sharing_page(article)
+                self._claim_page(article)
+                sharing += self._sharing_page(article)
+        return articles.union(sharing) if sharing else articles
+
+    def _claim_page(self, article: str) -> None:
+        """Once a view has given an id with no link, it takes enough readers to give it one."""
+        testimony = self.hearsay.testimonies.get(article)
+        seen = self.hearsay.of(article)
+        url = seen.url if testimony and testimony.bare else seen.likely_url
+        stamps = testimony.links.stamps if testimony and testimony.links else []
+        readers = min(len(stamps), max(self.rules.min_readers, 1))
+        claim = Claim(readers, not seen.by_url, -min(stamps, default=0), article)
+        self.pages.claim(self._alias(url) if url else None, claim)
 
     def load_testimony(self, article: str, testimony: Testimony) -> None:
         self._relink(self.hearsay.load(article, testimony))
 
     def entry(self, article: str) -> Entry:
-        """The record, with its gaps filled by what enough readers saw."""
+        """The record, with its gaps filled by the site, and then by what enough readers saw."""
         entry = self.entries.get(article) or bare_entry(None)
+        if addresses := self._addresses(article):
+            page = self.pages.records[addresses[0]]
+            gaps = {name: getattr(page, name) for name in _FROM_PAGES if getattr(entry, name) is None}
+            entry = msgspec.structs.replace(entry, **gaps)
         seen = self.hearsay.of(article)
         if not (seen.url or seen.title or seen.category) or (entry.url and entry.title and entry.category):
             return entry
@@ -246,7 +356,7 @@ class SiteCatalogue:
 
     def _link(self, article: str) -> None:
         self._unlink(article)
-        if (alias := self._listed_alias(article)) and self.resolve(alias) != article:
+        if (alias := self._listed_alias(article)) and self._articles.get(alias, alias) != article:
             self._also_at.setdefault(alias, set()).add(article)
             self._linked[article] = alias
 

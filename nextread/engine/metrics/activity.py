@@ -58,6 +58,7 @@ class Activity:
         self.corrected: Counter[str] = Counter()  # views whose time was replaced, by reason
         self.ignored: Counter[str] = Counter()  # by ingest; the engine's verdicts are in `own`
         self.rejected: Counter[str] = Counter()
+        self.reads: Counter[tuple[str, str]] = Counter()  # of feeds and pages, by kind and result
         self.recent_rejects: deque[Reject] = deque(maxlen=RECENT_REJECTS)
         self.latency = Histogram(LATENCY_BOUNDS_S)  # seconds from an event's record to its list
         self.own = Totals(settings)

@@ -18,6 +18,7 @@ from nextread.streams.records import (
     Entry,
     Lease,
     Manifest,
+    Pages,
     Part,
     Report,
     Weights,
@@ -135,6 +136,9 @@ class Replica:
                 case Changes():
                     self._apply(batches, observe)
                     self.engine.update_articles(committed.change(entry))
+                case Pages():
+                    self._apply(batches, observe)
+                    self.engine.update_pages(entry.site, entry.records)
                 case Report():
                     committed.minutes.mark_sent(entry.position)
                 case Weights() if not self._context.state.trains:
