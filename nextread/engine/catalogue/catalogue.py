@@ -149,6 +149,7 @@ class Catalogue:
 
     def placements(self, entry: Entry) -> int:
         """A bit for each placement whose tags the entry passes."""
+        tags = _folded(entry.tags or ())
         return sum(1 << i for i, wanted in enumerate(self._placement_tags) if not wanted or wanted & tags)
 
     def standing(self, site: str, article: str) -> Standing:
