@@ -16,7 +16,6 @@ from nextread.config.settings import Settings
 from nextread.engine.article_index import ArticleIndex
 from nextread.engine.catalogue import FOREVER, Catalogue
 from nextread.engine.state import State
-from nextread.events.articles import ArticleRecord
 
 POOL_SIZE = 200
 _ROOM = 0.95  # of `limits.articles`; the rest is left to views
@@ -48,11 +47,11 @@ class Backlist:
         self._due: list[tuple[int, str, str]] = []  # a heap of publications and expiries, with site and article
         self._is_due: set[tuple[int, str, str]] = set()
 
-    def note(self, record: ArticleRecord) -> None:
-        """Call it after the catalogue has taken the record."""
-        if record.site not in self._changed:
-            self._state.sites.number(record.site)  # so that it has lists before its first view
-        self._changed[record.site].add(self._catalogue.resolve(record.site, record.article))
+    def note(self, site: str, article: str) -> None:
+        """Call it after the catalogue has taken a record or a page."""
+        if site not in self._changed:
+            self._state.sites.number(site)  # so that it has lists before its first view
+        self._changed[site].add(self._catalogue.resolve(site, article))
 
     def note_all(self) -> None:
         for site in self._catalogue.sites():

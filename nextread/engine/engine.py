@@ -25,6 +25,7 @@ from nextread.engine.state import MAX_BATCH, State, raise_kept_failure
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
 from nextread.events.page_records import PageRecord
+from nextread.events.urls import article_id
 from nextread.events.views import Views, reader_key
 from nextread.store.windows import Relation
 
@@ -102,13 +103,14 @@ class Engine:
         self.tidy()
         for record in records:
             self._index.update(record)
-            self._backlist.note(record)
+            self._backlist.note(record.site, record.article)
 
     def update_pages(self, site: str, records: Iterable[PageRecord]) -> None:
         """Take in what a site's feeds and pages say."""
         self.tidy()
         for record in records:
             self._index.update_page(site, record)
+            self._backlist.note(site, article_id(record.url, self._settings.of_site(site)))
 
     @contextmanager
     def watching(self) -> Iterator[Demand]:

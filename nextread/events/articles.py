@@ -50,6 +50,10 @@ FIELDS = ArticleRecord.__struct_fields__[:-1]
 _TIMES = ("published", "updated", "expires")
 
 
+def article_key(record: ArticleRecord) -> bytes:
+    return f"{record.site}/{record.article}".encode()
+
+
 class PartlyRead(BadRecord):
     """A record with a faulty field. Its other fields still count: they may be what keeps the article out of lists."""
 

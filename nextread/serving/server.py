@@ -18,7 +18,7 @@ from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.activity import Activity
 from nextread.errors import Unavailable, UserError
-from nextread.events.articles import ArticleReader, PartlyRead
+from nextread.events.articles import ArticleReader, PartlyRead, article_key
 from nextread.events.records import MAX_RECORD_BYTES, BadRecord
 from nextread.serving import lists, status
 from nextread.serving.access import Access
@@ -194,7 +194,7 @@ class ArticleWrites:
                     continue
                 record = fault.record
             values.append(value)
-            keys.append(f"{record.site}/{record.article}".encode())
+            keys.append(article_key(record))
         try:
             if values:
                 await self._append("articles", values, keys=keys)

@@ -78,8 +78,8 @@ class Catalogue:
         return sum(len(catalogue.withdrawn) for catalogue in self._sites.values())
 
     def sites(self) -> set[str]:
-        """The sites that have records."""
-        return {site for site, catalogue in self._sites.items() if catalogue.entries or catalogue.withdrawn}
+        """The sites that have records, or whose pages were read."""
+        return {site for site, each in self._sites.items() if each.entries or each.withdrawn or each.pages.records}
 
     def adds_withdrawal(self, record: ArticleRecord) -> bool:
         catalogue = self._sites.get(record.site)
@@ -144,8 +144,11 @@ class Catalogue:
         return catalogue.entry(catalogue.resolve(article)) if catalogue else bare_entry(None)
 
     def records(self, site: str) -> Mapping[str, Entry]:
-        """What the site's records say, without what views add."""
-        return self._sites[site].entries if site in self._sites else {}
+        """What the site's records say, without what views add; and its pages that belong to no other id."""
+        catalogue = self._sites.get(site)
+        if catalogue is None:
+            return {}
+        return _RecordsAndPages(catalogue) if catalogue.rules.is_crawled else catalogue.entries
 
     def placements(self, entry: Entry) -> int:
         """A bit for each placement whose tags the entry passes."""
@@ -256,6 +259,28 @@ class Catalogue:
         known = catalogue.entries or catalogue.pages.records or catalogue.hearsay.testimonies
         if not (known or catalogue.withdrawn or catalogue.lapsed):
             del self._sites[site]
+
+
+class _RecordsAndPages(Mapping[str, Entry]):
+    def __init__(self, catalogue: SiteCatalogue) -> None:
+        self._catalogue = catalogue
+
+    def __getitem__(self, article: str) -> Entry:
+        catalogue = self._catalogue
+        if article not in catalogue.entries and self._is_page(article):
+            return catalogue.entry(article)
+        return catalogue.entries[article]
+
+    def __iter__(self) -> Iterator[str]:
+        entries = self._catalogue.entries
+        yield from entries
+        yield from (alias for alias in self._catalogue.pages.records if alias not in entries and self._is_page(alias))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def _is_page(self, alias: str) -> bool:
+        return alias in self._catalogue.pages.records and self._catalogue.resolve(alias) == alias
 
 
 def _folded(names: Iterable[str]) -> set[str]:

@@ -9,10 +9,9 @@ from typing import Any, Protocol
 import msgspec
 
 from nextread.config.kafka import Kafka, Role
-from nextread.events.articles import ArticleRecord
+from nextread.events.articles import ArticleRecord, article_key
 from nextread.streams.log.interface import Log, Rights
 from nextread.streams.log.opening import log_for_command
-from nextread.streams.tools.sender import article_key
 from nextread.streams.tools.tail import all_bounds, read_from, take_all
 
 _TICK_S = 0.05

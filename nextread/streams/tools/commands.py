@@ -10,11 +10,10 @@ import msgspec
 from nextread.config.kafka import Kafka, Role
 from nextread.config.settings import Settings
 from nextread.errors import UserError
-from nextread.events.articles import ArticleRecord
+from nextread.events.articles import ArticleRecord, article_key
 from nextread.streams.log.interface import Log
 from nextread.streams.log.opening import log_for_command
 from nextread.streams.records import Changes, Entry, Forget, Part, Report, decode
-from nextread.streams.tools.sender import article_key
 from nextread.streams.tools.tail import all_bounds, read_from, take_all
 
 

@@ -7,14 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.config.kafka import Kafka, Role
-from nextread.events.articles import ArticleRecord
+from nextread.events.articles import ArticleRecord, article_key
 from nextread.streams.log.interface import Log
 
 _ARTICLES_AT_A_TIME = 10_000
-
-
-def article_key(record: ArticleRecord) -> bytes:
-    return f"{record.site}/{record.article}".encode()
 
 
 class Sender:

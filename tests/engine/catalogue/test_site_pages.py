@@ -7,6 +7,7 @@ import pytest
 
 from nextread.config.limits import Limits
 from nextread.config.sites import Site
+from nextread.durations import DAY_MS
 from nextread.events.articles import ArticleRecord
 from nextread.events.page_records import PageRecord
 from nextread.events.views import BY_URL
@@ -63,8 +64,9 @@ def why(engine, article):
     return engine.why_not_listed("default", article).reason
 
 
-def test_a_story_is_listed_with_no_view():
-    listed, engine = after([page(description="It blows")])
+@pytest.mark.parametrize("published", [START_MS, START_MS - 30 * DAY_MS, None], ids=["new", "old", "undated"])
+def test_a_story_is_listed_with_no_view(published):
+    listed, engine = after([page(description="It blows", published=published)])
     assert listed == [ALIAS]
     assert engine.catalogue.entry("default", ALIAS).description == "It blows"
 
