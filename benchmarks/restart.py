@@ -54,7 +54,9 @@ class Readers:
                     for records in (await consumer.getmany(timeout_ms=1_000)).values():
                         for record in records:
                             listed = msgspec.json.decode(record.value)
-                            delays.setdefault(listed["id"], record.timestamp - self._shift_ms - listed["ts"])
+                            delays.setdefault(
+                                listed["id"].rpartition(".")[0], record.timestamp - self._shift_ms - listed["ts"]
+                            )
         return np.array(list(delays.values()))
 
     async def _send(self, load, seconds):

@@ -62,7 +62,7 @@ class Recommender:
         """Learn from events in the order given, and return a `recommendations` record for each view.
 
         `events` are one dict, any number of dicts, or a pandas, polars or Arrow table, in the configured `format`.
-        Reloads, duplicates and faulty events get no record.
+        Reloads, duplicates, faulty events, `shown` events and goals get no record.
         """
         return self._stream.process(events)
 
@@ -73,6 +73,8 @@ class Recommender:
         article: Id | None = None,
         reader: Id | None = None,
         seen: Iterable[Id] | None = None,
+        read: Iterable[Id] | None = None,
+        passed: Iterable[Id] | None = None,
         exclude: Iterable[Id] | None = None,
         n: int | None = None,
         placement: str | None = None,
@@ -92,7 +94,7 @@ class Recommender:
         from nextread.serving.parameters import read_query
         from nextread.serving.replies import Refusal
 
-        page = {"site": site, "article": article, "reader": reader, "seen": seen}
+        page = {"site": site, "article": article, "reader": reader, "seen": seen, "read": read, "passed": passed}
         block = {"exclude": exclude, "n": n, "placement": placement, "model": model, "explain": explain}
         context = {"device": device, "os": os, "region": region, "referrer": referrer}
         pairs = [(name, _as_query(value)) for name, value in (page | block | context).items() if value is not None]

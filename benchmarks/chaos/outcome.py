@@ -32,7 +32,7 @@ def compare(deployment, events):
     listed = {name for name, has_list in zip(names, are_listed(answers.outcomes["verdict"]), strict=True) if has_list}
     cases = Counter(name[0] for name, rank in zip(names, answers.ranks[:, 0], strict=True) if rank >= 0)
     for record in (records := deployment.read("recommendations")):
-        ids[record["site"], record["reader"] or "", record["after"], record["ts"]].add(record["id"])
+        ids[record["site"], record["reader"] or "", record["after"], record["ts"]].add(record["id"].rpartition(".")[0])
     print(f"{len(listed):,} views, {cases.total():,} cases, {len(records) - len(ids):,} lists sent again")
     pairs = {name: (digest.get(name), value) for name, value in engine.digest().items()}
     pairs |= {f"cases of {site}": (deployment.total(site=site), count) for site, count in cases.items()}

@@ -33,6 +33,10 @@ class Mapping(Section, frozen=True):
     """Which events are page views; all by default."""
     clicks: Conditions | None = None
     """Which events are clicks on a list."""
+    shown: Conditions | None = None
+    """Which events say that a block came into view. `list` and `items` say which."""
+    goals: Conditions | None = None
+    """Which events say that a goal was reached. `goal` names it."""
     consent_events: Conditions | None = None
     """Which events only tell a reader's choice. `refused` and `allowed` say what it was."""
     bots: Conditions | None = None
@@ -67,7 +71,11 @@ class Mapping(Section, frozen=True):
     clicked: Paths | None = None
     """In a click, the id or URL of the article clicked, where `article` and `url` are the page being left."""
     list: Paths | None = None
-    """The id of the list that was clicked."""
+    """The id of the list that was clicked or shown."""
+    items: Paths | None = None
+    """The articles of a block that was shown, in their order: a list, or text in which commas divide them."""
+    goal: Paths | None = None
+    """The name of a goal."""
     ts: Paths | None = None
     """The time: a number since 1970, ISO 8601, or another usual spelling of a date."""
     received: Paths | None = None

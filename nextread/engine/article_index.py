@@ -34,7 +34,7 @@ class ArticleIndex:
         self.names = [""]
         self.count = 0
         self._numbers: list[dict[str, int]] = [{} for _ in state.sites.names]
-        self._id_cache = IdCache(len(state.articles.rows))
+        self.id_cache = IdCache(len(state.articles.rows))
         self._free: list[int] = []
         self._retired = np.zeros(0, np.int64)
         self._scheduled: set[int] = set()
@@ -78,7 +78,7 @@ class ArticleIndex:
         pairs = np.empty(len(views), PAIR)
         which = np.empty(len(views), np.int32)
         seen = np.zeros(len(views.texts), np.int32)
-        count = find_pairs(self._id_cache, views.rows, *views.texts.items, seen, pairs, which)
+        count = find_pairs(self.id_cache, views.rows, *views.texts.items, seen, pairs, which)
         if len(unknown := (pairs["article"][:count] == 0).nonzero()[0]):
             self._number_pairs(views, pairs, unknown, resolved)
         spread_pairs(pairs, which, views.rows, outcomes)
@@ -95,7 +95,7 @@ class ArticleIndex:
             sites.append(site)
             numbers.append(self.number(site, given if resolved else article, viewed=True) if site and given else 0)
             if article == given:
-                self._id_cache.remember(key, site, numbers[-1])
+                self.id_cache.remember(key, site, numbers[-1])
             elif not resolved:
                 pairs["article_code"][at] = len(views.texts) + len(added) - 1
                 added.append(article)
@@ -119,7 +119,7 @@ class ArticleIndex:
             voter = text_key(f"{reader_key or at_ms} {article}") % (2**VOTER_BITS - 1) + 1
         changed = self._refresh_ids(site, self._catalogue.hear(name, article, said, at_ms=at_ms, voter=voter))
         if len(changed) > 1 and self._catalogue.rules(name).is_crawled:
-            self._id_cache.forget([each for each in changed if self.find(site, self.names[each]) != each])
+            self.id_cache.forget([each for each in changed if self.find(site, self.names[each]) != each])
         if url or title or category:
             agreeing = compress((URL_BITS, TITLE_BITS, CATEGORY_BITS), self._catalogue.agrees(name, article, said))
             _set_agreed(self._state, number, row, sum(agreeing))
@@ -144,7 +144,7 @@ class ArticleIndex:
             if has_room and published > (self._state.wall_ms or rules["clock_ms"]) - FRESH_MS:
                 self.number(site, self._catalogue.resolve(name, article))
         if numbers := self._refresh_ids(self._sites.numbers.get(name, 0), changed):
-            self._id_cache.forget(numbers)  # some may be aliases now
+            self.id_cache.forget(numbers)  # some may be aliases now
 
     def _refresh_ids(self, site: int, articles: Iterable[str]) -> list[int]:
         """Return the numbers of those that have one."""
@@ -189,7 +189,7 @@ class ArticleIndex:
         state = self._state
         doomed = np.zeros(len(self.names), np.int32)
         doomed[numbers] = 1
-        self._id_cache.forget(numbers)
+        self.id_cache.forget(numbers)
         state.counts.forget_articles(doomed)
         if state.counts.texts:
             state.counts.texts.forget(numbers)

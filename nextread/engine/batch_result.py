@@ -7,7 +7,7 @@ from nextread.engine.records import write_records
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.engine.state import State
 from nextread.engine.step import Results
-from nextread.events.texts import Joined
+from nextread.events.texts import Joined, Texts
 from nextread.events.views import VIEW, Views
 from nextread.kernels.jit import kernel
 from nextread.kernels.structs import Longs, Records
@@ -16,10 +16,9 @@ from nextread.kernels.structs import Longs, Records
 class BatchResult:
     """A row for each of `views`. `outcomes` is described in `outcomes.py`, the arrays in `Results`."""
 
-    def __init__(self, state: State, key: int, views: Views, names: list[str], limits: dict[str, int]) -> None:
+    def __init__(self, state: State, views: Views, names: list[str], limits: dict[str, int]) -> None:
         self._limits = limits
         self._state = state
-        self._key = key
         self.views = views
         self.names = names
         self.model_names = state.sites.model_names
@@ -32,17 +31,27 @@ class BatchResult:
             items=np.zeros((models, rows, state.top), np.int32),
             scores=np.zeros((models, rows, state.top), np.float32),
             lengths=np.zeros((rows, models), np.uint8),
+            interests=np.zeros((models, rows, state.top), np.uint8),
         )
-        self.ranks, self.shown, self.items, self.scores, self.lengths = self.results
+        self.ranks, self.shown, self.items, self.scores, self.lengths, _ = self.results
 
     def __len__(self) -> int:
         return len(self.views)
+
+    def name_goals_articles(self) -> None:
+        """Put into each goal's row the article whose click led to it."""
+        rows = ((self.outcomes["verdict"] == Verdict.GOAL) & (self.outcomes["article"] > 0)).nonzero()[0]
+        if len(rows):
+            names = [self.names[number] for number in self.outcomes["article"][rows].tolist()]
+            views = Views(self.views.rows.copy(), Texts.join([self.views.texts, Texts.of(["", *names])]))
+            views.rows["article"][rows] = len(self.views.texts) + np.arange(len(rows))
+            self.views = views
 
     def written(self, model: int | None = None) -> tuple[Longs, Joined]:
         """Return the rows that get a list, and each one's `recommendations` record, by its own model or `model`."""
         rows = are_listed(self.outcomes["verdict"]).nonzero()[0]
         models = self.outcomes["model"][rows].astype(np.int64) if model is None else np.full(len(rows), model)
-        return rows, write_records(self._state, self._key, self.views, self.outcomes, self.results, rows, models)
+        return rows, write_records(self._state, self.views, self.outcomes, self.results, rows, models)
 
     def records(self, model: int | None = None) -> tuple[Longs, list[bytes]]:
         """The same, with each record by itself."""

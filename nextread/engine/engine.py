@@ -13,6 +13,7 @@ from nextread.engine.backlist import Backlist
 from nextread.engine.batch_result import BatchResult
 from nextread.engine.catalogue import Catalogue, HeldBack
 from nextread.engine.eviction import Eviction
+from nextread.engine.feedback.items import number_items
 from nextread.engine.metrics.demand import Demand
 from nextread.engine.metrics.experiments import Experiments
 from nextread.engine.readers.consent import has_refused
@@ -24,6 +25,7 @@ from nextread.engine.snapshots.snapshot import Snapshots
 from nextread.engine.state import MAX_BATCH, State, raise_kept_failure
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
+from nextread.events.kinds import Kind
 from nextread.events.page_records import PageRecord
 from nextread.events.urls import article_id
 from nextread.events.views import Views, reader_key
@@ -41,7 +43,9 @@ class Engine:
         wall_clock: Callable[[], int] | None = None,
         on_model_error: Callable[[str, BaseException], None] | None = None,
     ) -> None:
-        """`key` is the deployment's hash key. Editorial times go by `wall_clock`, or else by the views' own.
+        """`key` is the deployment's hash key. Without one, any list's id is trusted, as it must be in a file.
+
+        Editorial times go by `wall_clock`, or else by the views' own.
 
         With `on_model_error`, a model that raises stops nothing: its list is filled as a short one is, and the function
         is told the model's name and the last exception of each batch.
@@ -54,7 +58,7 @@ class Engine:
         self._on_model_error = on_model_error
         self._limits: dict[str, int] = msgspec.structs.asdict(settings.limits)
         self._stored_limits: dict[str, int] = {}  # those under which the latest snapshot or batch was made
-        self._state = State(settings)
+        self._state = State(settings, key)
         self._state.outlives_models = on_model_error is not None
         self._index = ArticleIndex(self._state, self.catalogue)
         self._eviction = Eviction(self._state, self._index, settings.limits)
@@ -94,7 +98,8 @@ class Engine:
 
     def _apply(self, batch: ReplicatedBatch) -> None:
         result = self._prepare(batch.views, resolved=True)
-        result.outcomes["resent"] = batch.outcomes["resent"]
+        for decided_by_owner in ("resent", "forged", "discounted"):
+            result.outcomes[decided_by_owner] = batch.outcomes[decided_by_owner]
         self._copy_lists(batch, result)
         self._run(result, step.Mode.REPLICATE)
         self.experiments.observe(batch)
@@ -172,8 +177,9 @@ class Engine:
         if len(views) > MAX_BATCH:
             raise ValueError(f"a batch holds {len(views):,} views; split it into batches of at most {MAX_BATCH:,}")
         self.tidy()
-        result = BatchResult(self._state, self._key, views, self._index.names, self._limits)
+        result = BatchResult(self._state, views, self._index.names, self._limits)
         self._index.number_views(views, result.outcomes, resolved=resolved)
+        number_items(self._state, self._index.id_cache, self._index.find, views, result.outcomes["site"])
         return result
 
     def _run(self, result: BatchResult, mode: step.Mode) -> BatchResult:
@@ -184,7 +190,8 @@ class Engine:
         sites = outcomes["site"]
         self._update_candidates()
         mode_value = mode.value  # numba is slow to find the type of an enum
-        while (row := step.run(self._state, views.rows, outcomes, result.results, row, mode_value)) < len(views):
+        texts = views.texts.items
+        while (row := step.run(self._state, views.rows, texts, outcomes, result.results, row, mode_value)) < len(views):
             self._index.describe(views, row, articles.item(row), sites.item(row))
         self._report_failure()
         if self._demand:
@@ -192,6 +199,7 @@ class Engine:
         return result
 
     def _observed(self, result: BatchResult) -> BatchResult:
+        result.name_goals_articles()
         self.experiments.observe(result)
         return result
 
@@ -303,6 +311,7 @@ class Engine:
         """Compile or load the kernels that a worker needs, on a spare engine, so that no view waits for them."""
         pairs = ("xa", "xb", "ya", "zb")
         views = Views.of([{"reader": pair[0], "article": pair[1], "event": pair, "ts": 1} for pair in pairs])
+        views = Views.join([views, Views.of([{"kind": Kind.SHOWN, "list": "l", "items": ["a"], "ts": 1}])])
         views.key_readers(0)
         settings = Settings(models=tuple(self.model_names))
         spare = Engine(settings, on_model_error=_refuse_misuse)

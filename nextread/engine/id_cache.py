@@ -52,6 +52,19 @@ def _hash(key: int, data: Bytes, ends: Longs, code: int) -> int:
     return hash_bytes(key, data, start, end)
 
 
+@inline
+def hash_site(cache: IdCache, data: Bytes, ends: Longs, site: int) -> int:
+    return _hash(cache.seed, data, ends, site)
+
+
+@inline
+def cached_number(cache: IdCache, site_hash: int, data: Bytes, start: int, end: int) -> int:
+    """The number of the article whose id lies in `data`; 0 if it is not remembered."""
+    key = hash_bytes(site_hash, data, start, end)
+    entry = cache.entries[key % _PLACES]
+    return int(entry.article * (entry.key == key))
+
+
 @kernel
 def find_pairs(
     cache: IdCache, views: Records, data: Bytes, ends: Longs, seen: Ints, pairs: Records, which: Ints
@@ -67,7 +80,7 @@ def find_pairs(
             pair.site_code = site
             pair.article_code = article
             seen[article] = count
-            pair.key = _hash(_hash(cache.seed, data, ends, site), data, ends, article)
+            pair.key = _hash(hash_site(cache, data, ends, site), data, ends, article)
         which[row] = seen[article] - 1
     for pair in pairs[:count]:
         entry = cache.entries[pair.key % _PLACES]
@@ -82,4 +95,5 @@ def spread_pairs(pairs: Records, which: Ints, views: Records, outcomes: Records)
         pair = pairs[which[row]]
         outcomes[row].site = pair.site
         outcomes[row].article = pair.article
-        views[row].article = pair.article_code
+        if IS_VIEW[views[row].kind]:
+            views[row].article = pair.article_code

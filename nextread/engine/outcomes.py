@@ -17,6 +17,9 @@ class Verdict(IntEnum):
     TOO_MANY_SITES = 4  # rejected
     NOTICE = 5  # an erasure, a refusal or a consent
     UNKNOWN_KIND = 6  # a kind of event that this version does not know; it changes nothing
+    SHOWN = 7  # a credited block
+    GOAL = 8
+    UNCREDITED = 9  # ignored: a `shown` event that is `forged`
 
 
 IS_LISTED = np.isin(np.arange(128), (Verdict.VIEW, Verdict.LATE))
@@ -48,5 +51,12 @@ OUTCOME = np.dtype(
         ("resent", "?"),  # its event id was seen before
         ("described", "?"),  # what it says of its article may be news to a catalogue
         ("behind", "?"),  # its time is far behind its site's clock
+        # Of clicks, blocks and goals. A goal has the `article`, `placement` and `position` of the click before it.
+        ("placement", "<i4"),  # the list's `placement_code`
+        ("position", "u1"),  # of the article clicked, from 1; 0 for unknown
+        ("list_variant", "i1"),  # `variant` if the list was made under it, else -1
+        ("forged", "?"),  # its reader was not given this list, or too long ago
+        ("caused", "?"),  # a credited click on a list of ours, not on a control's block
+        ("discounted", "?"),  # and that list was reported as shown, so the counts leave the view out
     ]
 )

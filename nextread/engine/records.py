@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nextread.engine import list_ids
+from nextread.engine.list_ids import put_hex
 from nextread.engine.sites import key_on_site, variant_label
 from nextread.engine.state import State
 from nextread.engine.step import Results
@@ -12,24 +14,26 @@ from nextread.events.texts import Joined, copy_span, span
 from nextread.events.views import Views
 from nextread.kernels.jit import inline, inner, kernel, mix
 from nextread.kernels.simd import WIDTH, copy_bytes
-from nextread.kernels.structs import Bytes, Longs, Records
+from nextread.kernels.structs import Bytes, Longs, Record, Records
 
 _QUOTE, _BACKSLASH, _COMMA, _POINT, _ZERO, _SPACE = b'"\\,.0 '
 _HEX = b"0123456789abcdef"
-_FIXED_BYTES, _ITEM_BYTES = 200, 32  # bounds on a record and on an item, without their texts
+# Bounds on a record and on an item, without their texts.
+_FIXED_BYTES = 200 + list_ids.LONGEST_WITHOUT_ENTRIES
+_ITEM_BYTES = 32 + list_ids.ENTRY
 _ESCAPED_BYTES = 6  # the most that one byte of a text becomes
 _DECIMALS = 6
 
 
 def write_records(
-    state: State, key: int, views: Views, outcomes: Records, results: Results, rows: Longs, models: Longs
+    state: State, views: Views, outcomes: Records, results: Results, rows: Longs, models: Longs
 ) -> Joined:
     """Return a record for each of `rows`, with the list of the model beside it in `models` (-1 for none)."""
     labels = state.sites.quoted_labels
     ends = np.zeros(len(rows) + 1, np.int64)
     batch = _Batch(views.rows, outcomes, results, rows, models, views.texts.items, labels)
     out = np.empty(_measure(state, batch), np.uint8)
-    _write(state, batch, key >> 1, Joined(out, ends))
+    _write(state, batch, Joined(out, ends))
     return Joined(out[: ends[-1]], ends)
 
 
@@ -100,11 +104,14 @@ def _put_score(out: Bytes, at: int, score: float) -> int:
     return at
 
 
-@inner
-def _put_hex(out: Bytes, at: int, value: int) -> int:
-    for digit in range(16):
-        out[at + digit] = _HEX[value >> 60 - 4 * digit & 15]
-    return at + 16
+@inline
+def _begin_id(state: State, view: Record, outcome: Record, results: Results, row: int, model: int) -> None:
+    ids = state.list_ids
+    flags = list_ids.FOR_ANYONE * (view.reader_key == 0) | list_ids.FOR_CONTROL * (model < 0)
+    list_ids.begin_id(ids, list_ids.serial_at(ids, view.position), flags, outcome.variant, 0, view.ts)
+    for place in range(results.lengths[row, model] if model >= 0 else 0):
+        article = state.articles.rows[np.uint64(results.items[model, row, place])]
+        list_ids.add_entry(ids, article.key, results.interests[model, row, place])
 
 
 @inline
@@ -157,7 +164,7 @@ def _put_items(
 
 
 @kernel
-def _write(state: State, batch: _Batch, key: int, joined: Joined) -> None:
+def _write(state: State, batch: _Batch, joined: Joined) -> None:
     views, outcomes, results, rows, models, texts, labels = batch
     at = 0
     out = joined.data
@@ -167,14 +174,16 @@ def _write(state: State, batch: _Batch, key: int, joined: Joined) -> None:
         view = views[row]
         outcome = outcomes[row]
         variant = variant_label(state.sites, outcome.site, outcome.variant)
-        at = _put_label(out, _put(out, at, b'{"id":'), labels, variant) - 1
-        at = _put_hex(out, _put(out, at, b"-"), mix(mix(view.position, key), key))
+        quote = _put(out, at, b'{"id":')
+        at = _put_label(out, quote, labels, variant) - 1
+        _begin_id(state, view, outcome, results, row, model)
+        at = list_ids.put_id(state.list_ids, out, quote + 1, at, state.sites.rows[outcome.site].key, view.reader_key)
         at = _put_text(out, _put(out, at, b'","site":'), texts, view.site)
         at = _put(out, at, b',"reader":')
         at = _put_text(out, at, texts, view.reader) if view.reader else _put(out, at, b"null")
         if outcome.session_ms:
             session = mix(key_on_site(state.sites, outcome.site, view.reader_key), outcome.session_ms)
-            at = _put(out, _put_hex(out, _put(out, at, b',"session":"'), session), b'"')
+            at = _put(out, put_hex(out, _put(out, at, b',"session":"'), session), b'"')
         else:
             at = _put(out, at, b',"session":null')
         at = _put_article(out, _put(out, at, b',"after":'), state, outcome.article)

@@ -7,20 +7,22 @@ import msgspec
 import numpy as np
 
 from nextread.config.settings import MAX_TOP, Settings
+from nextread.engine import list_ids
 from nextread.engine.article_index import ArticleIndex
 from nextread.engine.catalogue import FOREVER, Catalogue
 from nextread.engine.readers.consent import identify
+from nextread.engine.readers.passed import add_pass, load_passed
 from nextread.engine.readers.sessions import IDLE_MS, add_to_visit, continues_session, idle_ms, load_trail
-from nextread.engine.sites import CONTROL, key_on_site, variant_label
+from nextread.engine.sites import CONTROL, key_on_site, site_key
 from nextread.engine.state import MAX_EXCLUDED, State, make_list, set_rules
 from nextread.errors import UserError
 from nextread.events.views import CONSENTED, context_code, reader_key
 from nextread.kernels.jit import kernel
 from nextread.kernels.pools import find_key
-from nextread.kernels.structs import Ints
+from nextread.kernels.structs import Bytes, Ints
 from nextread.store.articles import are_public
 from nextread.store.lists import source_of_fill
-from nextread.store.visit import CONTEXT, SESSION_ARTICLES
+from nextread.store.visit import CONTEXT, HISTORY, SESSION_ARTICLES, interest_in
 
 _PATIENCE = 200_000  # a placement with a rare tag is worth a longer search than a view is
 
@@ -33,12 +35,16 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     reader: str = ""
     history: bool = True  # False: the reader only picks the variant
     seen: Sequence[str] = ()  # the session so far, oldest first
+    # These two stand in for a stored history, where the request has none.
+    read: Sequence[str] = ()  # on earlier visits, oldest first
+    passed: Sequence[str] = ()  # shown and not clicked, oldest first, once for each time
     exclude: Sequence[str] = ()
     n: int | None = None
     model: str | None = None  # one of the engine's, in place of the reader's own
     placement: str | None = None
     context: Mapping[str, str] = {}
     explain: bool = False
+    serial: int = 0  # 63 bits that tell this list's id from all others
 
 
 class Item(NamedTuple):
@@ -55,6 +61,7 @@ class Listing(NamedTuple):
     model: str | None  # None for a control
     variant: str
     items: list[Item]
+    id: str
 
 
 class RequestHandler:
@@ -66,19 +73,23 @@ class RequestHandler:
         self._catalogue = catalogue
         self._settings = settings
         self._key = key
+        self._id_text = np.zeros(list_ids.LONGEST_WITHOUT_ENTRIES + MAX_TOP * list_ids.ENTRY, np.uint8)
 
     def recommend(self, request: Request) -> Listing:
         state = self._state
         visit = self._state.visit
         sites = self._state.sites
         site = sites.numbers.get(request.site, 0)
+        key = np.uint64(reader_key(request.reader, self._key))
         if not site:
             models = self._settings.of_site(request.site).models or sites.model_names
-            return Listing(request.model or models[0], "default", [])
+            visit.length = 0
+            return Listing(request.model or models[0], "default", [], self._id(request, site, key, -1, False))
         find = self._index.find
-        seen = np.array([find(site, article) for article in request.seen[-SESSION_ARTICLES:]], np.int32)
-        key = np.uint64(reader_key(request.reader, self._key))
-        label, model = _begin(state, site, key, request.history, seen, find(site, request.article))
+        told = (request.read[-HISTORY:], request.passed, request.seen[-SESSION_ARTICLES:], [request.article])
+        articles = np.array([find(site, article) for part in told for article in part], np.int32)
+        is_known, variant, model = _begin(state, site, key, request.history, articles, len(told[0]), len(told[1]))
+        key *= np.uint64(is_known)
         visit.context[:] = [context_code(request.context.get(field, "")) for field in CONTEXT]
         visit.excluded_size = min(len(request.exclude), MAX_EXCLUDED)
         visit.excluded[: visit.excluded_size] = [find(site, article) for article in request.exclude[:MAX_EXCLUDED]]
@@ -89,13 +100,29 @@ class RequestHandler:
                 raise UserError(f"The model {name!r} is not running. These are: {', '.join(sites.model_names)}.")
             model = sites.model_names.index(name)
         if model == CONTROL:
-            return Listing(None, sites.labels[label], [])
+            visit.length = 0
+            return Listing(None, self._label(site, variant), [], self._id(request, site, key, variant, True))
         _list(state, model)
+        list_id = self._id(request, site, key, variant, False)
         numbers = visit.items[: visit.length].tolist()
         scores = visit.scores[: visit.length].tolist()
         reasons = self._reasons(request.site, model, numbers, scores) if request.explain else [None] * len(numbers)
         items = list(map(Item, map(self._index.names.__getitem__, numbers), scores, reasons))
-        return Listing(sites.model_names[model], sites.labels[label], items)
+        return Listing(sites.model_names[model], self._label(site, variant), items, list_id)
+
+    def _label(self, site: int, variant: int) -> str:
+        sites = self._state.sites
+        return sites.labels[sites.rows["variant_label"].item(site) + variant if variant >= 0 else 0]
+
+    def _id(self, request: Request, site: int, key: np.uint64, variant: int, is_control: bool) -> str:
+        """The id of the visit's list. `key` is the reader's, or 0 if the list is for anyone."""
+        flags = list_ids.FOR_ANYONE * (not key) | list_ids.FOR_CONTROL * is_control
+        header = (request.serial, flags, variant, list_ids.placement_code(request.placement))
+        label = self._label(site, variant).encode()
+        text = self._id_text.data
+        text[: len(label)] = label
+        end = _put_id(self._state, header, site, site_key(request.site), key, self._id_text, len(label))
+        return str(text[:end], "ascii")
 
     def _place(self, name: str) -> str | None:
         """Apply a placement's rules to the visit, and return its model."""
@@ -127,8 +154,13 @@ class RequestHandler:
 
 
 @kernel
-def _begin(state: State, site: int, key: Any, history: bool, seen: Ints, article: int) -> tuple[int, int]:
-    """Set up the visit. Return the place of the reader's variant among the labels, and their model."""
+def _begin(
+    state: State, site: int, key: Any, history: bool, articles: Ints, read: int, passed: int
+) -> tuple[bool, int, int]:
+    """Set up the visit. Return whether the reader may be remembered, their variant and their model.
+
+    `articles` are so many that were `read`, so many that were `passed`, and then the session's.
+    """
     visit = state.visit
     readers = state.readers
     set_rules(state, site, state.sites.rows[site].clock_ms)
@@ -141,14 +173,35 @@ def _begin(state: State, site: int, key: Any, history: bool, seen: Ints, article
         slot = 0
     now_ms = readers.rows[slot].last_ms + idle_ms(readers, slot)
     load_trail(readers, slot, visit, not continues_session(readers, slot, now_ms))
-    for earlier in seen:
-        if earlier:
-            add_to_visit(visit, earlier)
-    if article:
-        add_to_visit(visit, article)
+    load_passed(readers, slot, visit)
+    if not visit.size:
+        for article in articles[:read]:
+            if article:
+                add_to_visit(visit, article)
+        visit.start = visit.size
+    if not visit.passed_size:
+        for article in articles[read : read + passed]:
+            if article:
+                add_pass(visit, article)
+    for article in articles[read + passed :]:
+        if article:
+            add_to_visit(visit, article)
     visit.article = visit.trail[visit.size - 1] if visit.size > visit.start else 0
     visit.patience = _PATIENCE
-    return variant_label(state.sites, site, variant), model
+    return known_as != 0, variant, model
+
+
+@kernel
+def _put_id(
+    state: State, header: tuple[int, int, int, int], site: int, site_key: int, key: Any, out: Bytes, at: int
+) -> int:
+    ids = state.list_ids
+    visit = state.visit
+    serial, flags, variant, placement = header
+    list_ids.begin_id(ids, serial, flags, variant, placement, max(state.wall_ms, state.sites.rows[site].clock_ms))
+    for place in range(visit.length):
+        list_ids.add_entry(ids, state.articles.rows[visit.items[place]].key, interest_in(visit, place))
+    return list_ids.put_id(ids, out, 0, at, site_key, key)
 
 
 @kernel

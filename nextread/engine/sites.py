@@ -52,6 +52,10 @@ def experiment_key(site: str, experiment: Experiment | None) -> int:
     return zlib.crc32(msgspec.json.encode((site, experiment.name, variants))) or 1
 
 
+def site_key(name: str) -> int:
+    return text_key(name) >> 1 | 1
+
+
 class Sites(Struct):
     """Sites are numbered from 1; 0 is no site."""
 
@@ -103,7 +107,7 @@ class Sites(Struct):
         index = self.model_names.index
         scored = [*(site.models or self._settings.models)]
         scored += [placement.model for placement in self._settings.placements.values() if placement.model]
-        row["key"] = text_key(name) >> 1 | 1
+        row["key"] = site_key(name)
         row["lead"] = index(scored[0])
         row["max_age_ms"] = site.max_age or 0
         row["per_category"] = site.per_category or 0

@@ -5,13 +5,14 @@ from typing import Annotated
 import numpy as np
 
 from nextread.config.settings import MAX_TOP, Settings
+from nextread.engine.list_ids import ListIds
 from nextread.engine.readers.consent import Consent
 from nextread.engine.readers.dedup import Dedup
 from nextread.engine.readers.sessions import Readers
 from nextread.engine.sites import Sites, readers_return
-from nextread.kernels.jit import inline, inner, kernel
+from nextread.kernels.jit import inline, inner, kernel, reserve
 from nextread.kernels.pools import Arena
-from nextread.kernels.structs import Layout, Records, Struct, call_hook, raise_failure, struct_at
+from nextread.kernels.structs import Ints, Layout, Longs, Records, Struct, call_hook, raise_failure, struct_at
 from nextread.models.model import Model
 from nextread.models.registry import parse_model
 from nextread.store.articles import Articles
@@ -21,7 +22,7 @@ from nextread.store.visit import Visit
 
 MAX_BATCH = 1_000_000  # the limits are enforced between batches, so each array has this much room beyond its own
 MAX_EXCLUDED = 1000
-_HOOKS = np.dtype([("model", "i8"), ("rank", "i8"), ("learn", "i8"), ("reward", "i8")])
+_HOOKS = np.dtype([("model", "i8"), ("rank", "i8"), ("learn", "i8"), ("reward", "i8"), ("feedback", "i8")])
 _MODEL = Model._numba_type_
 
 
@@ -36,6 +37,9 @@ class State(Struct):
     dedup: Dedup
     consent: Consent
     visit: Visit
+    list_ids: ListIds
+    shown_items: Ints  # the articles of the `shown` events in the batch in hand
+    shown_starts: Longs  # [row] where each one's begin; they end at the next row's
     hooks: Annotated[Records, Layout(_HOOKS)]  # [model] addresses; 0 where it has no such hook
     top: int
     learning: int
@@ -44,7 +48,7 @@ class State(Struct):
     failure: int  # the latest such exception, as `call_hook` gave it; 0 for none
     failed_model: int
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, key: int) -> None:
         limits = settings.limits
         self.arena = Arena()
         self.sites = Sites(settings)
@@ -59,6 +63,9 @@ class State(Struct):
         self.dedup = Dedup(self.readers, capacity=limits.readers + MAX_BATCH)
         self.consent = Consent(self.readers, capacity=limits.readers + MAX_BATCH)
         self.visit = Visit(self.articles, top=MAX_TOP, excluded=MAX_EXCLUDED)
+        self.list_ids = ListIds(key)
+        self.shown_items = reserve(MAX_BATCH * MAX_TOP, np.int32)
+        self.shown_starts = reserve(MAX_BATCH + 1, np.int64)
         self.models = [model(self.counts, options) for model, options in chosen]
         self.hooks = np.array([(model.address, *model.hook_addresses(self.visit)) for model in self.models], _HOOKS)
 

@@ -11,23 +11,27 @@ from numpy.typing import NDArray
 
 from nextread.durations import MINUTE_MS
 from nextread.engine.classify import classify
+from nextread.engine.feedback.credit import check_list, note_click, take_click, take_goal, take_shown
 from nextread.engine.hearing import must_hear
+from nextread.engine.id_cache import hash_bytes
 from nextread.engine.outcomes import IS_LISTED, Verdict
 from nextread.engine.prefetch import FURTHEST, prefetch_rows
 from nextread.engine.readers import sessions
 from nextread.engine.readers.consent import identify, take_notice
 from nextread.engine.readers.dedup import is_new, is_new_event, sweep_dedup
+from nextread.engine.readers.passed import load_passed
 from nextread.engine.readers.sessions import GAP_MS, ITEMS, LENGTH, TICKET
 from nextread.engine.sites import MAX_PARTITIONS, key_on_site
 from nextread.engine.state import State, call_model, make_list, set_rules
 from nextread.events.clocks import FAR_MS
-from nextread.events.kinds import IS_NOTICE, IS_VIEW
+from nextread.events.kinds import IS_NOTICE, IS_REPORT, IS_VIEW, Kind
+from nextread.events.texts import Joined, span
 from nextread.kernels.jit import inline, inner, kernel, mix
 from nextread.kernels.pools import release, resize
 from nextread.kernels.structs import Ints3, Record, Records
 from nextread.store.articles import note_viewed
 from nextread.store.counts import advance_counts, count_visit
-from nextread.store.visit import CONTEXT_FIELDS, COUNTED_VIEWS
+from nextread.store.visit import CONTEXT_FIELDS, COUNTED_VIEWS, interest_in
 
 _SWEEP_STEPS = 8  # for each view
 
@@ -48,10 +52,11 @@ class Results(NamedTuple):
     items: Ints3  # [model, row, top]
     scores: NDArray[np.float32]  # [model, row, top]
     lengths: NDArray[np.uint8]  # [row, model]
+    interests: NDArray[np.uint8]  # [model, row, top] what a list's id carries of each item
 
 
 @inline
-def _score(state: State, slot: int, is_return: bool, mode: int, results: Results, row: int) -> None:
+def _score(state: State, slot: int, is_return: bool, rewards: bool, results: Results, row: int) -> None:
     visit = state.visit
     lists = state.readers.lists[sessions.open_lists(state.readers, slot)]
     for model in range(len(state.hooks)):
@@ -64,7 +69,7 @@ def _score(state: State, slot: int, is_return: bool, mode: int, results: Results
                 break
         results.ranks[row, model] = rank
         results.shown[row, model] = lists[model, LENGTH]
-        if lists[model, TICKET] and mode == Mode.RECOMMEND and state.learning:
+        if lists[model, TICKET] and rewards and state.learning:
             visit.ticket = lists[model, TICKET]
             call_model(state, model, state.hooks[model].reward)
 
@@ -89,7 +94,7 @@ def _note_reader(state: State, article: int, reader_key: int) -> None:
 
 
 @inline
-def _learn(state: State, reader_key: int) -> None:
+def _learn(state: State, reader_key: int, is_free_choice: bool) -> None:
     visit = state.visit
     row = state.articles.rows[visit.article]
     row.first_ms = row.first_ms or visit.now_ms
@@ -97,6 +102,8 @@ def _learn(state: State, reader_key: int) -> None:
         _note_reader(state, visit.article, reader_key)
     if visit.now_ms - visit.at_ms <= GAP_MS:
         note_viewed(state.articles, visit.site, visit.article)
+    if not is_free_choice:  # a list must not feed on its own clicks
+        return
     count_visit(state.counts, visit)
     for model in range(len(state.hooks)):
         if state.hooks[model].learn and state.sites.rows[visit.site].models >> model & 1:
@@ -118,6 +125,8 @@ def _recommend(state: State, slot: int, mode: int, results: Results, row: int) -
             for place in range(visit.length):
                 items[place] = visit.items[place]
                 results.scores[model, row, place] = visit.scores[place]
+            for place in range(visit.length if visit.has_interests else 0):
+                results.interests[model, row, place] = interest_in(visit, place)
         if kept:
             last = state.readers.lists[kept, model]
             last[LENGTH] = results.lengths[row, model]
@@ -178,16 +187,19 @@ def _step(state: State, view: Record, outcome: Record, mode: int, results: Resul
     key = state.dedup.reader
     partition = state.dedup.partition
 
-    _move_clocks(state, site, partition, at_ms)
     slot = sessions.find_reader(readers, key) if key else 0
     verdict, place = classify(state, view, outcome, slot)
     outcome.verdict = verdict
-    outcome.known = slot > 0
     reader = readers.rows[slot]
+    outcome.known = reader.last_ms > 0
+    if outcome.credited:
+        take_click(state, view, outcome, mode != Mode.REPLICATE)
     continues = sessions.continues_session(readers, slot, at_ms)
     if not IS_LISTED[outcome.verdict]:
         if continues and at_ms > reader.last_ms:  # a repeat keeps the session open, and does no more
             sessions.note_active(readers, slot, at_ms)
+        if continues and outcome.credited:
+            note_click(state, slot, outcome)
         return
 
     outcome.behind = state.sites.clocks_ms[site, partition] - at_ms > FAR_MS
@@ -199,16 +211,19 @@ def _step(state: State, view: Record, outcome: Record, mode: int, results: Resul
     if joins_session and continues:
         visit.before = state.arena.ints[reader.trail + reader.size - 1]
         outcome.listed_ms = reader.listed_ms
-        _score(state, slot, place >= 0, mode, results, row)
+        _score(state, slot, place >= 0, mode == Mode.RECOMMEND and not outcome.discounted, results, row)
     sessions.load_trail(readers, slot, visit, not continues)
     sessions.add_to_visit(visit, article)
+    load_passed(readers, slot, visit)
 
     counts = True
     if joins_session:
-        slot = slot or sessions.add_reader(readers, key, site)
+        slot = slot or sessions.add_reader(readers, key, site, partition)
         _extend_session(state, slot, outcome, not continues)
+        if outcome.credited:
+            note_click(state, slot, outcome)
         counts = place < 0 and outcome.depth < COUNTED_VIEWS
-        if counts and continues and visit.start and state.learning:
+        if counts and continues and visit.start and state.learning and not outcome.discounted:
             _note_return(state)
     elif slot:  # late views must not let one reader push an article up either
         counts = place < 0 and reader.late < COUNTED_VIEWS
@@ -221,22 +236,25 @@ def _step(state: State, view: Record, outcome: Record, mode: int, results: Resul
     outcome.described |= visit.now_ms - about.last_ms > MINUTE_MS  # another worker may have let go of it meanwhile
     about.last_ms = max(about.last_ms, state.sites.clocks_ms[site, partition])
     if counts and state.learning:
-        _learn(state, key)
+        _learn(state, key, not outcome.discounted)
     outcome.age_ms = max(at_ms - (about.published_ms or about.first_ms or at_ms), 0)
     _recommend(state, slot, mode, results, row)
 
 
 @inline
-def _take_view(state: State, view: Record, outcome: Record, mode: int, results: Results, row: int) -> bool:
-    """Return False, with the view not yet counted, if the catalogue must hear it first."""
+def _take(state: State, view: Record, outcome: Record, texts: Joined, mode: int, results: Results, row: int) -> bool:
+    """Take a view or a report. Return False, with a view not yet counted, if the catalogue must hear it first."""
     site = outcome.site
     rules = state.sites.rows[site]
     rules.heard_ms = state.wall_ms
+    names_list = view.list != 0 or view.kind == Kind.CLICK or view.kind == Kind.SHOWN
+    if names_list and not outcome.described:  # a view that was heard has been here before
+        check_list(state, view, outcome, texts, row, mode != Mode.REPLICATE)
     key, variant, model = identify(state.consent, site, view.reader_key, view.ts, view.flags)
     if not key:
         view.reader = 0
         view.reader_key = 0
-    if must_hear(state, view, outcome, row, mode != Mode.REPLICATE):
+    if IS_VIEW[view.kind] and must_hear(state, view, outcome, row, mode != Mode.REPLICATE):
         return False
     outcome.variant = variant
     outcome.model = model
@@ -251,13 +269,20 @@ def _take_view(state: State, view: Record, outcome: Record, mode: int, results: 
         outcome.resent |= mode != Mode.REPLICATE
     if outcome.resent:
         outcome.verdict = Verdict.DUPLICATE
-    else:
+        return True
+    _move_clocks(state, site, dedup.partition, view.ts)
+    if IS_VIEW[view.kind]:
         _step(state, view, outcome, mode, results, row)
+    elif view.kind == Kind.SHOWN:
+        outcome.verdict = take_shown(state, view, outcome)
+    else:
+        start, end = span(texts.data, texts.ends, view.goal)
+        outcome.verdict = take_goal(state, view, outcome, hash_bytes(1, texts.data, start, end))
     return True
 
 
 @kernel
-def run(state: State, views: Records, outcomes: Records, results: Results, start: int, mode: int) -> int:
+def run(state: State, views: Records, texts: Joined, outcomes: Records, results: Results, start: int, mode: int) -> int:
     """Work through the rows from `start`. Stop at one with news for the catalogue, and return its index."""
     for row in range(start, len(views)):
         if row + FURTHEST < len(views):
@@ -267,8 +292,8 @@ def run(state: State, views: Records, outcomes: Records, results: Results, start
         outcome.variant = -1
         if view.site and not outcome.site:
             outcome.verdict = Verdict.TOO_MANY_SITES
-        elif IS_VIEW[view.kind]:
-            if not _take_view(state, view, outcome, mode, results, row):
+        elif IS_VIEW[view.kind] or IS_REPORT[view.kind]:
+            if not _take(state, view, outcome, texts, mode, results, row):
                 return row
         elif IS_NOTICE[view.kind]:
             outcome.verdict = Verdict.NOTICE

@@ -25,6 +25,7 @@ from nextread.events.pages import PageRules, follow_clicks
 from nextread.events.parse import Parser
 from nextread.events.readers import Sender, find_senders, identify_readers
 from nextread.events.records import Rejection, is_framed, shown
+from nextread.events.reports import read_goals, read_shown
 from nextread.events.sieve import Sieve
 from nextread.events.table import Table
 from nextread.events.times import ABSENT, ADVICE, EARLIEST_MS, PLAUSIBLE_MS, extremes, why_unreadable
@@ -33,6 +34,7 @@ from nextread.store.visit import CONTEXT
 
 # What this many bytes become as Python objects stays in the processor's cache, which halves the cost of a large batch.
 _BYTES_AT_ONCE = 256 * 1024
+_KINDS = ("clicks", "consent_events", "shown", "goals")  # the conditions for what is no plain view
 
 
 @dataclass(slots=True)
@@ -197,18 +199,18 @@ class Decoder:
     ) -> Decoded:
         table.inner_paths = self.format.inner_paths
         matchers = self.format.matchers
-        clicks = matchers["clicks"](table)
-        notices = matchers["consent_events"](table)
+        clicks, notices, blocks, goals = (matchers[kind](table) for kind in _KINDS)
         if self.format.mapping.views is not None:
-            fates.ignore(~(matchers["views"](table) | clicks | notices), "not_view")
+            fates.ignore(~(matchers["views"](table) | clicks | notices | blocks | goals), "not_view")
         if (kept := fates.narrow()) is not None:
             table = table.take(kept)
             table.inner_paths = self.format.inner_paths
-            clicks = clicks[kept]
-            notices = notices[kept]
+            clicks, notices, blocks, goals = (mask[kept] for mask in (clicks, notices, blocks, goals))
         if not len(table):
             return Decoded(Views.of([]), fates.sources, fates.ignored, fates.rejected)
-        draft = Draft(self.format, table, fates, clicks, notices)
+        reports = blocks | goals
+        clicks &= ~reports
+        draft = Draft(self.format, table, fates, clicks, notices & ~reports, reports)
         self._ignore_bots(draft)
         self._ignore_other_screens(draft)
         if self._site_of_app and (sites := draft.fields["site"]):
@@ -218,9 +220,14 @@ class Decoder:
         if self.format.paths["clicked"] and np.count_nonzero(clicks):
             follow_clicks(draft)
         if marked_clicks is not False:
-            clicks |= marked_clicks[fates.sources] if isinstance(marked_clicks, np.ndarray) else marked_clicks
+            marked = marked_clicks[fates.sources] if isinstance(marked_clicks, np.ndarray) else marked_clicks
+            clicks |= marked & ~reports
         if np.count_nonzero(clicks):
             draft.rows["kind"][clicks] = Kind.CLICK
+        if np.count_nonzero(goals):
+            read_goals(draft, goals)
+        if np.count_nonzero(blocks):
+            read_shown(draft, blocks & ~goals)
         draft.check_ids()
         identify_readers(draft)
         self._pages.identify_articles(draft)
@@ -244,7 +251,7 @@ class Decoder:
         """An app has many screens that show no article."""
         if self.format.mapping.screens and np.count_nonzero(screens := draft.fits("screens")):
             named = draft.column("article").where(bool) | draft.column("url").where(bool)
-            draft.fates.ignore(screens & ~named & ~draft.clicks & ~draft.notices, "not_article")
+            draft.fates.ignore(screens & ~named & ~draft.clicks & ~draft.pageless, "not_article")
 
     def _fill_context(self, draft: Draft) -> None:
         agents = draft.fields["user_agent"]

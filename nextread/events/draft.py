@@ -25,12 +25,13 @@ _NO_ARTICLE |= {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?"}
 class Draft:
     """`fields` has None for a field that no event has, so that its rules cost nothing."""
 
-    def __init__(self, format: Format, table: Table, fates: Fates, clicks: Mask, notices: Mask) -> None:
+    def __init__(self, format: Format, table: Table, fates: Fates, clicks: Mask, notices: Mask, reports: Mask) -> None:
         self.format = format
         self.table = table
         self.fates = fates
         self.clicks = clicks
         self.notices = notices  # a notice only tells a reader's choice
+        self.pageless = notices | reports  # nor is a block or a goal a view of an article
         self.rows: NDArray[Any] = np.zeros(len(table), VIEW)
         self.fields: dict[str, Column | None] = dict.fromkeys(_FIELDS)
         reachable = format.reachable(tuple(table.fields))
@@ -75,8 +76,9 @@ class Draft:
             fields["title"] = column.map(lambda text: "" if text == WRONG else clean_title(text))
         if column := fields["category"]:
             fields["category"] = column.map(lambda text: "" if text == WRONG or len(text) > MAX_ID_LENGTH else text)
+        fields["list_id"] = fields["list"]
         for name in TEXT_FIELDS:
-            if column := fields[name]:
+            if column := fields.get(name):
                 self.rows[name] = _store(texts, column)
         return Views(self.rows, Texts.of(texts))
 

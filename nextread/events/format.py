@@ -14,13 +14,17 @@ from nextread.events.paths import inner_paths, parse_path
 from nextread.events.presets import PRESETS
 from nextread.events.table import FIELD_SETS, can_reach
 from nextread.events.times import TimeStyle
-from nextread.events.views import TEXT_FIELDS
 from nextread.store.visit import CONTEXT
 
-_PATH_KEYS = (*TEXT_FIELDS, *CONTEXT, "landing_url", "clicked", "list", "ts", "received", "sequence", "id", "id_parts")
+_PATH_KEYS = (
+    *("site", "reader", "article", "category", "url", "title", *CONTEXT),
+    *("landing_url", "clicked", "list", "items", "goal", "ts", "received", "sequence", "id", "id_parts"),
+)
 _CONDITION_KEYS = (
     "views",
     "clicks",
+    "shown",
+    "goals",
     "consent_events",
     "bots",
     "not_bots",

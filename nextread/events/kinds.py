@@ -16,6 +16,9 @@ class Kind(IntEnum):
     FORGET = 2
     REFUSE = 3
     ALLOW = 4
+    # The reports are no views, but are kept under the same consent.
+    SHOWN = 5  # a block came into view
+    GOAL = 6
 
 
 def _table(*kinds: Kind) -> NDArray[np.bool_]:
@@ -25,6 +28,7 @@ def _table(*kinds: Kind) -> NDArray[np.bool_]:
 
 IS_VIEW = _table(Kind.IMPRESSION, Kind.CLICK)
 IS_NOTICE = _table(Kind.FORGET, Kind.REFUSE, Kind.ALLOW)
+IS_REPORT = _table(Kind.SHOWN, Kind.GOAL)
 
 
 def are_views(kinds: NDArray[np.uint8]) -> NDArray[np.bool_]:

@@ -10,7 +10,7 @@ from nextread.events.format import Format
 from nextread.events.presets import NATIVE_FIELDS
 from nextread.events.table import Table
 
-NATIVE_TYPES = ("view",)  # the values of `type` that make an event native
+NATIVE_TYPES = ("view", "shown", "goal")  # the values of `type` that make an event native
 MARKS = ("type", "list", "article")  # the fields by which one is known
 
 

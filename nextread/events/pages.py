@@ -59,16 +59,19 @@ class PageRules:
             if fields["referrer"] and not all(draft.column("reader").texts):
                 self._ignore_anonymous_reloads(draft, pages)
         if draft.format.mapping.not_articles:
-            draft.fates.ignore(draft.fits("not_articles") & ~draft.clicks & ~draft.notices, "not_article")
+            draft.fates.ignore(draft.fits("not_articles") & ~draft.clicks & ~draft.pageless, "not_article")
         if not all(draft.column("article").texts):
             detail = "the event has no " + " or ".join(draft.format.paths["article"] + draft.format.paths["url"])
-            draft.fates.reject(~draft.column("article").where(bool) & ~draft.notices, "no_article", lambda row: detail)
+            draft.fates.reject(~draft.column("article").where(bool) & ~draft.pageless, "no_article", lambda row: detail)
         for path in draft.format.paths["landing_url"]:
             if landings := draft.table.column(path):
                 fields["list"] = either(fields["list"], landings.map(list_in).unless(draft.clicks, None))
+        if np.count_nonzero(draft.pageless):
+            for name in ("article", "url", "title", "category"):
+                if column := fields[name]:
+                    fields[name] = column.unless(draft.pageless, None)
         if np.count_nonzero(draft.notices):
-            for name in ("article", "url", "title", "category", "list"):
-                fields[name] = draft.column(name).unless(draft.notices, None)
+            fields["list"] = draft.column("list").unless(draft.notices, None)
             fields["site"] = sites.unless(draft.notices, named)  # a choice that names no site holds on all
 
     def _fill_sites(self, named: Column, urls: Column | None) -> Column:
@@ -81,7 +84,7 @@ class PageRules:
         return named if all(named.texts) else named.map(lambda name: name or names.implied)
 
     def _ignore_anonymous_reloads(self, draft: Draft, pages: Pages) -> None:
-        anonymous = ~draft.column("reader").where(bool) & ~draft.clicks & ~draft.notices
+        anonymous = ~draft.column("reader").where(bool) & ~draft.clicks & ~draft.pageless
         if len(rows := (anonymous & draft.fates.open).nonzero()[0]):
             sites, referrers, own = (
                 column.take(rows) for column in (draft.column("site"), draft.column("referrer"), pages.articles)
@@ -119,7 +122,7 @@ def _judge_pages(draft: Draft, urls: Column, pages: Pages) -> None:
     """A URL names the article where the event has no id. Where it has one, only a private page sets the view aside."""
     fields = draft.fields
     fates = draft.fates
-    views = ~draft.notices
+    views = ~draft.pageless
     by_url = views & urls.where(bool) & ~draft.column("article").where(bool)
     fates.reject(by_url & ~pages.urls.where(bool), "bad_url", lambda row: _bad_url(urls.at(row)))
     fields["url"] = pages.urls

@@ -14,7 +14,7 @@ from nextread.events.paths import parse_path
 from nextread.events.records import JSON_ERRORS, MAX_RECORD_BYTES
 from nextread.events.tabs import cut_cells
 
-_KINDS = ("views", "clicks", "consent_events")
+_KINDS = ("views", "clicks", "shown", "goals", "consent_events")
 _RECORDS_AT_ONCE = 128
 _WORTHWHILE_SHARE = 0.6  # with fewer to drop, reading the others twice costs more than it saves
 _REMEMBERED_RECORDS = 200
@@ -43,7 +43,7 @@ class Sieve:
         ).decode
 
     def passing(self, values: Sequence[bytes | None]) -> Mask | None:
-        """Which records may be views, clicks or consent. None says to parse them all."""
+        """Which records may be of a kind that is read. None says to parse them all."""
         if not self._can_tell or self._share < _WORTHWHILE_SHARE or not values:
             return None
         passes = np.empty(len(values), np.bool_)

@@ -24,7 +24,8 @@ HEARD = 32  # its owner's catalogue heard it, so every worker's does
 POLLED = 64  # its owner decided on `HEARD`, as none did in format 1
 AHEAD = 128  # its time is later than its record's, so it may precede an erasure with an earlier time
 
-TEXT_FIELDS = ("site", "reader", "article", "category", "url", "title")
+TEXT_FIELDS = ("site", "reader", "article", "category", "url", "title", "list_id", "items", "goal")
+ITEM_MARK = "\x1f"  # divides the articles in `items`
 
 VIEW = np.dtype(
     [
@@ -33,7 +34,7 @@ VIEW = np.dtype(
         ("position", "<u8"),  # unique to the source record; a list's id is a keyed hash of it
         ("reader_key", "<u8"),  # `reader_key` of the reader; 0 is anonymous
         ("event", "<u8"),  # `text_key` of the event id; 0 is none
-        ("list", "<u8"),  # `text_key` of the id of the list that was clicked; 0 is none
+        ("list", "<u8"),  # `text_key` of `list_id`, the list that was clicked or shown; 0 is none
         ("context", "u1", len(CONTEXT)),  # `context_code` of each
         ("kind", "u1"),  # a `Kind`
         ("flags", "u1"),
@@ -80,7 +81,8 @@ class Views:
         rows = np.zeros(len(records), VIEW)
         codes = {"": 0}
         for row, record in zip(rows, records, strict=True):
-            for name, value in {"site": "default", **record}.items():
+            texts = {"list_id": record.get("list", ""), "items": ITEM_MARK.join(record.get("items", ()))}
+            for name, value in {"site": "default", **record, **texts}.items():
                 if name in TEXT_FIELDS:
                     row[name] = codes.setdefault(value, len(codes))
                 elif name in CONTEXT:
@@ -91,6 +93,11 @@ class Views:
 
     def column(self, name: str) -> list[str]:
         return self.texts.tolist(self.rows[name])
+
+    def shown_items(self, row: int) -> list[str]:
+        """The articles of a `shown` event, in the order shown."""
+        text = self.texts[self.rows["items"][row]]
+        return text.split(ITEM_MARK) if text else []
 
     def key_readers(self, key: int) -> None:
         """Fill `reader_key` from the readers' ids, as the function of that name would."""

@@ -40,6 +40,8 @@ class Hooks:
     """Take in a counted view, on every worker. Only a model with state beyond the counts needs it."""
     reward: Hook | None = None
     """The reader went on to `visit.article` from the list that `rank` gave `visit.ticket`."""
+    feedback: Hook | None = None
+    """Take in `visit.block`, on every worker: a block that was shown, with its reader's trail, or a click on one."""
 
 
 class Model(Struct):
@@ -60,9 +62,9 @@ class Model(Struct):
         self.popular = counts.table(Lane(Relation.VIEWS, self.window_ms)).cells
 
     def hook_addresses(self, visit: Visit) -> list[int]:
-        """Return the addresses of `rank`, `learn` and `reward`, which will be called with `visit`; 0 for none."""
+        """Return the addresses of the hooks, in their order, which will be called with `visit`; 0 for none."""
         owner: type = type(self)
-        hooks = (self.hooks.rank, self.hooks.learn, self.hooks.reward)
+        hooks = (self.hooks.rank, self.hooks.learn, self.hooks.reward, self.hooks.feedback)
         return [compile_hook(hook, owner, Visit) if hook else 0 for hook in hooks]
 
     def reason(self, visit: Visit, article: int, title: Callable[[int], str]) -> str:

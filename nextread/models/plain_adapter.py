@@ -90,7 +90,7 @@ class PlainAdapter(Model):
 
     def hook_addresses(self, visit: Visit) -> list[int]:
         self._callbacks = [PythonHook(partial(hook, self, visit)) for hook in (_rank, _learn)]
-        return [*(callback.address for callback in self._callbacks), 0]
+        return [*(callback.address for callback in self._callbacks), 0, 0]
 
     def of_site(self, site: int) -> PlainModel:
         if site not in self._instances:

@@ -45,7 +45,7 @@ def count_events(verdicts: NDArray[np.int64], ignored: Mapping[str, int], reject
     ignored = Counter(ignored) + Counter(
         reload=count[Verdict.RELOAD],
         duplicate=count[Verdict.DUPLICATE],
-        not_view=count[Verdict.NOTICE] + count[Verdict.UNKNOWN_KIND],
+        not_view=sum(count[each] for each in (Verdict.NOTICE, Verdict.SHOWN, Verdict.GOAL, Verdict.UNKNOWN_KIND)),
     )
     rejected = Counter(rejected) + Counter(too_many_sites=count[Verdict.TOO_MANY_SITES])
     read = views + ignored.total() + rejected.total()

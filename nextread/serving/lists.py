@@ -20,6 +20,8 @@ PARAMETERS = {
     "article": text("The article being read, as an id or a URL."),
     "reader": text("The reader's id. It picks the variant and, in a trusted request, brings the stored history."),
     "seen": texts("The articles read before `article` in this session, oldest first. Nothing is stored.", 100),
+    "read": texts("The articles read on earlier visits, oldest first, in place of a stored history.", 100),
+    "passed": texts("The articles shown and not clicked, oldest first and once for each time; likewise.", 200),
     "exclude": texts("Articles to leave out, such as those already on the page.", 500),
     "n": number("The length of the list; by default the placement's, else `top`.", MAX_TOP),
     "placement": text("A name under `placements` in the config."),
@@ -46,7 +48,7 @@ class Item(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class Recommendations(msgspec.Struct, gc=False):
-    """A list, best first. A click on it reports `id`. A control has no model and no items."""
+    """A list, best first. A click on it, or a `shown` event, reports `id`. A control has no model and no items."""
 
     id: str
     model: str | None
@@ -75,12 +77,15 @@ class Lists:
             reader="" if reader in self._placeholders else reader,
             history=history,
             seen=list(map(identify, query.get("seen", ()))),
+            read=list(map(identify, query.get("read", ()))),
+            passed=list(map(identify, query.get("passed", ()))),
             exclude=list(map(identify, query.get("exclude", ()))),
             n=query.get("n"),
             model=query.get("model"),
             placement=query.get("placement"),
             context={field: context_value(field, query[field]) for field in CONTEXT if field in query},
             explain=query.get("explain", False),
+            serial=getrandbits(63),
         )
         listing = engine.recommend(request)
         entry_of = engine.catalogue.entry
@@ -91,7 +96,7 @@ class Lists:
                 Item(article, score, entry.title, entry.url, entry.image, entry.category, entry.tags or None,
                      entry.published, entry.updated, reason, entry.description)
             )  # fmt: skip
-        return Recommendations(f"{listing.variant}-{getrandbits(64):016x}", listing.model, listing.variant, items)
+        return Recommendations(listing.id, listing.model, listing.variant, items)
 
 
 def article_named(settings: Settings, engine: Engine, site: str, given: str) -> str:

@@ -20,6 +20,7 @@ _HISTORY = -(2 << 32)
 def begin_list(visit: Visit) -> None:
     visit.length = 0
     visit.ticket = 0
+    visit.has_interests = 0
     visit.language = visit.articles.rows[visit.article].language or ANY_LANGUAGE
     _bar_read(visit)
 

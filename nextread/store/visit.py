@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from nextread.kernels.jit import inline
-from nextread.kernels.structs import Doubles, Ints, Longs, Struct
+from nextread.kernels.jit import inline, reserve
+from nextread.kernels.structs import Bytes, Doubles, Ints, Longs, Struct
 from nextread.store.articles import Articles
+from nextread.store.block import Block
 
 HISTORY = 24  # articles kept from earlier sessions
 COUNTED_VIEWS = 100  # views of a session that add to counts
 SESSION_ARTICLES = 1000  # articles kept of an open session
+PASSED = 64  # articles kept of those that an open session's reader was shown
 CONTEXT = ("device", "os", "region", "referrer")
 CONTEXT_FIELDS = len(CONTEXT)
 DEVICE, SYSTEM, REGION, REFERRER = range(CONTEXT_FIELDS)
@@ -38,6 +40,9 @@ class Visit(Struct):
     last_visit_ms: int  # when the previous session ended; 0 for never
     teaches: int  # whether a model may keep a pending example to learn from; never on a request
     ticket: int  # that example's number: set by `rank`, handed to `reward`
+    passed: Ints  # the articles that the reader was shown, oldest first, as store/block.py says
+    passed_size: int
+    block: Block  # for `feedback`
 
     # The rules of the list.
     top: int
@@ -58,6 +63,8 @@ class Visit(Struct):
     views: Longs
     length: int
     stamp: int  # the list's serial number
+    interests: Bytes  # [article] the `interest_code` of each with a score, to come back in `block`
+    has_interests: int  # whether the model has set them
 
     def __init__(self, articles: Articles, *, top: int, excluded: int) -> None:
         self.articles = articles
@@ -65,10 +72,19 @@ class Visit(Struct):
         self.trail = np.zeros(HISTORY + SESSION_ARTICLES + 1, np.int32)
         self.backlist = np.zeros(0, np.int32)
         self.backlist_starts = np.zeros_like(articles.schedule_starts)
+        self.passed = np.zeros(PASSED, np.int32)
+        self.block = Block(top=top)
+        self.interests = reserve(len(articles.rows), np.uint8)
         self.excluded = np.zeros(excluded, np.int32)
         self.items = np.zeros(top, np.int32)
         self.scores = np.zeros(top)
         self.views = np.zeros(top, np.int64)
+
+
+@inline
+def interest_in(visit: Visit, place: int) -> int:
+    """The code of the model's interest in a listed article; 0 if it gave none."""
+    return int(visit.interests[np.uint64(visit.items[place])]) if visit.has_interests and visit.scores[place] else 0
 
 
 def end_of_earlier(visit: Visit) -> int:

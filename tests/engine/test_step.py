@@ -12,6 +12,8 @@ EFFECTS = {
     Kind.FORGET: (Verdict.NOTICE, [False, True], 0),
     Kind.REFUSE: (Verdict.NOTICE, [False, False], 0),
     Kind.ALLOW: (Verdict.NOTICE, [True, True], 1),
+    Kind.SHOWN: (Verdict.SHOWN, [False, True], 1),
+    Kind.GOAL: (Verdict.GOAL, [False, True], 1),
 }
 
 

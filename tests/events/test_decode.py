@@ -29,7 +29,7 @@ def test_every_field_arrives(decode):
     more = {"site": "daily", "id": 9, "category": "weather", "title": "Storm\n hits", "device": "Phone", "region": 7}
     decoded = decode(GOOD | more | {"url": "https://daily.example/s?utm_medium=x", "referrer": "https://www.t.co/a"})
     context = [context_code(value) for value in ("mobile", "", "7", "t.co")]
-    texts = ("daily", "ann", "storm", "weather", "https://daily.example/s", "Storm hits")
+    texts = ("daily", "ann", "storm", "weather", "https://daily.example/s", "Storm hits", "", "", "")
     assert rows_of(decoded) == [(*texts, NOON, text_key("9"), 0, context, Kind.IMPRESSION, 0)]
 
 

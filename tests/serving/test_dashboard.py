@@ -80,8 +80,10 @@ def test_every_query_has_data_that_agrees_with_the_metrics_topic(broker, prefix,
             events = sorted((event for part in traffic for event in part.events), key=lambda event: event["ts"])
             deployment.send([msgspec.json.encode(article) for part in traffic for article in part.articles], "articles")
             deployment.send([*events, events[-1], b"not JSON"])
-            last = events[-1] | {"id": "click", "article": "storm", "list": "default-1", "ts": events[-1]["ts"] + 1}
-            deployment.send([last], "clicks")
+            deployment.settle()
+            listed = wait_until(lambda: (made := workers[0].get("/v1/recommendations", site="daily"))["items"] and made)
+            click = {"site": "daily", "article": listed["items"][0]["article"], "list": listed["id"]}
+            deployment.send([click | {"ts": events[-1]["ts"] + 1}], "clicks")
             deployment.settle()
             wait_until(lambda: all(worker.items(site="daily") for worker in workers))
             lists, cases = deployment.count("recommendations"), deployment.total()

@@ -28,7 +28,7 @@ def daily(served_for_module):
 def test_a_list_has_an_id_a_model_a_variant_and_the_catalogues_fields(daily):
     answer = daily.get(LISTS, article="storm", n=2)
     first, second = answer.json["items"]
-    assert re.fullmatch("default-[0-9a-f]{16}", answer.json["id"])
+    assert re.fullmatch(r"default-[0-9a-f]{16}\.[\w~]{26}", answer.json["id"])
     assert answer.json["id"] != daily.get(LISTS, article="storm", n=2).json["id"]
     assert (answer.json["model"], answer.json["variant"]) == ("transitions", "default")
     assert first.pop("score") > second.pop("score")

@@ -122,6 +122,7 @@ def test_forget_erases_on_every_worker_and_older_views_stay_anonymous(deployment
 
 
 def test_clicks_and_choices_hold_across_workers_and_a_restart(deployment, nextread):
+    view(deployment, {"site": "trial", "article": "derby"})  # only a listed article's click is credited
     pages = view(deployment, *({"site": "trial", "reader": f"r{n}", "article": "storm"} for n in range(40)))
     landings = [{"site": "trial", "reader": page["reader"], "article": "derby", "ts": now_ms()} for page in pages]
     clicks = [{**landing, "list": page["id"]} for landing, page in zip(landings, pages, strict=True)]

@@ -130,10 +130,15 @@ def test_one_topic_carries_every_kind_of_event_and_lists_can_stay_off_kafka(depl
     topics = f"[kafka.topics]\nimpressions = '{name}'\nclicks = '{name}'\n"
     worker = deployment.start(config=f"kafka.recommendations = false\n{topics}")
     view = {"reader": "ann", "ts": int(time.time() * 1000)}
-    click = view | {"article": "derby", "list": "default-0123456789abcdef"}
-    deployment.send([view | {"article": "storm"}, click, view | {"article": "derby"}], "events")
-    wait_until(lambda: worker.metric("nextread_ignored_total") == 1)
-    assert (worker.metric("nextread_views_total"), worker.metric("nextread_clicks_total")) == (2, 1)
+    deployment.send([{"article": "derby", "ts": view["ts"]}, view | {"article": "storm"}], "events")
+    wait_until(lambda: worker.metric("nextread_views_total") == 2)
+    listed = {"list": worker.get("/v1/recommendations", reader="ann")["id"]}
+    shown = view | listed | {"type": "shown", "items": ["derby"]}
+    forged = shown | {"reader": "bob"}
+    deployment.send([shown, forged, view | listed | {"article": "derby"}, view | {"article": "derby"}], "events")
+    wait_until(lambda: worker.metric("nextread_ignored_total") == 2)
+    assert worker.metric("nextread_ignored_total", reason="uncredited") == 1
+    assert (worker.metric("nextread_views_total"), worker.metric("nextread_clicks_total")) == (3, 1)
     assert worker.items(article="storm") == ["derby"]
     assert not {deployment.prefix + role for role in ("recommendations", "clicks")} & set(deployment.broker.topics())
 

@@ -79,7 +79,11 @@ class Activity:
 
     def all_ignored(self) -> dict[str, int]:
         return self._with_verdicts(
-            self.ignored, reload=Verdict.RELOAD, duplicate=Verdict.DUPLICATE, not_view=Verdict.UNKNOWN_KIND
+            self.ignored,
+            reload=Verdict.RELOAD,
+            duplicate=Verdict.DUPLICATE,
+            not_view=Verdict.UNKNOWN_KIND,
+            uncredited=Verdict.UNCREDITED,
         )
 
     def all_rejected(self) -> dict[str, int]:

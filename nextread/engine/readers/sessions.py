@@ -24,11 +24,13 @@ from nextread.kernels.pools import (
     take_slot,
 )
 from nextread.kernels.structs import Ints, Ints3, Layout, Longs, Records, Struct
+from nextread.store.block import PASS_BITS
 from nextread.store.visit import CONTEXT_FIELDS, HISTORY, SESSION_ARTICLES, Visit
 
 GAP_MS = 30 * MINUTE_MS
 CLOSE_MS = 2 * GAP_MS  # the second half is grace for a view that is on its way
 IDLE_MS = 7 * DAY_MS
+IDLE_PASSED = 16  # articles kept, once the session is closed, of those that the reader was shown
 LENGTH, TICKET, ITEMS = range(3)  # the layout of a last list
 
 READER = np.dtype(
@@ -49,6 +51,13 @@ READER = np.dtype(
         ("site", "i2"),
         ("partition", "i2"),
         ("context", "u1", CONTEXT_FIELDS),  # of the latest view
+        ("passed", "i8"),  # a block of the articles that they were shown, laid out as in `Visit`
+        ("clicked", "i4"),  # the article of the session's last credited click
+        ("clicked_placement", "i4"),
+        ("clicked_position", "u1"),
+        ("passed_size", "u1"),
+        ("taught", "u1"),  # blocks that the models have learned from in `taught_hour`
+        ("taught_hour", "u1"),
     ]
 )
 
@@ -93,18 +102,26 @@ def note_active(readers: Readers, slot: int, at_ms: int) -> None:
 
 
 @inner
-def _trim(readers: Readers, slot: int, size: int) -> None:
-    """Keep only the last `size` articles of the trail."""
+def _keep_last(arena: Arena, block: int, size: int, kept: int) -> int:
+    """Return a smaller block with the last entries of this one."""
+    for at in range(block, block + kept):
+        arena.ints[at] = arena.ints[at + size - kept]
+    return resize(arena, block, size, kept)
+
+
+@inner
+def _trim(readers: Readers, slot: int) -> None:
+    """Keep only what an idle reader has room for."""
     reader = readers.rows[slot]
-    ints = readers.arena.ints
-    dropped = reader.size - size
+    dropped = reader.size - HISTORY
     if dropped > 0:
-        for at in range(reader.trail, reader.trail + size):
-            ints[at] = ints[at + dropped]
-        reader.trail = resize(readers.arena, reader.trail, reader.size, size)
+        reader.trail = _keep_last(readers.arena, reader.trail, reader.size, HISTORY)
         reader.previous = max(reader.previous - dropped, 0)
         reader.start = max(reader.start - dropped, 0)
-        reader.size = size
+        reader.size = HISTORY
+    if reader.passed_size > IDLE_PASSED:
+        reader.passed = _keep_last(readers.arena, reader.passed, reader.passed_size, IDLE_PASSED)
+        reader.passed_size = IDLE_PASSED
 
 
 @inner
@@ -112,7 +129,7 @@ def _close(readers: Readers, slot: int) -> None:
     if readers.rows[slot].lists:
         give_slot(readers.list_slots, readers.rows[slot].lists)
         readers.rows[slot].lists = 0
-        _trim(readers, slot, HISTORY)
+        _trim(readers, slot)
 
 
 @inner
@@ -120,11 +137,8 @@ def erase(readers: Readers, slot: int) -> None:
     _close(readers, slot)
     reader = readers.rows[slot]
     release(readers.arena, reader.trail, reader.size)
-    reader.trail = 0
-    reader.size = 0
-    reader.start = 0
-    reader.previous = 0
-    reader.site = 0
+    release(readers.arena, reader.passed, reader.passed_size)
+    readers.rows[slot] = readers.rows[0]  # which stays blank
     remove_key(readers.index, slot)
 
 
@@ -154,10 +168,11 @@ def sweep_readers(readers: Readers, steps: int) -> None:
 
 
 @inner
-def add_reader(readers: Readers, key: int, site: int) -> int:
+def add_reader(readers: Readers, key: int, site: int, partition: int) -> int:
     slot = add_key(readers.index, key)
     readers.rows[slot].site = site
-    readers.rows[slot].last_ms = 0
+    readers.rows[slot].partition = partition
+    note_active(readers, slot, 0)
     return slot
 
 
@@ -187,6 +202,7 @@ def begin_session(readers: Readers, slot: int, at_ms: int) -> None:
     reader.session_ms = at_ms
     reader.depth = 0
     reader.late = 0
+    reader.clicked = 0
 
 
 @inline
@@ -258,31 +274,43 @@ def erase_readers(readers: Readers, slots: Longs) -> None:
 
 @kernel
 def forget_in_trails(readers: Readers, doomed: Ints) -> None:
-    """Replace the marked articles with 0, in trails and last lists."""
+    """Replace the marked articles with 0, in all that is kept of each reader."""
     ints = readers.arena.ints
     for slot in range(1, readers.index.slots.highest + 1):
         reader = readers.rows[slot]
         for at in range(reader.trail, reader.trail + reader.size):
             ints[at] *= not doomed[ints[at]]
+        for at in range(reader.passed, reader.passed + reader.passed_size):
+            ints[at] *= not doomed[ints[at] >> PASS_BITS]
+        reader.clicked *= not doomed[reader.clicked]
         for model in range(readers.lists.shape[1] if reader.lists else 0):
             last = readers.lists[reader.lists, model]
             for at in range(ITEMS, ITEMS + last[LENGTH]):
                 last[at] *= not doomed[last[at]]
 
 
+@inner
+def _restore_block(arena: Arena, saved: Ints, start: int, size: int) -> int:
+    block = resize(arena, 0, 0, size) if size else 0
+    for at in range(size):
+        arena.ints[block + at] = saved[start + at]
+    return block
+
+
 @kernel
-def restore_readers(readers: Readers, keys: Longs, saved: Records, trails: Ints, slots: Longs) -> None:
-    """Take in saved readers, whose trails follow one another, and note the slots that they get."""
-    taken = 0
+def restore_readers(readers: Readers, keys: Longs, saved: Records, trails: Ints, passed: Ints, slots: Longs) -> None:
+    """Take in saved readers, whose `trails` and `passed` follow one another, and note the slots that they get."""
+    trails_taken = 0
+    passed_taken = 0
     for at in range(len(keys)):
         slot = add_key(readers.index, keys[at])
         slots[at] = slot
         readers.rows[slot] = saved[at]
         reader = readers.rows[slot]
-        reader.trail = resize(readers.arena, 0, 0, reader.size)
+        reader.trail = _restore_block(readers.arena, trails, trails_taken, reader.size)
+        reader.passed = _restore_block(readers.arena, passed, passed_taken, reader.passed_size)
         reader.lists = 0
-        for place in range(reader.size):
-            readers.arena.ints[reader.trail + place] = trails[taken + place]
-        taken += reader.size
+        trails_taken += reader.size
+        passed_taken += reader.passed_size
         if saved[at].lists:
             open_lists(readers, slot)

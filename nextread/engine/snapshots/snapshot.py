@@ -154,13 +154,16 @@ class Snapshots:
         readers = self._state.readers
         rows = readers.rows.take(slots)
         trails = blocks(self._state.arena, rows["trail"], rows["size"])
+        passed = blocks(self._state.arena, rows["passed"], rows["passed_size"])
         rows["trail"] = 0
+        rows["passed"] = 0
         lists = readers.lists[rows["lists"][rows["lists"] > 0]]
         return _part(
             "readers",
             keys=readers.index.links["key"][slots],
             rows=rows,
             trails=trails,
+            passed=passed,
             list_lengths=lists[:, :, LENGTH].copy(),
             list_items=lists[:, :, ITEMS:].copy(),
         )
@@ -247,10 +250,13 @@ class Snapshots:
                 restore_slice(table, site, clock_ms, place, number, triples[start : start + size].reshape(-1))
                 start += size
 
-    def _load_readers(self, keys: Longs, rows: Records, trails: Ints, list_lengths: Ints, list_items: Ints) -> None:
+    def _load_readers(
+        self, keys: Longs, rows: Records, trails: Ints, list_lengths: Ints, list_items: Ints, passed: Ints | None = None
+    ) -> None:
         readers = self._state.readers
         slots = np.empty(len(keys), np.int64)
-        restore_readers(readers, keys, conform(rows, readers.rows.dtype), trails, slots)
+        passed = trails[:0] if passed is None else passed
+        restore_readers(readers, keys, conform(rows, readers.rows.dtype), trails, passed, slots)
         opened = readers.rows["lists"][slots[rows["lists"] > 0]]
         top = min(list_items.shape[2], self._state.top)
         for model, name in enumerate(self._state.sites.model_names):

@@ -20,6 +20,8 @@ _KINDS = {
     Kind.FORGET: "forget",
     Kind.REFUSE: "refusal",
     Kind.ALLOW: "consent",
+    Kind.SHOWN: "block shown",
+    Kind.GOAL: "goal",
 }
 
 
@@ -51,6 +53,8 @@ def _meaning(decoded: Decoded) -> tuple[str, dict[str, str]]:
         return f"ignored: {reason}", {}
     row = decoded.views.rows[0]
     fields = {name: text for name in TEXT_FIELDS if (text := decoded.views.texts[row[name]])}
+    if "items" in fields:
+        fields["items"] = ", ".join(decoded.views.shown_items(0))
     kind = _KINDS[Kind(row["kind"])]
     anonymous = not row["reader"] and IS_VIEW[row["kind"]]
     return f"anonymous {kind}" if anonymous else kind, fields | {"ts": iso(int(row["ts"]))}

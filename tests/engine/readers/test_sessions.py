@@ -174,9 +174,9 @@ def test_variants_keep_their_shares_and_a_control_gets_no_items():
     made = lists(engine, [view(1, f"r{reader}", "a") for reader in range(2000)])
     controls = [record for record in made if record["variant"] == "widget"]
     assert 440 < len(controls) < 560
-    assert {(record["model"], record["id"][:-16], json.dumps(record["items"])) for record in made} == {
-        (None, "widget-", "[]"),
-        ("most-read", "ours-", '["x", "y"]'),
+    assert {(record["model"], record["id"].partition("-")[0], json.dumps(record["items"])) for record in made} == {
+        (None, "widget", "[]"),
+        ("most-read", "ours", '["x", "y"]'),
     }
     assert items(engine, reader=controls[0]["reader"]) == []
 

@@ -76,10 +76,12 @@ def test_an_engine_carries_on_from_stored_bytes_as_their_writer_did(stored):
     result = engine.process(Views.unpack(views))
     assert result.outcomes["verdict"].tolist() == STORED["verdicts"]
     assert result.ranks.tolist() == STORED["ranks"]
-    assert lists_of(result) == STORED["lists"]
+    assert [each | {"id": ""} for each in lists_of(result)] == [each | {"id": ""} for each in STORED["lists"]]
     assert engine.digest() == STORED["digest"]
     assert msgspec.to_builtins(engine.experiments.report()) == STORED["experiments"]
 
 
 def test_every_column_of_released_views_is_read():
-    np.testing.assert_array_equal(Views.unpack(STORED["views"]).rows, batch(STORED["waiting"]).compact().rows)
+    expected = batch(STORED["waiting"])
+    expected.rows["list_id"] = 0  # the release kept only its hash
+    np.testing.assert_array_equal(Views.unpack(STORED["views"]).rows, expected.compact().rows)

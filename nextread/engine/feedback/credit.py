@@ -1,0 +1,185 @@
+"""Which blocks, clicks and goals count, and what the models are told of them.
+
+An event's owner checks its list's id, since only the owner has the key of a reader who may not be remembered. The
+other workers take the owner's word. Each list is remembered for as long as its id is good, so that it counts once.
+"""
+
+from nextread.durations import HOUR_MS
+from nextread.engine.list_ids import FOR_CONTROL, find_entry, interest_at, read_id
+from nextread.engine.outcomes import Verdict
+from nextread.engine.readers import sessions
+from nextread.engine.readers.dedup import is_known, is_new, is_new_for_hours
+from nextread.engine.readers.passed import add_pass, load_passed, passes_of, store_passed
+from nextread.engine.sites import CONTROL
+from nextread.engine.state import State, call_model, set_rules
+from nextread.events.kinds import Kind
+from nextread.events.texts import Joined, span
+from nextread.kernels.jit import inline, inner, mix
+from nextread.kernels.structs import Record
+from nextread.store.block import MOST_PASSES
+
+# For how many hours after that of its list an event counts.
+_SHOWN_HOURS = 2
+_CLICK_HOURS = 7 * 24
+_TAUGHT_AN_HOUR = 60  # blocks of one reader that the models learn from
+
+# Salts for the keys in the dedup table. They are stored, as part of those keys.
+_SHOWN = 4
+_GOAL = 5
+
+
+@inner
+def _take_items(state: State, row: int) -> bool:
+    """Copy a `shown` event's articles into the block. Return whether the list in hand has each, and each only once."""
+    ids = state.list_ids
+    block = state.visit.block
+    first = state.shown_starts[row]
+    block.size = min(state.shown_starts[row + 1] - first, len(block.articles))
+    are_listed = True
+    for at in range(block.size):
+        article = state.shown_items[first + at]
+        for earlier in block.articles[:at]:
+            article *= earlier != article
+        place = find_entry(ids, state.articles.rows[article].key, at) if article else -1
+        are_listed &= place >= 0
+        if not ids.is_signed and at < ids.size:  # in a file, the tags are under another key
+            place = at
+        block.articles[at] = article
+        block.interests[at] = interest_at(ids, place) if place >= 0 else 0
+    return are_listed
+
+
+@inner
+def check_list(state: State, view: Record, outcome: Record, texts: Joined, row: int, is_owner: bool) -> None:
+    """Read the id that a click or a `shown` event names, and note what it says. The reader must not be blanked yet."""
+    ids = state.list_ids
+    site = state.sites.rows[outcome.site]
+    start, end = span(texts.data, texts.ends, view.list_id)
+    read_id(ids, texts.data, start, end, site.key, view.reader_key)
+    outcome.placement = ids.placement
+    outcome.list_variant = ids.variant
+    if view.kind == Kind.SHOWN:
+        is_listed = _take_items(state, row)
+        hours = _SHOWN_HOURS
+    else:
+        outcome.position = 1 + find_entry(ids, state.articles.rows[outcome.article].key, 0) if ids.is_signed else 0
+        is_listed = outcome.position > 0
+        hours = _CLICK_HOURS
+    if is_owner and not ids.trusts_all:
+        age_hours = max(view.ts, site.clock_ms) // HOUR_MS - ids.hour
+        outcome.forged = not (ids.is_signed and age_hours <= hours and (is_listed or ids.flags & FOR_CONTROL))
+
+
+@inline
+def _list_key(state: State, view: Record) -> int:
+    """Repeats of a list share their serial. An id that is only trusted may be any text, and anybody's."""
+    return mix(view.list, state.dedup.reader) if state.list_ids.trusts_all else mix(state.list_ids.serial, 1)
+
+
+@inline
+def _settle_variant(state: State, outcome: Record) -> bool:
+    """Return whether the list is one of ours, and not a control's block. What is not in its id is the reader's own."""
+    ids = state.list_ids
+    is_readers = not ids.is_read or outcome.list_variant == outcome.variant
+    outcome.list_variant = outcome.variant if is_readers else -1
+    return bool(not ids.flags & FOR_CONTROL if ids.is_read else outcome.model != CONTROL)
+
+
+@inner
+def _tell_models(state: State, site: int, at_ms: int) -> None:
+    set_rules(state, site, at_ms)
+    for model in range(len(state.hooks) if state.learning else 0):
+        if state.hooks[model].feedback and state.sites.rows[site].models >> model & 1:
+            call_model(state, model, state.hooks[model].feedback)
+
+
+@inner
+def take_click(state: State, view: Record, outcome: Record, is_owner: bool) -> None:
+    """Decide on a click that is its reader's first on that article."""
+    key = _list_key(state, view)
+    ids = state.list_ids
+    if outcome.forged:
+        outcome.credited = False
+    elif ids.is_read and not ids.trusts_all:
+        outcome.credited = is_new_for_hours(state.dedup, mix(key, outcome.article), view.ts, _CLICK_HOURS + 1)
+    is_ours = _settle_variant(state, outcome)
+    outcome.caused = outcome.credited and is_ours
+    if outcome.caused and is_owner:
+        outcome.discounted = is_known(state.dedup, mix(key, _SHOWN))
+    if outcome.discounted:
+        state.visit.block.key = key
+        state.visit.block.clicked = outcome.article
+        _tell_models(state, outcome.site, view.ts)
+
+
+@inline
+def note_click(state: State, slot: int, outcome: Record) -> None:
+    """Keep a credited click for the goals that follow it in its session."""
+    reader = state.readers.rows[slot]
+    reader.clicked = outcome.article
+    reader.clicked_placement = outcome.placement
+    reader.clicked_position = outcome.position
+
+
+@inline
+def _may_teach(state: State, slot: int, at_ms: int) -> bool:
+    """Anyone can ask for lists and ignore them, so one reader teaches only so much: by the hour, and of each link."""
+    reader = state.readers.rows[slot]
+    block = state.visit.block
+    hour = max(at_ms, state.sites.rows[reader.site].clock_ms) // HOUR_MS & 0xFF
+    if reader.taught_hour != hour:
+        reader.taught_hour = hour
+        reader.taught = 0
+    if reader.taught == _TAUGHT_AN_HOUR:
+        return False
+    reader.taught += 1
+    for at in range(block.size):
+        block.articles[at] *= passes_of(state.visit, block.articles[at]) < MOST_PASSES
+    return True
+
+
+@inner
+def take_shown(state: State, view: Record, outcome: Record) -> Verdict:
+    readers = state.readers
+    visit = state.visit
+    block = visit.block
+    dedup = state.dedup
+    if outcome.forged:
+        return Verdict.UNCREDITED
+    block.key = _list_key(state, view)
+    if not is_new_for_hours(dedup, mix(block.key, _SHOWN), view.ts, _SHOWN_HOURS + 1):
+        return Verdict.DUPLICATE
+    if not _settle_variant(state, outcome):
+        return Verdict.SHOWN
+    slot = sessions.find_reader(readers, dedup.reader) if dedup.reader else 0
+    if dedup.reader and not slot:  # a front page shows blocks before its reader has viewed an article
+        slot = sessions.add_reader(readers, dedup.reader, outcome.site, dedup.partition)
+    sessions.load_trail(readers, slot, visit, False)
+    load_passed(readers, slot, visit)
+    block.placement = outcome.placement
+    block.clicked = 0
+    if not slot or _may_teach(state, slot, view.ts):
+        _tell_models(state, outcome.site, view.ts)
+    if slot:
+        for article in block.articles[: block.size]:
+            if article:
+                add_pass(visit, article)
+        store_passed(readers, slot, visit)
+    return Verdict.SHOWN
+
+
+@inner
+def take_goal(state: State, view: Record, outcome: Record, name_key: int) -> Verdict:
+    """A goal takes the placement, position and article of the last credited click in its reader's session."""
+    dedup = state.dedup
+    if dedup.reader:
+        if not is_new(dedup, mix(mix(mix(dedup.reader, name_key), view.ts), _GOAL), view.ts):
+            return Verdict.DUPLICATE
+        slot = sessions.find_reader(state.readers, dedup.reader)
+        reader = state.readers.rows[slot]
+        if sessions.continues_session(state.readers, slot, view.ts) and reader.clicked:
+            outcome.article = reader.clicked
+            outcome.placement = reader.clicked_placement
+            outcome.position = reader.clicked_position
+    outcome.list_variant = outcome.variant
+    return Verdict.GOAL
