@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+import nextread
 from nextread.config.settings import Settings
 from nextread.durations import DAY_MS, HOUR_MS
 from nextread.engine.engine import Engine
@@ -25,6 +26,11 @@ BASELINES = {
     **{name: [f"{name}:window={window}" for window in BASELINE_WINDOWS] for name in ("most-read", "transitions")},
     **{name: [f"{name}:window={window}" for window in ("30m", "1h", "3h")] for name in ("covisit", "intra-inter")},
     "session-knn": ["session-knn"],
+}
+OTHER_SITES = {  # the folders beside G1's, and where the last third of each log starts
+    "caixin": "2014-03-16T15:28:41Z",
+    "deskdrop": "2016-08-29T11:03:45Z",
+    "wikispeedia": "2013-02-11T21:03:05Z",
 }
 PARTS = {
     "`blend`": (),
@@ -86,6 +92,15 @@ def against_plain(batches, articles):
     return ours["cases"], [ours[name] for name in names], [max(each[name] for each in plain) for name in names]
 
 
+def other_sites(folder):
+    """Each log's name and `blend`'s figures on it: without titles, and with them where it has any."""
+    for name, start in OTHER_SITES.items():
+        views = folder / name / "views.csv.gz"
+        yield name, nextread.replay(views, start=start)["models"]["blend"]
+        if (titles := views.with_name("articles.csv.gz")).exists():
+            yield f"{name}, with titles", nextread.replay(views, articles=titles, start=start)["models"]["blend"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data/g1"))
@@ -97,6 +112,9 @@ def main():
     for name, batches in small_logs(files):
         cases, ours, plain = against_plain(batches, articles)
         print(f"| {name} | {cases:,} |", *(f"{value:.3f} |" for value in (*ours, *plain)), flush=True)
+    print("\n| Log | Cases | HR@5 | HR@20 |\n|---|---|---|---|")
+    for name, found in other_sites(folder.parent):
+        print(f"| {name} | {found['cases']:,} | {found['hr@5']:.3f} | {found['hr@20']:.3f} |", flush=True)
     batches = list(Log(files, settings))
     names = ("hr@5", "hr@20", "mrr@20", "coverage")
     print("\n| Model | HR@5 | HR@20 | MRR@20 | Coverage |\n|---|---|---|---|---|")

@@ -42,7 +42,7 @@ _EAGER_CASES = 20_000
 _LISTS_A_NET_EXAMPLE = 3
 _LISTS_A_DISTILLATION = 9
 # A quiet site's net learns from every case, and after each from so many earlier ones again.
-_REHEARSALS = 3
+_REHEARSALS = 2
 _PRE_RANKER_START = LAYOUT.starts().pre_ranker
 _SIZE = LAYOUT.starts().end
 _COLUMNS = len(CANDIDATE_FEATURES)

@@ -142,6 +142,7 @@ def _backward(
 @inner
 def _descend(sets: Floats2, steps: int) -> None:
     rate = max(0.005 / np.sqrt(1 + steps / 2000), 0.001)
+    rate *= 1 + 3 / (1 + steps / 50)  # a new site has the most to learn
     memory = max(1 / steps, 0.002)
     haste = max(6 / (steps + 6), 0.002)
     for at in range(0, _SIZE, WIDTH):
