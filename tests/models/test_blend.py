@@ -54,13 +54,21 @@ def test_categories_lead_it_to_articles_that_nobody_has_read():
     assert hit_rates(engine, records, 2, start=3000)[0] > 0.8
 
 
-@pytest.mark.parametrize(("hours", "listed"), [(-1, False), (3, True), (47, True), (49, False)])
-def test_an_unread_article_is_a_candidate_for_48_hours(hours, listed):
+@pytest.mark.parametrize(
+    ("hours", "reason"),
+    [
+        (-1, None),
+        (3, "new: published 3 hours ago"),
+        (47, "new: published 47 hours ago"),
+        (49, "filled from the catalogue"),
+    ],
+)
+def test_an_unread_article_is_a_candidate_for_48_hours(hours, reason):
     engine = engine_for("blend")
     engine.update_articles([ArticleRecord("default", "new", published=START_MS - hours * HOUR_MS)])
     engine.process(batch([view(0, "ann", "a")]))
     reasons = {item.article: item.reason for item in engine.recommend(Request(explain=True)).items}
-    assert reasons.get("new") == (f"new: published {hours} hours ago" if listed else "filled from the catalogue")
+    assert reasons.get("new") == reason
 
 
 def test_it_suits_a_slow_catalogue_over_months():
