@@ -317,7 +317,7 @@ class Engine:
         spare = Engine(settings, on_model_error=_refuse_misuse)
         spare.update_articles([ArticleRecord("default", "a", title="Storm")])
         result = spare.process(views)
-        result.written()
+        result.records()
         spare.apply(ReplicatedBatch.unpack(result.replicated().pack()))
         for model in self.model_names:
             spare.recommend(Request(article="a", model=model, explain=True))

@@ -11,6 +11,9 @@ from nextread.kernels.jit import inline, kernel
 from nextread.kernels.structs import Bytes, Longs
 
 _SHORT, _STR8, _ARRAY16, _ARRAY32 = 0xA0, 0xD9, 0xDC, 0xDD  # MessagePack's first bytes
+_BIN32 = 0xC6
+_LONG_HEAD = 5  # such a byte, and a length in four
+_BINARIES = msgspec.msgpack.Decoder(list[bytes])
 _LIST = msgspec.msgpack.Decoder(list[str])
 
 
@@ -27,9 +30,11 @@ class Joined(NamedTuple):
         return cls(np.frombuffer(bytearray().join(items), np.uint8), ends)
 
     def split(self) -> list[bytes]:
-        data = self.data.tobytes()
-        ends = self.ends.tolist()
-        return list(map(data.__getitem__, map(slice, ends, ends[1:])))
+        """By way of MessagePack, whose decoder makes the objects faster than slicing does."""
+        count = len(self.ends) - 1
+        packed = np.empty(_LONG_HEAD * (count + 1) + self.ends[-1] - self.ends[0], np.uint8)
+        _pack_binaries(self.data, self.ends, packed)
+        return _BINARIES.decode(packed.data)
 
 
 class Texts:
@@ -115,6 +120,22 @@ def copy_span(out: Bytes, at: int, source: Bytes | bytes, start: int, end: int) 
     for offset in range(np.uint64(end - start)):  # unsigned, so that the loop is vectorised
         out[np.uint64(at) + offset] = source[np.uint64(start) + offset]
     return at + end - start
+
+
+@inline
+def _put_long_head(out: Bytes, at: int, kind: int, length: int) -> int:
+    out[at] = kind
+    for byte in range(1, _LONG_HEAD):
+        out[at + byte] = length >> 8 * (_LONG_HEAD - 1 - byte) & 0xFF
+    return at + _LONG_HEAD
+
+
+@kernel
+def _pack_binaries(data: Bytes, ends: Longs, out: Bytes) -> None:
+    at = _put_long_head(out, 0, _ARRAY32, len(ends) - 1)
+    for item in range(len(ends) - 1):
+        at = _put_long_head(out, at, _BIN32, ends[item + 1] - ends[item])
+        at = copy_span(out, at, data, ends[item], ends[item + 1])
 
 
 @kernel

@@ -47,11 +47,14 @@ _SETTINGS = {
     "fetch.wait.max.ms": 100,
     "fetch.error.backoff.ms": ERROR_BACKOFF_MS,
 }
+# Views come in a steady trickle, and a fetch for each would cost more than all else that is done with it.
+_FOR_VIEWS = {"fetch.min.bytes": 64_000, "fetch.wait.max.ms": 10}
 
 
-def new_consumer(clients: Clients) -> Consumer:
+def new_consumer(clients: Clients, topics: set[str]) -> Consumer:
     """It never joins the group, but the library wants a name."""
-    return clients.make(Consumer, _SETTINGS | {"group.id": clients.kafka.group})
+    settings = _SETTINGS | _FOR_VIEWS if clients.kafka.topic("impressions") in topics else _SETTINGS
+    return clients.make(Consumer, settings | {"group.id": clients.kafka.group})
 
 
 class Fetcher:
@@ -59,7 +62,7 @@ class Fetcher:
 
     def __init__(self, clients: Clients, partitions: list[Partition]) -> None:
         self.made_at_losses = clients.brokers.losses
-        self._consumer = new_consumer(clients)
+        self._consumer = new_consumer(clients, {each.topic for each in partitions})
         self._wants_headers = bool(clients.kafka.schema_registry)
         self._partitions = {(each.topic, each.number): each for each in partitions}
         self._share = max(HELD_BYTES // max(len(partitions), 1), MIN_SHARE_BYTES)
@@ -186,7 +189,7 @@ def is_unreadable(message: Message) -> bool:
 async def end_of_batch(clients: Clients, partition: Partition, base_offset: int) -> int:
     """The offset after an unreadable batch. The error gives only its first, so this searches for the last."""
     losses = clients.brokers.losses
-    consumer = new_consumer(clients)
+    consumer = new_consumer(clients, {partition.topic})
 
     async def is_inside(offset: int) -> bool:
         consumer.assign([TopicPartition(partition.topic, partition.number, offset)])

@@ -29,7 +29,6 @@ CHECK_HOLDS_S = 0.8 * ERROR_BACKOFF_MS / 1000
 PATIENCE_S = 5.0  # with a problem, before it rings
 SEARCH_S = 60.0  # for the end of an unreadable batch, before it starts over
 _BACKLOG_GRACE_S = 0.005
-_SHORTEST_SLEEP_S, _LONGEST_SLEEP_S = 0.004, 0.04
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION, KafkaError.OFFSET_OUT_OF_RANGE)
 
 
@@ -49,6 +48,7 @@ class KafkaReader:
         self._fetcher: Fetcher | None = None
         self._ids_seen: dict[str, list[str]] = {name: [] for name in topics}  # the latest last
         self._checked_at = -DESCRIBE_EVERY_S
+        self._active_at = time.monotonic()  # when anything last came
         self._unchecked: list[Message] = []
         self._failures: dict[Partition, Message] = {}  # of the partitions that are set aside
         self._problems: dict[str, tuple[float, str]] = {}  # topic or partition -> since when, and what
@@ -64,7 +64,7 @@ class KafkaReader:
             waited_s = time.monotonic() - started
             if timeout_s is not None and waited_s >= timeout_s:
                 return
-            await asyncio.sleep(min(max(waited_s / 2, _SHORTEST_SLEEP_S), _LONGEST_SLEEP_S))
+            await asyncio.sleep(_sleep_s(time.monotonic() - self._active_at))
         await asyncio.sleep(0)
 
     async def _receive(self) -> bool:
@@ -92,6 +92,7 @@ class KafkaReader:
         return any(partition.fetched < (partition.end or 0) for partition in self.partitions if partition.exists)
 
     def _deliver(self) -> None:
+        self._active_at = time.monotonic()
         messages = self._unchecked
         self._unchecked = []
         for partition, failure in self._fetcher.deliver(messages) if self._fetcher else ():
@@ -200,3 +201,8 @@ class KafkaReader:
             self._clients.alarms.ring("read_refused", "The topic {} cannot be read: {}.".format(*lasting[0]), self)
         else:
             self._clients.alarms.clear("read_refused", self)
+
+
+def _sleep_s(quiet_s: float) -> float:
+    """How long to wait before looking again. Even an empty look costs, so a quiet topic gets few."""
+    return 0.2 if quiet_s > 10 else min(max(quiet_s / 2, 0.004), 0.04)
