@@ -65,7 +65,12 @@ def deployment_settings(
     if broker and data:
         raise UserError("--broker and --data each say where the topics are; give one of them.")
     settings = load_settings(config, {"kafka.broker": broker, "kafka.data": data and str(data), **(overrides or {})})
-    return replace(settings, kafka=replace(settings.kafka, data=None)) if broker else settings
+    if broker:
+        settings = replace(settings, kafka=replace(settings.kafka, data=None))
+    if settings.collects:
+        sites = {name: site.reading_own_pages() for name, site in settings.sites.items()}
+        settings = replace(settings, site=settings.site.reading_own_pages(), sites=sites)
+    return settings
 
 
 def parse_share(text: str) -> float:

@@ -12,7 +12,7 @@ MIN_TOKEN = 16
 
 
 class Http(Section, frozen=True):
-    """Lists on request, Prometheus and the status page."""
+    """Lists on request, the collector, Prometheus and the status page."""
 
     host: str = "127.0.0.1"
     """The address to listen on. Off loopback, the status page and a reader's stored history need `token`."""
@@ -22,8 +22,14 @@ class Http(Section, frozen=True):
     """The bearer token for the status page and stored history, 16 characters or more. If set, loopback needs it too."""
     editor_token: str | None = None
     """The bearer token that may write articles, and read as `token` does. It must differ from `token`."""
+    collect: bool | None = None
+    """Take events at `/v1/events`, and read each site's pages from its first host. By default, only with `data`."""
+    events_a_second: Annotated[int, Meta(ge=10)] = 50
+    """The events that one client without the token may send, on average over 10 s."""
+    client_header: str | None = None
+    """The header in which your CDN gives a client's address, such as `CF-Connecting-IP`; else `X-Forwarded-For`."""
     origins: tuple[str, ...] = ()
-    """The pages that may ask for lists from a browser (CORS), such as `https://daily.example`; `*` is any."""
+    """The pages that may ask for lists from a browser (CORS); `*` is any. With `collect`, a site's own hosts may."""
     hosts: tuple[str, ...] = ()
     """The names that the worker answers to, besides `localhost` and addresses. With none, any name off loopback."""
     site_labels: Annotated[int, Meta(ge=0, le=10_000)] = 250

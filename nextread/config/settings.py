@@ -36,5 +36,10 @@ class Settings(Section, frozen=True):
     http: Http = Http()
     limits: Limits = Limits()
 
+    @property
+    def collects(self) -> bool:
+        """Whether workers take events over HTTP."""
+        return bool(self.kafka.data) if self.http.collect is None else self.http.collect
+
     def of_site(self, name: str) -> Site:
         return self.sites.get(name, self.site)

@@ -49,9 +49,10 @@ def _is_cross_origin(request: BaseRequest) -> bool:
 
 
 class Access:
-    """`addresses` are those that the server listens on."""
+    """`addresses` are those that the server listens on. One that `collects` events faces the public."""
 
-    def __init__(self, http: Http, addresses: Iterable[str]) -> None:
+    def __init__(self, http: Http, addresses: Iterable[str], *, collects: bool = False) -> None:
+        self._collects = collects
         self._on_loopback = all(_kind_of(address) == "loopback" for address in addresses)
         self._token = http.token.encode() if http.token else None
         self._editor_token = http.editor_token.encode() if http.editor_token else None
@@ -76,6 +77,10 @@ class Access:
             raise Refusal(401, "The bearer token is not the one in `http.token`.")
         return bearer is not None
 
+    def has_token(self, request: BaseRequest) -> bool:
+        bearer = _bearer(request)
+        return _matches(bearer, self._token) or _matches(bearer, self._editor_token)
+
     def check_write(self, request: BaseRequest) -> None:
         """Refuse a request that may not change articles or rules. Call `trusts` first, which checks the Host."""
         if _is_cross_origin(request):
@@ -87,7 +92,7 @@ class Access:
             raise Refusal(403, "`http.token` may only read. Writing takes the token in `http.editor_token`.")
         if self._editor_token:
             raise Refusal(401, "This needs the token in `http.editor_token`, sent as `Authorization: Bearer TOKEN`.")
-        if self._token or not self._is_local(request):
+        if self._token or self._collects or not self._is_local(request):
             raise Refusal(401, "Writing needs a token, and the worker has none. Set NEXTREAD_HTTP_EDITOR_TOKEN.")
 
     def _is_local(self, request: BaseRequest) -> bool:

@@ -8,11 +8,11 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from time import perf_counter
-from typing import NamedTuple
-
-from aiohttp.web import Response
+from typing import Any, NamedTuple, TypeVar
 
 from nextread.serving.replies import Refusal
+
+T = TypeVar("T")
 
 SLICE_S = 0.002
 # A round of the stream takes many turns of the loop, most of them short. A pause ends at the first of these limits.
@@ -23,8 +23,8 @@ MAX_WAIT_S = 0.5
 
 class _Waiting(NamedTuple):
     since: float
-    work: Callable[[], Response]
-    answer: asyncio.Future[Response]
+    work: Callable[[], Any]
+    answer: asyncio.Future[Any]
 
 
 class Admission:
@@ -35,16 +35,16 @@ class Admission:
         self._urgent: deque[_Waiting] = deque()
         self._ordinary: deque[_Waiting] = deque()
 
-    async def run(self, work: Callable[[], Response], *, urgent: bool = False) -> Response:
+    async def run(self, work: Callable[[], T], *, urgent: bool = False) -> T:
         """An urgent request passes the others that wait."""
         if self._spent_s < SLICE_S:
             return self._timed(work)
         answer = asyncio.get_running_loop().create_future()
         (self._urgent if urgent else self._ordinary).append(_Waiting(perf_counter(), work, answer))
-        response: Response = await answer
-        return response
+        result: T = await answer
+        return result
 
-    def _timed(self, work: Callable[[], Response]) -> Response:
+    def _timed(self, work: Callable[[], T]) -> T:
         started = perf_counter()
         try:
             return work()

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from nextread.serving import lists, status
+from nextread.serving.collector import Event
 from nextread.serving.parameters import Parameter
 from nextread.serving.replies import JSON, Problem, Stored
 
@@ -27,6 +28,15 @@ WRITE_REFUSALS = {
     "415": "The Content-Type is not JSON.",
     "503": "The records are not known to be stored. Send them again.",
 }
+EVENT_REFUSALS = {
+    "400": "The body is not JSON, or an event is faulty. The sound events are stored.",
+    "401": "The bearer token is wrong.",
+    "403": "The page's origin is not among its site's `hosts`, or the Host is unknown.",
+    "404": "`http.collect` is off.",
+    "413": "The body is too large, or has too many events.",
+    "429": "This client has sent too many events.",
+    "503": "The events are not known to be stored, as when the disk is full. Send them again.",
+}
 BEARER: list[dict[str, list[str]]] = [{"token": []}, {}]  # on loopback with no token set, none is needed
 
 
@@ -42,13 +52,14 @@ def _json_path(name: str, summary: str, parameters: dict[str, Parameter], schema
     return {"get": operation | {"security": BEARER, "responses": responses}}
 
 
-def _articles_path(stored: Any, problem: Any) -> dict[str, Any]:
-    record = {"type": "object", "required": ["article"], "description": "A record of the `articles` topic."}
+def _write_path(
+    name: str, summary: str, record: Any, refusals: dict[str, str], stored: Any, problem: Any
+) -> dict[str, Any]:
     body = {"required": True, "content": {JSON: {"schema": {"oneOf": [record, {"type": "array", "items": record}]}}}}
     responses = {"200": {"description": "The records are durable.", "content": {JSON: {"schema": stored}}}}
-    for code, why in WRITE_REFUSALS.items():
+    for code, why in refusals.items():
         responses[code] = {"description": why, "content": {JSON: {"schema": problem}}}
-    operation = {"operationId": "updateArticles", "summary": "Changes to the catalogue.", "requestBody": body}
+    operation = {"operationId": name, "summary": summary, "requestBody": body}
     return {"post": operation | {"security": BEARER, "responses": responses}}
 
 
@@ -59,17 +70,18 @@ def _plain_path(name: str, summary: str, media_type: str, meanings: dict[str, st
 
 @cache
 def openapi() -> dict[str, Any]:
-    (listing, report, successors, stored, problem), components = msgspec.json.schema_components(
-        [lists.Recommendations, status.Report, status.Successors, Stored, Problem],
+    (listing, report, successors, event, stored, problem), components = msgspec.json.schema_components(
+        [lists.Recommendations, status.Report, status.Successors, Event, Stored, Problem],
         ref_template="#/components/schemas/{name}",
     )
+    article = {"type": "object", "required": ["article"], "description": "A record of the `articles` topic."}
     text = "text/plain"
     return {
         "openapi": "3.1.0",
         "info": {
             "title": "nextread",
             "version": "1",
-            "description": "Any worker answers for any reader. A request teaches nothing. Times are epoch ms.",
+            "description": "Any worker answers for any reader. A GET teaches nothing. Times are epoch ms.",
         },
         "paths": {
             "/v1/recommendations": _json_path("recommend", "A list.", lists.PARAMETERS, listing, problem),
@@ -77,7 +89,11 @@ def openapi() -> dict[str, Any]:
             "/v1/successors": _json_path(
                 "successors", "Where readers go next.", status.SUCCESSOR_PARAMETERS, successors, problem
             ),
-            "/v1/articles": _articles_path(stored, problem),
+            "/v1/articles": _write_path(
+                "updateArticles", "Changes to the catalogue.", article, WRITE_REFUSALS, stored, problem
+            ),
+            "/v1/events": _write_path("collect", "What readers did.", event, EVENT_REFUSALS, stored, problem),
+            "/widget.js": _plain_path("widget", "The widget.", "text/javascript", {"200": "The script."}),
             "/metrics": _plain_path("metrics", "Prometheus.", text, {"200": "This worker's metrics."}),
             "/healthz": _plain_path("health", "Liveness.", text, {"200": "The worker is alive."}),
             "/readyz": _plain_path("readiness", "Readiness.", text, {"200": "Restored.", "503": "Restoring."}),

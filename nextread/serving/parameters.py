@@ -16,8 +16,19 @@ MAX_BODY_BYTES = 8_000_000
 MAX_RECORDS = 10_000
 BODY_TIMEOUT_S = 30.0
 _JSON_TYPES = (JSON, "application/x-ndjson", "application/jsonl")  # no form can send these
+_ANY_JSON = msgspec.json.Decoder()
 _SEPARATOR = re.compile(r"(?<!\\),")
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
+
+
+class BodyLimits(NamedTuple):
+    """The most that one request may bring."""
+
+    size: int
+    records: int
+
+
+FROM_SERVERS = BodyLimits(MAX_BODY_BYTES, MAX_RECORDS)
 
 
 class Parameter(NamedTuple):
@@ -96,32 +107,41 @@ def bad_parameter(name: str, fault: str) -> Refusal:
 
 
 async def read_records(request: web.BaseRequest) -> list[Any]:
+    """The records of a write."""
+    if request.content_type not in _JSON_TYPES:
+        raise Refusal(415, f"Send JSON, with the header `Content-Type: {JSON}`.")
+    return parse_records(await read_body(request, FROM_SERVERS), FROM_SERVERS)
+
+
+def parse_records(body: bytes, limits: BodyLimits) -> list[Any]:
     """The values of a body that is one JSON object, an array, or lines."""
-    if request.content_type not in _JSON_TYPES or request.headers.get("Content-Encoding", "identity") != "identity":
-        raise Refusal(415, f"Send uncompressed JSON, with the header `Content-Type: {JSON}`.")
-    body = (await _read_body(request)).removeprefix(b"\xef\xbb\xbf")
     try:
-        values = msgspec.json.Decoder().decode_lines(body)
+        values = _ANY_JSON.decode_lines(body.removeprefix(b"\xef\xbb\xbf"))
     except JSON_ERRORS as error:
         raise Refusal(400, f"The body is not JSON in UTF-8: {error}. Nothing was stored.") from None
     if len(values) == 1 and isinstance(values[0], list):
         values = values[0]
     elif not values:
         raise Refusal(400, "The body is empty. Send a record, or an array of records.")
-    if len(values) > MAX_RECORDS:
-        raise Refusal(413, f"A request may hold {MAX_RECORDS:,} records. Send them in several.")
+    if len(values) > limits.records:
+        raise Refusal(413, f"A request may hold {limits.records:,} records. Send them in several.")
     return values
 
 
-async def _read_body(request: web.BaseRequest) -> bytes:
-    if (request.content_length or 0) <= MAX_BODY_BYTES:
+async def read_body(request: web.BaseRequest, limits: BodyLimits) -> bytes:
+    if request.headers.get("Content-Encoding", "identity") != "identity":
+        raise Refusal(415, "Send the body uncompressed.")
+    content = request.content
+    if content.is_eof() and content.total_bytes <= limits.size:  # as a small body mostly is, and it needs no timer
+        return content.read_nowait()
+    if (request.content_length or 0) <= limits.size:
         if request.headers.get("Expect", "").lower() == "100-continue":  # or curl waits a second
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         try:
             async with asyncio.timeout(BODY_TIMEOUT_S):
-                await request.content.readexactly(MAX_BODY_BYTES + 1)
+                await content.readexactly(limits.size + 1)
         except asyncio.IncompleteReadError as whole:
             return whole.partial
         except (TimeoutError, ConnectionError, web.RequestPayloadError):
             raise Refusal(408, f"The body did not arrive whole in {BODY_TIMEOUT_S:.0f} s.") from None
-    raise Refusal(413, f"A body may have {MAX_BODY_BYTES:,} bytes. Send the records in several requests.")
+    raise Refusal(413, f"A body may have {limits.size:,} bytes. Send the records in several requests.")

@@ -3,17 +3,16 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.resources import files
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from nextread.config.kafka import Role
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.activity import Activity
@@ -23,13 +22,16 @@ from nextread.events.records import MAX_RECORD_BYTES, BadRecord
 from nextread.serving import lists, status
 from nextread.serving.access import Access
 from nextread.serving.admission import Admission
+from nextread.serving.collector import PREFLIGHT, Collector
 from nextread.serving.connections import CappedServer
 from nextread.serving.metrics import Metrics
 from nextread.serving.openapi import openapi
 from nextread.serving.parameters import Parameter, read_query, read_records
-from nextread.serving.replies import Refusal, Stored, json_reply, reply
+from nextread.serving.replies import Append, Refusal, Stored, json_reply, partly_stored, reply
+from nextread.serving.widget import Widget
 
 LISTS = "/v1/recommendations"
+EVENTS = "/v1/events"
 PROBES = ("/healthz", "/readyz")  # answered at once, however busy the worker is
 MAX_LINE_BYTES = 65_536  # of the request's line and of each header
 TEXT = "text/plain; charset=utf-8"
@@ -42,12 +44,6 @@ log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info
 
 Route = Callable[[web.BaseRequest, bool], web.Response]  # the flag: whether the request is trusted
 Write = Callable[[web.BaseRequest], Awaitable[web.Response]]
-
-
-class Append(Protocol):
-    """Returns once the records are durable on an input topic, or raises `Unavailable`."""
-
-    async def __call__(self, role: Role, values: Sequence[bytes], *, keys: Sequence[bytes] | None = None) -> None: ...
 
 
 class Server:
@@ -72,6 +68,7 @@ class Server:
             "/healthz": lambda *_: reply(b"alive\n", TEXT),
             "/readyz": lambda *_: self._readiness(),
             "/openapi.json": lambda *_: json_reply(openapi()),
+            "/widget.js": Widget(settings).get,
             "/": self._status_page,
             **{f"/static/{name}": _file(name, body) for name, body in static.items()},
         }
@@ -80,6 +77,7 @@ class Server:
         }
         sizes = {"max_line_size": MAX_LINE_BYTES, "max_field_size": MAX_LINE_BYTES}
         self._admission = Admission()
+        self._collector = Collector(settings, append, self._admission) if settings.collects else None
         self._http = CappedServer(
             self._answer, settings.http, access_log=None, logger=log, auto_decompress=False, **sizes
         )
@@ -97,7 +95,8 @@ class Server:
             raise UserError(
                 f"Cannot listen on {http.host}:{http.port}: {error.strerror}. Choose another --port, or `http.host`."
             ) from None
-        self._access = Access(http, (address[0] for address in self._runner.addresses))
+        addresses = (address[0] for address in self._runner.addresses)
+        self._access = Access(http, addresses, collects=self._settings.collects)
         host, self.port, *_ = self._runner.addresses[0]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.url = f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
@@ -112,7 +111,9 @@ class Server:
         writes = self.writes.get(path, {})
         try:
             trusted = self._access.trusts(request)
-            if write := writes.get(request.method):
+            if path == EVENTS:
+                response = await self._collect(request)
+            elif write := writes.get(request.method):
                 self._access.check_write(request)
                 response = await write(request)
             elif route and request.method in ("GET", "HEAD"):
@@ -129,9 +130,26 @@ class Server:
         except Exception:
             log.exception("Failed to answer %s", path)
             response = Refusal(500, "The worker failed to answer. Its log says why.").reply()
-        if path == LISTS:
-            response.headers.update(self._access.cors(request))
-        self._metrics.requests[path if route or writes else "(other)", response.status] += 1
+        if path in (LISTS, EVENTS):
+            response.headers.update(self._cors(request, path))
+        self._metrics.requests[path if route or writes or path == EVENTS else "(other)", response.status] += 1
+        return response
+
+    def _cors(self, request: web.BaseRequest, path: str) -> dict[str, str]:
+        origin = request.headers.get("Origin")
+        if origin and self._collector and (path == EVENTS or self._collector.sites_at[origin]):
+            return {"Access-Control-Allow-Origin": origin, "Vary": "Origin"}  # any page may read why it was refused
+        return self._access.cors(request) if path == LISTS else {}
+
+    async def _collect(self, request: web.BaseRequest) -> web.Response:
+        if not self._collector:
+            raise Refusal(404, "This worker takes no events over HTTP. Set `http.collect = true` to have it do so.")
+        if request.method == "POST":
+            return await self._collector.post(request, has_token=self._access.has_token(request))
+        if request.method == "OPTIONS":
+            return web.Response(status=204, headers=PREFLIGHT)
+        response = Refusal(405, "This path takes only POST.").reply()
+        response.headers["Allow"] = "POST"
         return response
 
     def _restored(self) -> Engine:
@@ -145,6 +163,9 @@ class Server:
     def _list(self, request: web.BaseRequest, trusted: bool) -> web.Response:
         started = time.perf_counter()
         query = read_query(request.query.items(), lists.PARAMETERS)
+        if self._collector and "Origin" in request.headers:  # a browser, whose views get the same context
+            agent = self._collector.agents[request.headers.get("User-Agent", "")]
+            query = {"device": agent.device, "os": agent.os, **query}
         response = json_reply(self._lists.make(self._restored(), query, history=trusted))
         self._metrics.request_seconds.add(time.perf_counter() - started)
         return response
@@ -201,10 +222,7 @@ class ArticleWrites:
         except Unavailable as unavailable:
             raise Refusal(503, f"{unavailable} Send the records again.") from None
         if faults:
-            sound = len(given) - len(faults)
-            raise Refusal(
-                400, f"{' '.join(faults[:5])} Of {len(given):,} records, the {sound:,} sound ones are stored."
-            )
+            raise partly_stored(len(given), faults)
         return json_reply(Stored(len(values)))
 
 

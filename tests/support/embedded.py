@@ -22,6 +22,7 @@ class Embedded(Deployment):
         self.folder, self.data, self.prefix = Path(folder), Path(folder) / "data", ""
         self.config, self.models, self.workers = config, models, []
         self.environment = clean_environment() | {"NEXTREAD_KAFKA_DATA": str(self.data)}
+        self.environment["NEXTREAD_HTTP_COLLECT"] = "false"  # or it would read pages from a test's made-up `hosts`
         Folder(self.data).make()
         with self.database() as database:
             database.create(ROLES)
