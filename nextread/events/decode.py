@@ -221,6 +221,8 @@ class Decoder:
             follow_clicks(draft)
         if marked_clicks is not False:
             marked = marked_clicks[fates.sources] if isinstance(marked_clicks, np.ndarray) else marked_clicks
+            if self.format.preset == "native" and (types := table.column("type")):
+                marked = marked & ~types.where("view".__eq__)
             clicks |= marked & ~reports
         if np.count_nonzero(clicks):
             draft.rows["kind"][clicks] = Kind.CLICK
