@@ -84,9 +84,10 @@ async def _work(settings: "Settings", logs: Iterable["Batch"] | None) -> None:
     server = await serve(settings, lambda: worker.engine, activity, worker.append)
     place = "data folder" if settings.kafka.data else "broker"
     logging.getLogger("nextread").info("Listening at %s; the %s is %s.", server.url, place, settings.kafka.place)
-    if settings.http.editor_token != given.editor_token:  # a token that the user set is never logged
-        link = f"{server.url}/#token={settings.http.editor_token}"
-        logging.getLogger("nextread").info("The status page, with the editor's token: %s", link)
+    if settings.http.token != given.token:  # a token that the user set is never logged
+        logging.getLogger("nextread").info("The status page: %s/#token=%s", server.url, settings.http.token)
+    if settings.http.editor_token != given.editor_token:
+        logging.getLogger("nextread").info("The desk: %s/desk#token=%s", server.url, settings.http.editor_token)
     working = asyncio.create_task(worker.run(logs))
 
     def stop(number: signal.Signals) -> None:

@@ -21,7 +21,7 @@ class Http(Section, frozen=True):
     token: str | None = None
     """The bearer token for the status page and stored history, 16 characters or more. If set, loopback needs it too."""
     editor_token: str | None = None
-    """The bearer token that may write articles, and read as `token` does. It must differ from `token`."""
+    """The editors' bearer token. It writes, and sees no reader's history. It must differ from `token`."""
     collect: bool | None = None
     """Take events at `/v1/events`, and read each site's pages from its first host. By default, only with `data`."""
     events_a_second: Annotated[int, Meta(ge=10)] = 50

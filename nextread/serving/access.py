@@ -60,7 +60,7 @@ class Access:
         self._origins = frozenset(origin.lower().removesuffix("/") for origin in http.origins)
 
     def trusts(self, request: BaseRequest) -> bool:
-        """Whether `request` may see the status and stored history. Refuses a foreign Host and a wrong token."""
+        """Whether `request` may see stored history, which an editor may not. Refuses a foreign Host, a wrong token."""
         headers = request.headers
         name = _name_in(headers.get("Host", "localhost"))
         if _kind_of(name) == "name" and self._names and name not in self._names:
@@ -70,12 +70,16 @@ class Access:
             )
         bearer = _bearer(request)
         if _matches(bearer, self._editor_token):
-            return True
+            return False
         if not self._token:
             return self._is_local(request) and "Origin" not in headers  # else a browser asks for another site's page
         if bearer is not None and not _matches(bearer, self._token):
             raise Refusal(401, "The bearer token is not the one in `http.token`.")
         return bearer is not None
+
+    def may_look(self, request: BaseRequest) -> bool:
+        """Whether `request` may see the status, the stories and the rules."""
+        return self.trusts(request) or self.has_token(request)
 
     def has_token(self, request: BaseRequest) -> bool:
         bearer = _bearer(request)

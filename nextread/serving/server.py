@@ -177,14 +177,17 @@ class Server:
         request: web.BaseRequest,
         trusted: bool,
     ) -> web.Response:
-        if not trusted:
+        if not self._access.may_look(request):
             raise self._access.distrust()
-        query = read_query(request.query.items(), parameters)
-        return json_reply(report(self._restored(), query))
+        answer = report(self._restored(), read_query(request.query.items(), parameters))
+        if isinstance(answer, status.Report) and not trusted:
+            for reject in answer.worker.recent_rejects:  # a detail may quote a reader's event
+                reject.detail = "The editors' token does not show what an event held."
+        return json_reply(answer)
 
     def _status_page(self, request: web.BaseRequest, trusted: bool) -> web.Response:
         """A browser cannot be told to send a token, so the page, which holds no data, comes with the 401 and asks."""
-        response = reply(self._page, "text/html; charset=utf-8", 200 if trusted else 401)
+        response = reply(self._page, "text/html; charset=utf-8", 200 if self._access.may_look(request) else 401)
         response.headers.update({"Content-Security-Policy": PAGE_POLICY, "Referrer-Policy": "no-referrer"})
         return response
 

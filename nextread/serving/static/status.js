@@ -1,28 +1,15 @@
 // Asks the worker for its figures every two seconds, and answers the page's controls.
 
+import { ask, takeTokenFromLink } from "./ask.js";
 import { clock, count, dated, h, show } from "./dom.js";
 import * as panels from "./panels.js";
 
-const EVERY_MS = 2_000, PATIENCE_MS = 10_000, LIST_LENGTH = 6, DAY_MS = 86_400_000;
+const EVERY_MS = 2_000, LIST_LENGTH = 6, DAY_MS = 86_400_000;
 const $ = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 
 let site = new URLSearchParams(location.search).get("site") ?? "";
 let article = "", report, answeredMs, timer, listFailed = false;
-const turns = {};
-
-// Resolves to null when a later request for the same panel has overtaken this one.
-async function ask(path, parameters, panel = path) {
-  const turn = (turns[panel] = Symbol()), token = sessionStorage.getItem("token");
-  const response = await fetch(`${path}?${new URLSearchParams(parameters)}`, {
-    headers: token ? { Authorization: `Bearer ${token}` } : {},
-    signal: AbortSignal.timeout(PATIENCE_MS),
-  });
-  const body = await response.json();
-  if (turns[panel] !== turn) return null;
-  if (!response.ok) throw Object.assign(new Error(body.error), { status: response.status });
-  return body;
-}
 
 function state(text, tone) {
   $("state").className = tone;
@@ -181,15 +168,8 @@ main.addEventListener("click", (event) => {
   if (chosen.closest("#most-read")) $("onward").scrollIntoView({ block: "nearest", behavior: "smooth" });
 });
 
-// A link may carry the token after a #, which no server or log sees.
 function open() {
-  if (location.hash.startsWith("#token=")) {
-    // A token is printable ASCII. Anything else came with the paste, and a header could not carry it.
-    const escaped = location.hash.slice("#token=".length);
-    const token = escaped.replace(/%([0-9a-f]{2})/gi, (_, code) => String.fromCharCode(parseInt(code, 16)));
-    sessionStorage.setItem("token", token.replace(/[^!-~]/g, ""));
-    history.replaceState(null, "", location.pathname + location.search);
-  }
+  takeTokenFromLink();
   refresh();
 }
 
