@@ -52,7 +52,7 @@ def main():
                     found = disturb(cluster, "", folder, faults, seed=options.seed, dedup=not options.no_dedup)
             else:
                 found = disturb_embedded(folder, faults, seed=options.seed)
-        print("\n".join(found) or "Exact: counts, cases and lists are those of an undisturbed run.")
+        print("\n".join(found) or "Exact: counts, cases, figures and lists are those of an undisturbed run.")
         if not found and set(faults) & set(CLUSTER_FAULTS):
             print(f"No stall in lists outlasted Kafka's own by more than {GRACE_S} s.")
         differences += found

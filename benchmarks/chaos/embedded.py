@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import secrets
 import signal
 import sys
 import time
@@ -12,7 +13,9 @@ import msgspec
 import psutil
 
 from benchmarks.chaos.outcome import COMMON, compare
+from benchmarks.chaos.traffic import with_anonymous
 from nextread.durations import MINUTE_MS
+from nextread.engine.requests import Request
 from nextread.offline.simulation import Newsroom
 from nextread.streams.worker import Worker
 from tests.support.embedded import Embedded
@@ -22,14 +25,17 @@ EMBEDDED_FAULTS = ["kill", "kill_in_snapshot", "kill_while_starting", "stop", "p
 CONFIG = "kafka.snapshot_every = '2s'\nkafka.data_topic_bytes = 10_000_000_000\n"
 
 
-def simulated(seed, life):
+def simulated(seed, life, engine):
     """A minute of readers at a time. Each life of the worker has its own site, so no reader's views are reordered."""
     newsroom = Newsroom(seed + life, site=f"s{life}", views_an_hour=3_000)
     while True:
         events = newsroom.advance(MINUTE_MS).events
-        # The engine itself takes a reader's repeat for a reload. Only source offsets stop an anonymous one.
-        anonymous = {event["ts"]: event | {"reader": ""} for event in events[::5]}
-        yield sorted([*events, *anonymous.values()], key=lambda event: event["ts"])
+        yield with_anonymous(events)
+        for view in (event for event in events if "type" not in event):
+            page = {name: view[name] for name in ("site", "reader", "article")}
+            listing = engine().recommend(Request(**page, serial=secrets.randbits(63)))
+            if listing.items:
+                newsroom.show(view["reader"], listing.id, [item.article for item in listing.items])
 
 
 def run_with_traffic(seed, life, receipts):
@@ -42,7 +48,7 @@ def run_with_traffic(seed, life, receipts):
         while not hasattr(worker, "engine"):
             await asyncio.sleep(0.01)
         with open(receipts, "ab", buffering=0) as file:
-            for events in simulated(seed, life):
+            for events in simulated(seed, life, lambda: worker.engine):
                 values = list(map(msgspec.json.encode, events))
                 await worker.append("impressions", values)
                 file.write(b"".join(value + b"\n" for value in values))

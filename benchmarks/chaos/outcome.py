@@ -1,14 +1,21 @@
 """The two checks: the outcome is that of an undisturbed run, and lists stall little longer than Kafka itself."""
 
+import time
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import msgspec
 
 from nextread.config.settings import Settings
+from nextread.durations import HOUR_MS
 from nextread.engine.engine import Engine
+from nextread.engine.metrics.figure_history import HOURS_A_DAY
+from nextread.engine.metrics.figure_tables import flat_records
+from nextread.engine.metrics.figures import Period, count_figures
 from nextread.engine.outcomes import are_listed
 from nextread.events.views import Views
+from nextread.offline.simulation import as_row
+from nextread.streams.changelog.figures import LONGEST_PAUSE_S
 
 COMMON = "intra-inter:window=20d"  # every worker runs this model, whose window holds the whole run
 GRACE_S = 10  # by which a stall in lists may outlast Kafka's own
@@ -24,9 +31,10 @@ class Outage(NamedTuple):
 
 
 def compare(deployment, events):
-    digest = deployment.settle(timeout=300).engine.digest()
-    views, engine = Views.of(events), Engine(Settings(models=(COMMON,)))
-    views.key_readers(0)
+    replica = deployment.settle(timeout=300)
+    digest, key, settings = replica.engine.digest(), replica.committed.origin.key, Settings(models=(COMMON,))
+    views, engine = Views.of(list(map(as_row, events))), Engine(settings, key=key)
+    views.key_readers(key)
     answers, ids = engine.process(views), defaultdict(set)
     names = list(zip(*map(views.column, ("site", "reader", "article")), views.rows["ts"].tolist(), strict=True))
     listed = {name for name, has_list in zip(names, are_listed(answers.outcomes["verdict"]), strict=True) if has_list}
@@ -39,7 +47,45 @@ def compare(deployment, events):
     pairs["views with no list"] = len(listed - ids.keys()), 0
     pairs["lists for no view"] = len(ids.keys() - listed), 0
     pairs["views with several ids"] = sum(len(own) > 1 for own in ids.values()), 0
+    pairs |= figure_pairs(deployment, replica.committed.figures, count_figures(answers, settings), events)
     return [f"{name}: {got}, but {wanted} undisturbed" for name, (got, wanted) in pairs.items() if got != wanted]
+
+
+def figure_pairs(deployment, history, undisturbed, events):
+    """Blocks, clicks and goals as the state and the `figures` topic have them, each beside what it should be."""
+    wanted, days = defaultdict(Period), defaultdict(Period)
+    for site, hour, period in undisturbed:
+        wanted[site, hour * HOUR_MS].add(period)
+        days[site, hour // HOURS_A_DAY].add(period)
+    stored = {(name, day): period for name, site in history.sites.items() for day, period in site.days.items()}
+    total = Period()
+    for period in stored.values():
+        total.add(period)
+    total = total.total()
+    print(f"{total.shown:,} blocks seen, {total.clicks:,} clicks, {total.goals:,} goals")
+
+    def wrong_records():
+        sent = {record.key: msgspec.json.decode(record.value) for record in deployment.records("figures")}
+        right = [
+            {"site": site, "from": from_ms, "to": from_ms + HOUR_MS, **of_what, **counts}
+            for (site, from_ms), period in wanted.items()
+            for of_what, counts in flat_records(period)
+        ]
+        return len({frozenset(each.items()) for each in sent.values()} ^ {frozenset(each.items()) for each in right})
+
+    deadline = time.monotonic() + LONGEST_PAUSE_S + GRACE_S
+    while (wrong := wrong_records()) and time.monotonic() < deadline:
+        time.sleep(1)
+    return {
+        "blocks seen": (total.shown, len({event["list"] for event in events if event.get("type") == "shown"})),
+        "goals": (total.goals, sum(event.get("type") == "goal" for event in events)),
+        "kinds of report that never came": ([total.shown, total.clicks, total.goals].count(0), 0),
+        "days with other figures": (
+            sum(stored.get(day, Period()).places != days[day].places for day in {*stored, *days}),
+            0,
+        ),
+        "records of `figures` that differ": (wrong, 0),
+    }
 
 
 def long_stalls(outages, traffic, records):
@@ -49,7 +95,7 @@ def long_stalls(outages, traffic, records):
         value = msgspec.json.decode(record.value)
         view = value["site"], value["reader"] or "", value["after"], value["ts"]
         listed_s.setdefault(view, record.timestamp / 1000)
-    views = [(event["site"], event["reader"], event["article"], event["ts"]) for event in traffic.events]
+    views = [(event["site"], event["reader"], event.get("article"), event["ts"]) for event in traffic.events]
     found = []
     for outage in outages:
         waits = [

@@ -2,10 +2,11 @@
 
 import threading
 import time
+from contextlib import closing
 from zlib import crc32
 
 import msgspec
-from confluent_kafka import Producer
+from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 
 from nextread.durations import MINUTE_MS
 from nextread.offline.simulation import Newsroom
@@ -22,9 +23,19 @@ PRODUCER = {
     "log_level": 0,
 }
 
+FRESH_MS = 30 * MINUTE_MS  # a list that comes later is for a visit that is over
+
+
+def with_anonymous(events):
+    """The engine itself takes a reader's repeat for a reload. Only source offsets stop an anonymous one."""
+    anonymous = {event["ts"]: event | {"reader": ""} for event in events[::5] if "list" not in event}
+    return sorted([*events, *anonymous.values()], key=lambda event: event["ts"])
+
 
 class Traffic(threading.Thread):
     """A minute of each site's readers every tenth of a second. A reader keeps to one partition.
+
+    Readers are shown the lists on `recommendations`, so their blocks and clicks carry the workers' own ids.
 
     `offered_s` has the wall-clock time at which each of `events` was given to the producer, and `waited_s` how long
     the brokers then took to acknowledge it.
@@ -53,12 +64,24 @@ class Traffic(threading.Thread):
         self._producer = Producer({"bootstrap.servers": self._deployment.broker.address, **PRODUCER})
 
     def run(self):
-        while not self.ended.wait(0.1):
-            with self.pause:
-                events = [event for newsroom, _ in self._sites for event in newsroom.advance(MINUTE_MS).events]
-                # The engine itself takes a reader's repeat for a reload. Only source offsets stop an anonymous one.
-                anonymous = {event["ts"]: event | {"reader": ""} for event in events[::5]}
-                self._send(sorted([*events, *anonymous.values()], key=lambda event: event["ts"]))
+        topic = self._deployment.prefix + "recommendations"
+        settings = {"bootstrap.servers": self._deployment.broker.address, "group.id": "unused", "log_level": 0}
+        with closing(Consumer(settings | {"enable.auto.commit": False, "fetch.wait.max.ms": 20})) as lists:
+            partitions = lists.list_topics(topic, 60).topics[topic].partitions
+            lists.assign([TopicPartition(topic, partition, OFFSET_END) for partition in partitions])
+            while not self.ended.wait(0.1):
+                with self.pause:
+                    self._show(
+                        [msgspec.json.decode(each.value()) for each in lists.consume(10_000, 0) if not each.error()]
+                    )
+                    events = [event for newsroom, _ in self._sites for event in newsroom.advance(MINUTE_MS).events]
+                    self._send(with_anonymous(events))
+
+    def _show(self, records):
+        for newsroom, _ in self._sites:
+            for record in records:
+                if record["site"] == newsroom.site and record["items"] and record["ts"] > newsroom.now_ms - FRESH_MS:
+                    newsroom.show(record["reader"], record["id"], record["items"])
 
     def _send(self, events):
         topic = self._deployment.prefix + "impressions"

@@ -9,7 +9,16 @@ from nextread.config.section import Section
 from nextread.durations import DAY_MS, SECOND_MS, Duration
 
 Role = Literal[
-    "impressions", "clicks", "articles", "views", "changelog", "commands", "recommendations", "metrics", "rejected"
+    "impressions",
+    "clicks",
+    "articles",
+    "views",
+    "changelog",
+    "commands",
+    "recommendations",
+    "metrics",
+    "figures",
+    "rejected",
 ]
 ROLES: tuple[Role, ...] = get_args(Role)
 INPUTS: tuple[Role, ...] = ("impressions", "clicks", "articles")
@@ -34,6 +43,8 @@ class Topics(Section, frozen=True):
     """The topic of lists."""
     metrics: str | None = None
     """The topic of accuracy by minute."""
+    figures: str | None = None
+    """The topic of blocks seen, clicks and goals by hour."""
     rejected: str | None = None
     """The topic of faulty events."""
 

@@ -37,6 +37,8 @@ class Experiment(Section, frozen=True):
     """Salts the split, so a new name is a new experiment."""
     variants: Annotated[dict[str, Variant], Meta(min_length=2, max_length=MAX_VARIANTS)]
     """The arms by name. The others are compared with the first."""
+    placement: str | None = None
+    """The one placement that it covers. By default it covers all of the site's lists."""
 
     def __post_init__(self) -> None:
         for name in self.variants:

@@ -69,6 +69,10 @@ class Engine:
         self.model_names = self._state.sites.model_names
 
     @property
+    def settings(self) -> Settings:
+        return self._settings
+
+    @property
     def learning(self) -> bool:
         """False freezes the counts, their windows and the weights. Sessions go on."""
         return bool(self._state.learning)
@@ -254,6 +258,11 @@ class Engine:
         self._sync_clock()
         return inspect.strongest(self._state, self._index, Relation.VIEWS, self._state.sites.numbers.get(site, 0), n)
 
+    def readers_of(self, site: str, article: str) -> int:
+        """The sessions that read an article in the window of `most_read`, without those that a shown list led there."""
+        number = self._state.sites.numbers.get(site, 0)
+        return inspect.views_of(self._state, number, self._index.find(number, article))
+
     def successors(self, site: str, article: str, n: int) -> list[tuple[str, int]]:
         """Where readers went next from an article; empty if no model counts transitions."""
         self._sync_clock()
@@ -322,6 +331,7 @@ class Engine:
         for model in self.model_names:
             spare.recommend(Request(article="a", model=model, explain=True))
         spare.most_read("default", 1)
+        spare.readers_of("default", "a")
         Engine(settings).restore(spare.snapshot())
         spare._index.forget(spare._index.used())
         spare._eviction.warm_up()

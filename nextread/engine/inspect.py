@@ -6,7 +6,9 @@ from nextread.engine.article_index import ArticleIndex
 from nextread.engine.snapshots.snapshot import lanes_of, slices_of
 from nextread.engine.state import State
 from nextread.events.views import text_key
+from nextread.kernels.jit import kernel
 from nextread.store.articles import are_public
+from nextread.store.cells import Cells, count_of
 from nextread.store.counts import BY_ARTICLE, ROWS_A_SITE
 from nextread.store.top_k import read_top_k
 from nextread.store.windows import Relation, Table
@@ -30,6 +32,19 @@ def strongest(state: State, index: ArticleIndex, relation: Relation, row: int, n
     rows = state.articles.rows[entries["article"]]
     listed = are_public(rows, state.wall_ms or state.sites.rows["clock_ms"][rows["site"]])
     return [(index.names[number], count) for number, count in entries[listed][:n].tolist()]
+
+
+def views_of(state: State, site: int, article: int) -> int:
+    """An article's count among the most read, however far down it is."""
+    if not (article and (found := ranked_lane(state, Relation.VIEWS))):
+        return 0
+    table, lane = found
+    return _count(table.cells, site, article, lane)
+
+
+@kernel
+def _count(cells: Cells, row: int, target: int, lane: int) -> int:
+    return count_of(cells, row, target, lane)
 
 
 def digest(state: State) -> dict[str, int]:

@@ -58,5 +58,7 @@ OUTCOME = np.dtype(
         ("forged", "?"),  # its reader was not given this list, or too long ago
         ("caused", "?"),  # a credited click on a list of ours, not on a control's block
         ("discounted", "?"),  # and that list was reported as shown, so the counts leave the view out
+        ("was_shown", "?"),  # a credited click on a block that was reported as shown, a control's too
+        ("control", "?"),  # a block or a click of a control's
     ]
 )

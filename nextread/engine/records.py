@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nextread.engine import list_ids
 from nextread.engine.list_ids import put_hex
-from nextread.engine.sites import key_on_site, variant_label
+from nextread.engine.sites import key_on_site, variant_label, variant_of_stream
 from nextread.engine.state import State
 from nextread.engine.step import Results
 from nextread.events.texts import Joined, copy_span, span
@@ -108,7 +108,8 @@ def _put_score(out: Bytes, at: int, score: float) -> int:
 def _begin_id(state: State, view: Record, outcome: Record, results: Results, row: int, model: int) -> None:
     ids = state.list_ids
     flags = list_ids.FOR_ANYONE * (view.reader_key == 0) | list_ids.FOR_CONTROL * (model < 0)
-    list_ids.begin_id(ids, list_ids.serial_at(ids, view.position), flags, outcome.variant, 0, view.ts)
+    variant = variant_of_stream(state.sites, outcome.site, outcome.variant)
+    list_ids.begin_id(ids, list_ids.serial_at(ids, view.position), flags, variant, 0, view.ts)
     for place in range(results.lengths[row, model] if model >= 0 else 0):
         article = state.articles.rows[np.uint64(results.items[model, row, place])]
         list_ids.add_entry(ids, article.key, results.interests[model, row, place])
@@ -173,7 +174,9 @@ def _write(state: State, batch: _Batch, joined: Joined) -> None:
         model = models[index]
         view = views[row]
         outcome = outcomes[row]
-        variant = variant_label(state.sites, outcome.site, outcome.variant)
+        variant = variant_label(
+            state.sites, outcome.site, variant_of_stream(state.sites, outcome.site, outcome.variant)
+        )
         quote = _put(out, at, b'{"id":')
         at = _put_label(out, quote, labels, variant) - 1
         _begin_id(state, view, outcome, results, row, model)

@@ -95,6 +95,13 @@ class RequestHandler:
         visit.excluded[: visit.excluded_size] = [find(site, article) for article in request.exclude[:MAX_EXCLUDED]]
         placed_model = self._place(request.placement) if request.placement else None
         visit.top = max(1, min(request.n or visit.top, MAX_TOP))
+        experiment = self._settings.of_site(request.site).experiment
+        if experiment and experiment.placement and variant >= 0:
+            if request.placement == experiment.placement:
+                model = sites.rows["variant_models"].item(site, variant)
+                placed_model = list(experiment.variants.values())[variant].model or placed_model
+            else:
+                variant = -1
         if name := request.model or (placed_model if model != CONTROL else None):
             if name not in sites.model_names:
                 raise UserError(f"The model {name!r} is not running. These are: {', '.join(sites.model_names)}.")

@@ -35,6 +35,7 @@ SITE = np.dtype(
         ("models", "i8"),  # a bit for each model that is scored here
         ("lead", "i8"),  # the one whose lists go out
         ("experiment", "i8"),
+        ("covers_stream", "i8"),  # 0 if the experiment covers one placement
         ("salt", "i8"),
         ("variants", "i8"),
         ("variant_label", "i8"),  # the first variant's place among the labels
@@ -45,11 +46,12 @@ SITE = np.dtype(
 
 
 def experiment_key(site: str, experiment: Experiment | None) -> int:
-    """32 bits, 0 for none. A change of name, variants, shares or models makes a new experiment, counted from zero."""
+    """32 bits, 0 for none. Another name, placement, variant, share or model makes a new experiment."""
     if experiment is None:
         return 0
     variants = [(name, float(each.share), each.model, each.control) for name, each in experiment.variants.items()]
-    return zlib.crc32(msgspec.json.encode((site, experiment.name, variants))) or 1
+    placement = [experiment.placement] if experiment.placement else []
+    return zlib.crc32(msgspec.json.encode((site, experiment.name, variants, *placement))) or 1
 
 
 def site_key(name: str) -> int:
@@ -71,7 +73,7 @@ class Sites(Struct):
         self.names = [""] * len(self.rows)
         self._settings = settings
         sections = (settings.site, *settings.sites.values())
-        experiments = {site.experiment.name: site.experiment for site in sections if site.experiment}
+        experiments = [(site.experiment.name, site.experiment) for site in sections if site.experiment]
         arms = [arm for site in sections if site.experiment for arm in site.experiment.variants.values()]
         named = [*settings.models, *(name for site in sections for name in site.models)]
         named += [arm.model for arm in arms if arm.model]
@@ -86,7 +88,12 @@ class Sites(Struct):
         """The texts that list records take from the config: no variant, the models, then each site's variants."""
         if len(self.model_names) > MAX_MODELS:
             raise UserError(f"The config names {len(self.model_names)} models; at most {MAX_MODELS} can run at once.")
-        for name, experiment in experiments.items():
+        for name, experiment in experiments:
+            if experiment.placement not in (None, *settings.placements):
+                raise UserError(
+                    f"The experiment {name!r} covers the placement {experiment.placement!r}, but `placements` has "
+                    f"{', '.join(settings.placements) or 'none'}. Add it there, or correct the name."
+                )
             if len(experiment.variants) > MAX_VARIANTS:
                 raise UserError(f"The experiment {name!r} has too many variants; give it at most {MAX_VARIANTS}.")
 
@@ -117,6 +124,7 @@ class Sites(Struct):
             shares = np.cumsum([arm.share for arm in arms])
             row["salt"] = text_key(site.experiment.name) >> 1
             row["variants"] = len(arms)
+            row["covers_stream"] = not site.experiment.placement
             row["experiment"] = experiment_key(name, site.experiment)
             row["variant_label"] = self._variant_labels[id(site)]
             row["variant_ends"][: len(arms)] = shares / shares[-1]
@@ -154,8 +162,14 @@ def variant_label(sites: Sites, site: int, variant: int) -> int:
 
 
 @inline
+def variant_of_stream(sites: Sites, site: int, variant: int) -> int:
+    """The variant under which a view's own list is made, given its reader's."""
+    return variant if sites.rows[site].covers_stream else -1
+
+
+@inline
 def variant_of(sites: Sites, site: int, reader_key: int) -> tuple[int, int]:
-    """Return the reader's variant and its model. An anonymous reader is in no experiment: variant -1."""
+    """Return the reader's variant, and the model for their views. An anonymous reader is in no experiment: -1."""
     row = sites.rows[site]
     if not (row.variants and reader_key):
         return -1, row.lead
@@ -163,4 +177,4 @@ def variant_of(sites: Sites, site: int, reader_key: int) -> tuple[int, int]:
     variant = 0
     while variant < row.variants - 1 and share >= row.variant_ends[variant]:
         variant += 1
-    return variant, row.variant_models[variant]
+    return variant, row.variant_models[variant] if row.covers_stream else row.lead

@@ -1,6 +1,6 @@
 """Runs views through the engine in time order, and scores the lists."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import IO
 
@@ -12,12 +12,14 @@ from nextread.config.settings import MAX_TOP
 from nextread.engine.batch_result import BatchResult
 from nextread.engine.catalogue import HeldBack
 from nextread.engine.engine import Engine
-from nextread.engine.metrics.accuracy import Tally, named_for
+from nextread.engine.metrics.accuracy import named_for
 from nextread.engine.metrics.experiments import ExperimentReport
+from nextread.engine.metrics.figure_tables import Tables, tables_of
+from nextread.engine.metrics.figures import Period, count_figures
 from nextread.engine.outcomes import Verdict, are_listed
 from nextread.events.views import Views
 from nextread.offline.files import Batch
-from nextread.offline.scores import Coverage, LastCases, Newsreel
+from nextread.offline.scores import Coverage, LastCases, Newsreel, Tallies
 
 
 class Scoring(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,6 +61,8 @@ class Result(msgspec.Struct, omit_defaults=True):
     models: dict[str, dict[str, int | float]]
     experiments: list[ExperimentReport] = []
     held_back: dict[str, list[HeldBack]] = {}  # by site, at the end of the log
+    organic: dict[str, dict[str, int | float]] = {}  # by model: without clicks on our own lists, if there are any
+    figures: dict[str, Tables] = {}  # by site, over the whole log: what the lists that its readers saw earned
 
 
 class Replay:
@@ -80,7 +84,8 @@ class Replay:
         self._lists = lists
         self._observe = observe
         models = len(engine.model_names)
-        self._tallies = [Tally() for _ in range(models)]
+        self._tallies = Tallies(models)
+        self._figures: defaultdict[str, Period] = defaultdict(Period)
         self._coverage = Coverage(models)
         self._newsreel = Newsreel(models)
         self._last_cases = LastCases()
@@ -113,6 +118,8 @@ class Replay:
         outcomes = processed.outcomes
         verdicts = outcomes["verdict"].copy()
         self._verdicts += np.bincount(verdicts, minlength=len(self._verdicts))
+        for site, _, period in count_figures(processed, self._engine.settings):
+            self._figures[site].add(period)
         scored = (verdicts == Verdict.VIEW) & (outcomes["depth"] >= scoring.min_views)
         scored &= outcomes["listed_ms"] >= scoring.from_ms
         if self._observe:
@@ -127,8 +134,7 @@ class Replay:
         if scoring.last_only:
             self._last_cases.add(processed, cases)
         else:
-            for model, tally in enumerate(self._tallies):
-                tally.add(processed.ranks[cases, model], processed.shown[cases, model])
+            self._tallies.add(processed.ranks[cases], processed.shown[cases], outcomes["caused"][cases])
         if self._lists:
             rows, records = processed.records()
             wanted = np.isin(rows, listed).tolist()
@@ -139,8 +145,16 @@ class Replay:
         self._last_cases.add_to(self._tallies)
         models = {
             name: tally.figures() | {"coverage": self._coverage.of(model), "newsreel": self._newsreel.of(model)}
-            for model, (name, tally) in enumerate(zip(self._engine.model_names, self._tallies, strict=True))
+            for model, (name, tally) in enumerate(zip(self._engine.model_names, self._tallies.all, strict=True))
         }
         events = count_events(self._verdicts, ignored, rejected)
         held_back = {site: held for site in self._engine.clocks() if (held := self._engine.held_back(site))}
-        return Result(events, named_for(self._top, models), self._engine.experiments.report(), held_back)
+        organic = {name: own for model, name in enumerate(models) if (own := self._tallies.organic(model))}
+        return Result(
+            events,
+            named_for(self._top, models),
+            self._engine.experiments.report(),
+            held_back,
+            named_for(self._top, organic),
+            {site: tables_of(period) for site, period in self._figures.items()},
+        )

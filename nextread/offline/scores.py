@@ -105,20 +105,40 @@ def _previous_of_same(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
     return previous
 
 
+class Tallies:
+    """Each model's cases, and those of them that were clicks on our own lists."""
+
+    def __init__(self, models: int) -> None:
+        self.all = [Tally() for _ in range(models)]
+        self.caused = [Tally() for _ in range(models)]
+
+    def add(self, ranks: NDArray[np.int8], shown: NDArray[np.uint8], caused: NDArray[np.bool_]) -> None:
+        """`ranks` and `shown` are [rows, models]."""
+        for model, tally in enumerate(self.all):
+            tally.add(ranks[:, model], shown[:, model])
+        for model, tally in enumerate(self.caused if caused.any() else ()):
+            tally.add(ranks[caused, model], shown[caused, model])
+
+    def organic(self, model: int) -> dict[str, float]:
+        """Empty where no case of any model was caused."""
+        if not any(tally.cases for tally in self.caused):
+            return {}
+        return (self.all[model] - self.caused[model]).figures()
+
+
 class LastCases:
     """Each session's last case, which is known only when the log ends."""
 
     def __init__(self) -> None:
-        self._parts: list[tuple[NDArray[np.uint64], NDArray[np.int8], NDArray[np.uint8]]] = []
+        self._parts: list[tuple[NDArray[np.uint64], NDArray[np.int8], NDArray[np.uint8], NDArray[np.bool_]]] = []
 
     def add(self, result: BatchResult, rows: Rows) -> None:
         sessions = _readers_on_sites(result, rows) + result.outcomes["session_ms"][rows].astype(np.uint64)
-        self._parts.append((sessions, result.ranks[rows], result.shown[rows]))
+        self._parts.append((sessions, result.ranks[rows], result.shown[rows], result.outcomes["caused"][rows]))
 
-    def add_to(self, tallies: list[Tally]) -> None:
+    def add_to(self, tallies: Tallies) -> None:
         if self._parts:
-            sessions, ranks, shown = (np.concatenate(column)[::-1] for column in zip(*self._parts, strict=True))
+            sessions, ranks, shown, caused = (np.concatenate(column)[::-1] for column in zip(*self._parts, strict=True))
             last = np.unique(sessions, return_index=True)[1]
-            for model, tally in enumerate(tallies):
-                tally.add(ranks[last, model], shown[last, model])
+            tallies.add(ranks[last], shown[last], caused[last])
         self._parts = []

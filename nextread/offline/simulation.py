@@ -25,6 +25,8 @@ _STORIES_AN_HOUR = 8
 _ARTICLE_LIFE_MS = DAY_MS
 _CHANCE_TO_STAY = 0.6
 _CHANCE_TO_CLICK = 0.25  # when the widget holds the article that the reader wants
+_CHANCE_TO_SCROLL = 0.8  # as far as the widget
+_GOALS = {"newsletter": 0.01, "subscribe": 0.003}  # the chance of each, for every article of a visit
 
 
 @dataclass(slots=True, eq=False)
@@ -45,11 +47,29 @@ class _Visit:
     read: list[_Article] = field(default_factory=list)
     list_id: str = ""
     widget: Sequence[str] = ()
+    reports: bool = False  # a page of this visit has had a list
+
+
+def as_row(event: dict[str, Any]) -> dict[str, Any]:
+    """A simulated event as `Views.of` takes it."""
+    row = dict(event)
+    match row.pop("type", None):
+        case "shown":
+            row["kind"] = Kind.SHOWN
+        case "goal":
+            row["kind"] = Kind.GOAL
+            row["goal"] = row.pop("name")
+        case _:
+            row["kind"] = Kind.CLICK if "list" in row else Kind.IMPRESSION
+    return row
 
 
 @dataclass(slots=True)
 class Traffic:
-    """What happened in a stretch of time. Events are in the native format and in time order; a click has a `list`."""
+    """What happened in a stretch of time. Events are in the native format and in time order.
+
+    A click has a `list` and no `type`. Only readers who are shown lists click, and report blocks and goals.
+    """
 
     articles: list[ArticleRecord]
     events: list[dict[str, Any]]
@@ -58,10 +78,7 @@ class Traffic:
     @property
     def views(self) -> Views:
         views = Views.of(
-            [
-                {**event, "kind": Kind.CLICK if "list" in event else Kind.IMPRESSION, "position": position}
-                for position, event in enumerate(self.events, self.first_position)
-            ]
+            [{**as_row(event), "position": position} for position, event in enumerate(self.events, self.first_position)]
         )
         views.key_readers(0)
         return views
@@ -119,6 +136,7 @@ class Newsroom:
         """Put a list on the page that `reader` has open. Given no items, the page shows the latest articles."""
         if visit := self._open.get(reader):
             visit.list_id = list_id
+            visit.reports = True
             visit.widget = items[:WIDGET_SIZE] or [article.record.article for article in self._live[-WIDGET_SIZE:]]
 
     def show_records(self, records: Iterable[bytes]) -> None:
@@ -188,10 +206,16 @@ class Newsroom:
         """The reader opens an article or leaves. A widget that holds what they want can keep them."""
         random = self._random
         article = self._wanted(visit, at_ms)
-        clicks = article and article.record.article in visit.widget and random.random() < _CHANCE_TO_CLICK
+        who = {"site": self.site, "reader": visit.reader, "ts": at_ms}
+        sees = visit.widget and random.random() < _CHANCE_TO_SCROLL
+        reports = [{"type": "shown", **who, "list": visit.list_id, "items": list(visit.widget)}] if sees else []
+        clicks = sees and article and article.record.article in visit.widget and random.random() < _CHANCE_TO_CLICK
         if not article or (visit.read and not clicks and random.random() > _CHANCE_TO_STAY):
             del self._open[visit.reader]
-            return []
+            for name, chance in _GOALS.items() if visit.reports else ():
+                if random.random() < chance * len(visit.read):
+                    reports.append({"type": "goal", **who, "name": name})
+            return reports
         view = {"site": self.site, "reader": visit.reader, "article": article.record.article, "ts": at_ms}
         view |= visit.context
         events = [{**view, "list": visit.list_id}, view] if clicks else [view]
@@ -200,7 +224,7 @@ class Newsroom:
         visit.context["referrer"] = "internal"
         reading_ms = SHORTEST_READ_MS + round(random.expovariate(1 / MINUTE_MS))
         heappush(self._due, (at_ms + reading_ms, next(self._order), visit))
-        return events
+        return reports + events
 
     def _wanted(self, visit: _Visit, at_ms: int) -> _Article | None:
         """More of the same story, else something from a topic that they follow, from this one, or from the front."""

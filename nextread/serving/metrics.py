@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import accumulate
+from itertools import accumulate, product
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -12,6 +12,8 @@ from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.accuracy import cutoffs
 from nextread.engine.metrics.activity import Activity, Histogram
+from nextread.engine.metrics.figures import NO_PLACEMENT, WHOLE_BLOCK, Counts, counts_of
+from nextread.engine.metrics.traffic import SCORES
 from nextread.engine.outcomes import Verdict
 from nextread.events.fates import IGNORED_REASONS, REJECTED_REASONS
 from nextread.serving.lists import first_model
@@ -38,6 +40,7 @@ READS = (
     ("crawler", "failed"),
 )
 CORRECTIONS = ("ahead_of_record", "ahead_of_partition")
+POSITIONS = 10  # that have series of their own
 
 Rows = Iterable[tuple[tuple[str, ...], float]]
 
@@ -85,7 +88,10 @@ class Metrics(Collector):
         self._activity.own.settle()
         if self._activity.ready:
             yield from self._state(self._engine())
-        yield from self._sites()
+        own = self._activity.own
+        sites = [(number, site) for number, site in enumerate(own.sites) if number or own.is_full]
+        yield from self._sites(sites)
+        yield from self._earned(sites)
         yield from self._worker()
 
     def _state(self, engine: Engine) -> Iterator[Metric]:
@@ -107,10 +113,9 @@ class Metrics(Collector):
             "state_evicted", "What the state has dropped because a cap was reached.", ("kind",), _rows(evicted)
         )
 
-    def _sites(self) -> Iterator[Metric]:
+    def _sites(self, sites: list[tuple[int, str]]) -> Iterator[Metric]:
         own = self._activity.own
         settings = self._settings
-        sites = [(number, site) for number, site in enumerate(own.sites) if number or own.is_full]
         views = (
             ((site,), own.verdicts[number, Verdict.VIEW] + own.verdicts[number, Verdict.LATE]) for number, site in sites
         )
@@ -120,17 +125,10 @@ class Metrics(Collector):
         skewed = (((site,), own.behind[number]) for number, site in sites)
         yield _counter("skewed_views", "Views over 10 minutes behind their site's clock.", ("site",), skewed)
 
-        scores = [
-            (site, model, counts[:, number].tolist()) for number, site in sites for model, counts in own.scores.items()
-        ]
-        cases = (((site, model), counts[0]) for site, model, counts in scores)
-        yield _counter("cases", "Views scored against the session's last list.", ("site", "model"), cases)
-        hits = (
-            ((site, model, str(cutoff)), count)
-            for site, model, counts in scores
-            for cutoff, count in dict(zip(cutoffs(settings.top), counts[1:], strict=True)).items()
-        )
-        yield _counter("hits", "Cases whose article was in the list's first `top`.", ("site", "model", "top"), hits)
+        scores = [(site, model, counts[:, number]) for number, site in sites for model, counts in own.scores.items()]
+        yield from self._scores("", "", [(site, model, counts[:SCORES].tolist()) for site, model, counts in scores])
+        organic = [(site, model, (counts[:SCORES] - counts[SCORES:]).tolist()) for site, model, counts in scores]
+        yield from self._scores("organic_", ", without clicks on our own lists", organic)
         first = (((site, first_model(settings, site)), 1) for _, site in sites)
         yield _gauge("first_model", "1 for the model that makes a site's lists.", ("site", "model"), first)
 
@@ -143,6 +141,42 @@ class Metrics(Collector):
         yield _counter("lists", "Lists made for views, a control's empty ones too.", ("site", "variant"), lists)
         clicks = ((labels, own.clicks[arm]) for labels, arm in arms)
         yield _counter("clicks", "Clicks credited to a list.", ("site", "variant"), clicks)
+
+    def _scores(self, prefix: str, note: str, scores: list[tuple[str, str, list[int]]]) -> Iterator[Metric]:
+        cases = (((site, model), counts[0]) for site, model, counts in scores)
+        yield _counter(
+            f"{prefix}cases", f"Views scored against the session's last list{note}.", ("site", "model"), cases
+        )
+        hits = (
+            ((site, model, str(cutoff)), count)
+            for site, model, counts in scores
+            for cutoff, count in dict(zip(cutoffs(self._settings.top), counts[1:], strict=True)).items()
+        )
+        description = f"Cases whose article was in the list's first `top`{note}."
+        yield _counter(f"{prefix}hits", description, ("site", "model", "top"), hits)
+
+    def _earned(self, sites: list[tuple[int, str]]) -> Iterator[Metric]:
+        """A site has these series from its first block, click or goal."""
+        figures = self._activity.own.figures
+        periods = {site: figures[number] for number, site in sites if number in figures}
+        blocks: dict[tuple[str, ...], Counts] = {}
+        positions: dict[tuple[str, ...], Counts] = {}
+        for site, period in periods.items():
+            for placement, variant in product((NO_PLACEMENT, *self._settings.placements), self._variants(site)):
+                blocks[site, placement, variant] = Counts()
+            for (placement, variant, position), counts in period.places.items():
+                if position == WHOLE_BLOCK:
+                    blocks[site, placement, variant] = counts
+                elif position <= POSITIONS:
+                    counts_of(positions, (site, placement, str(position))).add(counts)
+        for name, table, label in ("block", blocks, "variant"), ("position", positions, "position"):
+            labels = ("site", "placement", label)
+            shown = ((key, counts.shown) for key, counts in table.items())
+            yield _counter(f"{name}s_seen", f"How often a {name} came into view.", labels, shown)
+            clicks = ((key, counts.clicks_on_shown) for key, counts in table.items())
+            yield _counter(f"{name}_clicks", "Clicks on blocks that were reported as seen.", labels, clicks)
+        goals = (((site, *goal), count) for site, period in periods.items() for goal, count in period.goals.items())
+        yield _counter("goals", "Goals reached.", ("site", "placement", "variant", "goal"), goals)
 
     def _variants(self, site: str) -> list[str]:
         experiment = self._settings.of_site(site).experiment

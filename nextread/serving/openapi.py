@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from nextread.serving import lists, status
+from nextread.serving import figures, lists, status
 from nextread.serving.collector import Event
 from nextread.serving.parameters import Parameter
 from nextread.serving.replies import JSON, Problem, Stored
@@ -70,12 +70,14 @@ def _plain_path(name: str, summary: str, media_type: str, meanings: dict[str, st
 
 @cache
 def openapi() -> dict[str, Any]:
-    (listing, report, successors, event, stored, problem), components = msgspec.json.schema_components(
-        [lists.Recommendations, status.Report, status.Successors, Event, Stored, Problem],
+    (listing, report, successors, earned, event, stored, problem), components = msgspec.json.schema_components(
+        [lists.Recommendations, status.Report, status.Successors, figures.FiguresReport, Event, Stored, Problem],
         ref_template="#/components/schemas/{name}",
     )
     article = {"type": "object", "required": ["article"], "description": "A record of the `articles` topic."}
     text = "text/plain"
+    as_csv = _json_path("figuresCsv", "Each hour's or day's figures.", figures.PARAMETERS, {}, problem)
+    as_csv["get"]["responses"]["200"]["content"] = {"text/csv": {}}
     return {
         "openapi": "3.1.0",
         "info": {
@@ -89,6 +91,8 @@ def openapi() -> dict[str, Any]:
             "/v1/successors": _json_path(
                 "successors", "Where readers go next.", status.SUCCESSOR_PARAMETERS, successors, problem
             ),
+            "/v1/figures": _json_path("figures", "Blocks seen, clicks and goals.", figures.PARAMETERS, earned, problem),
+            "/v1/figures.csv": as_csv,
             "/v1/articles": _write_path(
                 "updateArticles", "Changes to the catalogue.", article, WRITE_REFUSALS, stored, problem
             ),

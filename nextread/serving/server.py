@@ -19,7 +19,7 @@ from nextread.engine.metrics.activity import Activity
 from nextread.errors import Unavailable, UserError
 from nextread.events.articles import ArticleReader, PartlyRead, article_key
 from nextread.events.records import MAX_RECORD_BYTES, BadRecord
-from nextread.serving import lists, status
+from nextread.serving import figures, lists, status
 from nextread.serving.access import Access
 from nextread.serving.admission import Admission
 from nextread.serving.collector import PREFLIGHT, Collector
@@ -58,12 +58,15 @@ class Server:
         self._metrics.requests.update({(LISTS, code): 0 for code in (200, 400, 500, 503)})
         self._lists = lists.Lists(settings)
         self._status = status.Status(settings, activity)
+        self._figures = figures.Figures(settings, activity)
         static = {path.name: path.read_bytes() for path in files(__package__).joinpath("static").iterdir()}
         self._page = static.pop("index.html")
         self.routes: dict[str, Route] = {
             LISTS: self._list,
             "/v1/status": partial(self._report, status.STATUS_PARAMETERS, self._status.report),
             "/v1/successors": partial(self._report, status.SUCCESSOR_PARAMETERS, self._status.successors),
+            "/v1/figures": partial(self._report, figures.PARAMETERS, self._figures.report),
+            "/v1/figures.csv": partial(self._report, figures.PARAMETERS, self._figures.as_csv),
             "/metrics": lambda *_: reply(self._metrics.text(), CONTENT_TYPE_PLAIN_0_0_4),
             "/healthz": lambda *_: reply(b"alive\n", TEXT),
             "/readyz": lambda *_: self._readiness(),
@@ -183,7 +186,7 @@ class Server:
         if isinstance(answer, status.Report) and not trusted:
             for reject in answer.worker.recent_rejects:  # a detail may quote a reader's event
                 reject.detail = "The editors' token does not show what an event held."
-        return json_reply(answer)
+        return reply(answer, figures.CSV) if isinstance(answer, bytes) else json_reply(answer)
 
     def _status_page(self, request: web.BaseRequest, trusted: bool) -> web.Response:
         """A browser cannot be told to send a token, so the page, which holds no data, comes with the 401 and asks."""

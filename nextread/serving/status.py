@@ -14,7 +14,7 @@ from nextread.engine.engine import Engine
 from nextread.engine.metrics.accuracy import cutoffs
 from nextread.engine.metrics.activity import Activity
 from nextread.engine.metrics.experiments import ExperimentReport
-from nextread.engine.metrics.traffic import STEP_MS, STEPS, Recent
+from nextread.engine.metrics.traffic import SCORES, STEP_MS, STEPS, Recent
 from nextread.serving.lists import PARAMETERS, article_named, first_model, implied_site
 from nextread.serving.parameters import text
 
@@ -56,6 +56,7 @@ class Scores(msgspec.Struct):
     hits5: list[int] | UnsetType = msgspec.field(name="hits@5", default=UNSET)
     hits20: list[int] | UnsetType = msgspec.field(name="hits@20", default=UNSET)
     hits_top: list[int] | UnsetType = msgspec.field(name="hits@top", default=UNSET)
+    organic: "Scores | UnsetType" = UNSET  # the same without clicks on our own lists, if there are any
 
 
 class Timeline(msgspec.Struct):
@@ -156,7 +157,8 @@ class Status:
     def _variant_models(self, site: str) -> dict[str, str | None]:
         experiment = self._settings.of_site(site).experiment
         variants = experiment.variants if experiment else {}
-        own = first_model(self._settings, site)
+        placement = self._settings.placements.get(experiment.placement or "") if experiment else None
+        own = (placement and placement.model) or first_model(self._settings, site)
         return {name: None if variant.control else variant.model or own for name, variant in variants.items()}
 
     def _worker(self) -> Worker:
@@ -213,7 +215,12 @@ def _timeline(recent: Recent, leading: str, top: int) -> Timeline:
     models = sorted(
         (model for model, counts in recent.scores.items() if counts.any()), key=lambda name: name != leading
     )
-    scores = [_scores(model, top, *points(recent.scores[model])) for model in models]
+    scores = []
+    for model in models:
+        every, caused = np.split(recent.scores[model], [SCORES])
+        scores.append(_scores(model, top, *points(every)))
+        if caused.any():
+            scores[-1].organic = _scores(model, top, *points(every - caused))
     last_minute = int(recent.views[-1 - MINUTE_STEPS : -1].sum())
     return Timeline(
         recent.from_ms + int(starts[0]) * STEP_MS,

@@ -1,4 +1,4 @@
-"""What the leading worker does for the whole deployment: the `metrics` topic, snapshots and saved weights."""
+"""What the leader does for the whole deployment: the topics `metrics` and `figures`, snapshots and saved weights."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine
 
 from xxhash import xxh3_64_intdigest
 
+from nextread.streams.changelog.figures import FiguresPublisher
 from nextread.streams.changelog.replica import Replica, describe_existing
 from nextread.streams.changelog.snapshots import write_chunks
 from nextread.streams.context import Context, now_ms
@@ -36,6 +37,7 @@ class LeaderTasks:
     def jobs(self) -> list[Coroutine[None, None, None]]:
         return [
             self._report_often(),
+            FiguresPublisher(self._context, self._committed).run(),
             self._save_weights_often(),
             self._snapshot_when_due(),
             self._trim_changelog(),

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.engine.batch_result import BatchResult
+from nextread.engine.metrics.figures import SiteHour, count_figures
 from nextread.engine.outcomes import Verdict
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.events.views import TEXT_FIELDS
@@ -37,6 +38,12 @@ class Output(NamedTuple):
     faults: list[Fault]
 
 
+class _Sealed(NamedTuple):
+    next_sequence: int  # the one that follows its commit
+    results: list[BatchResult]
+    figures: list[SiteHour]
+
+
 class PartitionProcessor:
     """Takes the records of some partitions of `views` through the engine."""
 
@@ -52,7 +59,7 @@ class PartitionProcessor:
         self._unsealed: list[tuple[BatchResult, ReplicatedBatch]] = []
         self._outputs: asyncio.Queue[Output | list[Commit]] = asyncio.Queue()  # each commit after its lists
         self._commits: asyncio.Queue[Commit] = asyncio.Queue()  # whose lists are durable
-        self._uncounted: deque[tuple[int, list[BatchResult]]] = deque()  # with the sequence that follows their commit
+        self._uncounted: deque[_Sealed] = deque()
         self._received = asyncio.Event()
         self._processed = asyncio.Event()
 
@@ -108,9 +115,11 @@ class PartitionProcessor:
         if not progress.offsets:
             return
         body = memoryview(b"")
+        figures = []
         if unsealed:
             batch = ReplicatedBatch.join([replicated for _, replicated in unsealed])
-            body = pack_body(minutes.score(batch, self._context.settings), batch.pack())
+            figures = count_figures(batch, self._context.settings)
+            body = pack_body(minutes.score(batch, self._context.settings), batch.pack(), figures)
         pieces = [
             bytes(body[start : start + MAX_PIECE_BYTES]) for start in range(0, max(len(body), 1), MAX_PIECE_BYTES)
         ]
@@ -118,16 +127,18 @@ class PartitionProcessor:
         commits[-1].progress = progress
         self._sequence += len(commits)
         self._replica.ahead[self._lease] = self._sequence
-        self._uncounted.append((self._sequence, [result for result, _ in unsealed]))
+        self._uncounted.append(_Sealed(self._sequence, [result for result, _ in unsealed], figures))
         self._outputs.put_nowait(commits)
 
     def check(self) -> None:
         """Look at the commit state after it has moved."""
         committed = self._replica.committed
-        while self._uncounted and self._uncounted[0][0] <= committed.sequence(self._lease):
-            for result in self._uncounted.popleft()[1]:
+        while self._uncounted and self._uncounted[0].next_sequence <= committed.sequence(self._lease):
+            sealed = self._uncounted.popleft()
+            for result in sealed.results:
                 self._context.activity.observe(result)
                 self._context.activity.observe_counted(result)
+            self._context.activity.own.add_figures(sealed.figures)
         if self._lease not in committed.leases and not (self._closed and self.settled):
             self._closed = True
             raise Restart("Another worker has taken over this one's partitions.")

@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import cramjam
 import msgspec
 
+from nextread.engine.metrics.figures import SiteHour
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
 from nextread.events.page_records import PageRecord
@@ -87,6 +88,14 @@ class Score(NamedTuple):
     sums: list[int]
 
 
+class Body(msgspec.Struct, array_like=True):
+    """What the pieces of a commit hold."""
+
+    scores: list[Score]
+    batch: memoryview  # compressed
+    figures: list[SiteHour] = []
+
+
 class Progress(msgspec.Struct, array_like=True):
     """Where a commit ends, by partition of `views`."""
 
@@ -126,6 +135,12 @@ class Report(Record, tag="Report"):
     done: SourceOffsets
 
 
+class FiguresSent(Record, tag="FiguresSent"):
+    """`figures` holds all changes from below `position`."""
+
+    position: int
+
+
 class Weights(Record, tag="Weights"):
     """What one model has learned of one site."""
 
@@ -153,13 +168,13 @@ class Manifest(Record, tag="Manifest"):
     covers_bytes: int | None = None  # the commit state's `bytes_since_snapshot` at `position`
 
 
-Entry = Origin | Restore | Lease | Commit | Changes | Pages | Report | Weights | Chunk | Manifest
+Entry = Origin | Restore | Lease | Commit | Changes | Pages | Report | FiguresSent | Weights | Chunk | Manifest
 # In every format: the version, a short array, and the name of a kind of record.
 _OURS = re.compile(rb"[\x01-\x1f][\x91-\x9f][\xa4-\xb0][A-Z][A-Za-z]{3}")
 _SHOWN_AS = {"fencing_token": "token", "lease": "claim", "end": "mark"}  # by `nextread tail`, like the tags
 _ENCODER = msgspec.msgpack.Encoder()
 _DECODER = msgspec.msgpack.Decoder(Part | Entry)
-_BODY = msgspec.msgpack.Decoder(tuple[list[Score], memoryview])
+_BODY = msgspec.msgpack.Decoder(Body)
 
 
 def encode(record: Record) -> bytes:
@@ -182,12 +197,12 @@ def decode(value: bytes | None) -> Part | Entry | None:
     return record
 
 
-def pack_body(scores: list[Score], batch: bytes) -> memoryview:
+def pack_body(scores: list[Score], batch: bytes, figures: list[SiteHour]) -> memoryview:
     """The batch is compressed by itself, so that its own writer need not unpack it."""
-    return memoryview(_ENCODER.encode((scores, memoryview(cramjam.lz4.compress_block(batch)))))
+    return memoryview(_ENCODER.encode(Body(scores, memoryview(cramjam.lz4.compress_block(batch)), figures)))
 
 
-def unpack_body(body: bytes) -> tuple[list[Score], memoryview]:
+def unpack_body(body: bytes) -> Body:
     return _BODY.decode(body)
 
 

@@ -6,6 +6,7 @@ from nextread.durations import HOUR_MS
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.activity import Activity
 from nextread.engine.replicated_batch import ReplicatedBatch
+from nextread.events.kinds import Kind
 from nextread.offline.demo import LiveDemo
 from nextread.offline.simulation import START_MS, Newsroom
 
@@ -21,7 +22,7 @@ class Recording(Engine):
     def process(self, views):
         answers = super().process(views)
         self.lessons.append(answers.replicated().pack())
-        self.clicks += int((views.rows["list"] > 0).sum())
+        self.clicks += int((views.rows["kind"] == Kind.CLICK).sum())
         return answers
 
 

@@ -47,6 +47,8 @@ def test_readers_click_only_what_their_page_showed():
         traffic = newsroom.advance(SHORTEST_READ_MS)
         articles += [record.article for record in traffic.articles]
         for event in traffic.events:
+            if "type" in event:
+                continue
             if "list" in event:
                 clicks += 1
                 assert event["article"] in shown[event["list"]]

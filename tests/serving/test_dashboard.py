@@ -83,7 +83,9 @@ def test_every_query_has_data_that_agrees_with_the_metrics_topic(broker, prefix,
             deployment.settle()
             listed = wait_until(lambda: (made := workers[0].get("/v1/recommendations", site="daily"))["items"] and made)
             click = {"site": "daily", "article": listed["items"][0]["article"], "list": listed["id"]}
-            deployment.send([click | {"ts": events[-1]["ts"] + 1}], "clicks")
+            shown = {"type": "shown", "site": "daily", "list": listed["id"], "items": [click["article"]]}
+            goal = {"type": "goal", "site": "daily", "name": "subscribe"}
+            deployment.send([each | {"ts": events[-1]["ts"] + 1} for each in (goal, shown, click)], "clicks")
             deployment.settle()
             wait_until(lambda: all(worker.items(site="daily") for worker in workers))
             lists, cases = deployment.count("recommendations"), deployment.total()

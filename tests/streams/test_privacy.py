@@ -170,7 +170,7 @@ def test_with_recommendations_off_no_lasting_topic_holds_a_readers_id(deployment
     def both_kinds_hold_the_article():
         for entry in deployment.changelog():
             if isinstance(entry, Commit) and entry.piece:
-                text = bytes(unpack_batch(unpack_body(entry.piece)[1]))
+                text = bytes(unpack_batch(unpack_body(entry.piece).batch))
             else:
                 text = bytes(cramjam.zstd.decompress(entry.data)) if isinstance(entry, Chunk) else repr(entry).encode()
             assert reader.encode() not in text

@@ -10,7 +10,7 @@ from nextread.engine.outcomes import Verdict
 from nextread.engine.readers import sessions
 from nextread.engine.readers.dedup import is_known, is_new, is_new_for_hours
 from nextread.engine.readers.passed import add_pass, load_passed, passes_of, store_passed
-from nextread.engine.sites import CONTROL
+from nextread.engine.sites import CONTROL, MAX_PARTITIONS, variant_of_stream
 from nextread.engine.state import State, call_model, set_rules
 from nextread.events.kinds import Kind
 from nextread.events.texts import Joined, span
@@ -66,7 +66,9 @@ def check_list(state: State, view: Record, outcome: Record, texts: Joined, row: 
         is_listed = outcome.position > 0
         hours = _CLICK_HOURS
     if is_owner and not ids.trusts_all:
-        age_hours = max(view.ts, site.clock_ms) // HOUR_MS - ids.hour
+        # By its own partition's clock, since in a backlog another may be hours ahead.
+        clock_ms = state.sites.clocks_ms[outcome.site, view.partition % MAX_PARTITIONS]
+        age_hours = max(view.ts, clock_ms) // HOUR_MS - ids.hour
         outcome.forged = not (ids.is_signed and age_hours <= hours and (is_listed or ids.flags & FOR_CONTROL))
 
 
@@ -80,9 +82,12 @@ def _list_key(state: State, view: Record) -> int:
 def _settle_variant(state: State, outcome: Record) -> bool:
     """Return whether the list is one of ours, and not a control's block. What is not in its id is the reader's own."""
     ids = state.list_ids
-    is_readers = not ids.is_read or outcome.list_variant == outcome.variant
+    if not ids.is_read:
+        outcome.list_variant = variant_of_stream(state.sites, outcome.site, outcome.variant)
+    is_readers = outcome.list_variant == outcome.variant
     outcome.list_variant = outcome.variant if is_readers else -1
-    return bool(not ids.flags & FOR_CONTROL if ids.is_read else outcome.model != CONTROL)
+    outcome.control = ids.flags & FOR_CONTROL != 0 if ids.is_read else outcome.model == CONTROL
+    return not outcome.control
 
 
 @inner
@@ -101,11 +106,14 @@ def take_click(state: State, view: Record, outcome: Record, is_owner: bool) -> N
     if outcome.forged:
         outcome.credited = False
     elif ids.is_read and not ids.trusts_all:
-        outcome.credited = is_new_for_hours(state.dedup, mix(key, outcome.article), view.ts, _CLICK_HOURS + 1)
+        # By the article's key: its number is this worker's own, and could equal a salt.
+        clicked = mix(key, state.articles.rows[outcome.article].key)
+        outcome.credited = is_new_for_hours(state.dedup, clicked, view.ts, _CLICK_HOURS + 1)
     is_ours = _settle_variant(state, outcome)
     outcome.caused = outcome.credited and is_ours
-    if outcome.caused and is_owner:
-        outcome.discounted = is_known(state.dedup, mix(key, _SHOWN))
+    if outcome.credited and is_owner:
+        outcome.was_shown = is_known(state.dedup, mix(key, _SHOWN))
+        outcome.discounted = outcome.was_shown and is_ours
     if outcome.discounted:
         state.visit.block.key = key
         state.visit.block.clicked = outcome.article

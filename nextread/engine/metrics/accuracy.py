@@ -1,7 +1,8 @@
 """Accuracy from the ranks of cases: the one definition of hits, precision, MRR and NDCG.
 
 A case is a view that is scored against its session's last list. Its rank is the place of its article in that list,
-from 1, or 0 for a miss. A view that is no case has the rank `NO_CASE`.
+from 1, or 0 for a miss. A view that is no case has the rank `NO_CASE`. A case is organic unless its view is a click on
+one of our own lists, which is a hit almost by definition.
 """
 
 import re
@@ -16,7 +17,7 @@ from nextread.engine.outcomes import NO_CASE
 CUTOFFS = (5, 20)
 _UNIT = 1 << 24  # fractions are summed in 1 / _UNIT, so that stored sums do not depend on how cases were split
 _RANKS = np.arange(MAX_TOP + 1)
-_FIGURE = re.compile(r"(hits|precision|hr|mrr|ndcg)@(\d+)")
+_FIGURE = re.compile(r"((?:organic_)?(?:hits|precision|hr|mrr|ndcg))@(\d+)")
 
 
 class Sums(NamedTuple):
@@ -28,6 +29,22 @@ class Sums(NamedTuple):
     reciprocal_ranks: float  # 1 / rank up to rank 20, times `_UNIT`
     gains: float  # 1 / log2(rank + 1) up to rank 20, times `_UNIT`
     shown_5: float  # articles in the lists' first five places
+    # The part of the first three that is not organic. Format 1 lacks it.
+    caused_cases: float = 0
+    caused_hits_5: float = 0
+    caused_hits_20: float = 0
+
+    def organic(self) -> dict[str, float]:
+        cases = int(self.cases - self.caused_cases)
+        hits_5 = int(self.hits_5 - self.caused_hits_5)
+        hits_20 = int(self.hits_20 - self.caused_hits_20)
+        return {
+            "organic_cases": cases,
+            "organic_hits@5": hits_5,
+            "organic_hits@20": hits_20,
+            "organic_hr@5": _share(hits_5, cases),
+            "organic_hr@20": _share(hits_20, cases),
+        }
 
     def figures(self) -> dict[str, float]:
         return {
@@ -74,7 +91,7 @@ def cases_and_hits(ranks: NDArray[np.integer]) -> list[NDArray[np.bool_]]:
     return [ranks != NO_CASE, *(_are_hits(ranks, cutoff) for cutoff in CUTOFFS)]
 
 
-# [sum, rank] what a case adds to each of `Sums` but the last, which goes by the length of its list.
+# [sum, rank] what a case adds to each of the first five `Sums`.
 _TERMS = np.stack(
     [
         *cases_and_hits(_RANKS),
@@ -85,9 +102,11 @@ _TERMS = np.stack(
 _WHOLE_TERMS = _TERMS.round()
 
 
-def sums_by_group(groups: NDArray[np.intp], ranks: NDArray[np.int8], shown: NDArray[np.uint8]) -> list[list[int]]:
+def sums_by_group(
+    groups: NDArray[np.intp], ranks: NDArray[np.int8], shown: NDArray[np.uint8], caused: NDArray[np.bool_]
+) -> list[list[int]]:
     """The integer `Sums` of each group of cases. Groups are numbered from 0, and every row is a case."""
-    terms = (*_WHOLE_TERMS[:, ranks], np.minimum(shown, 5))
+    terms = (*_WHOLE_TERMS[:, ranks], np.minimum(shown, 5), *(each & caused for each in cases_and_hits(ranks)))
     sums: list[list[int]] = np.array([np.bincount(groups, term) for term in terms], np.int64).T.tolist()
     return sums
 
@@ -113,6 +132,12 @@ class Tally:
         total.lengths = self.lengths + other.lengths
         return total
 
+    def __sub__(self, other: "Tally") -> "Tally":
+        rest = Tally()
+        rest.ranks = self.ranks - other.ranks
+        rest.lengths = self.lengths - other.lengths
+        return rest
+
     @property
     def cases(self) -> int:
         return int(self.ranks.sum())
@@ -128,7 +153,7 @@ class Tally:
         return _share(self.hits(n), self._shown(n))
 
     def figures(self) -> dict[str, float]:
-        return Sums._make([*(_TERMS @ self.ranks).tolist(), self._shown(5)]).figures()
+        return Sums(*[*(_TERMS @ self.ranks).tolist(), self._shown(5)]).figures()
 
     def _shown(self, n: int) -> int:
         return int(self.lengths @ np.minimum(np.arange(len(self.lengths)), n))

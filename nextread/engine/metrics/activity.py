@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.config.settings import Settings
+from nextread.engine.metrics.figure_history import FigureHistory
 from nextread.engine.metrics.traffic import Batch, History, Totals
 from nextread.engine.outcomes import Verdict
 
@@ -63,6 +64,7 @@ class Activity:
         self.latency = Histogram(LATENCY_BOUNDS_S)  # seconds from an event's record to its list
         self.own = Totals(settings)
         self.counted = History(settings)
+        self.figures = FigureHistory()  # the commit state's, once that is restored
 
     def observe(self, batch: Batch) -> None:
         """Count this worker's own work, for Prometheus. `batch` is read later, so it must not change."""

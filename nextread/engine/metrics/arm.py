@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-SUMS = ("views", "clicks", "sessions")  # the rows of `Arm.sums`, which are stored under these names
-VIEWS, CLICKS, SESSIONS = map(SUMS.index, ("views", "clicks", "sessions"))
+# The rows of `Arm.sums`, which are stored under these names.
+SUMS = ("views", "clicks", "sessions", "shown", "clicks_on_shown", "goals")
+VIEWS, CLICKS, SESSIONS, SHOWN, CLICKS_ON_SHOWN, GOALS = range(len(SUMS))
 BUCKETS = 1024
 REGISTERS = 2**18
 READERS_ERROR = 1.04 / math.sqrt(REGISTERS)  # HyperLogLog's relative standard error
+_WEIGHTS = np.append(0.0, 0.5 ** np.arange(1, 64))  # by a register's value; the empty ones are weighed apart
 
 
 class Ratio(NamedTuple):
@@ -29,7 +31,7 @@ class Ratio(NamedTuple):
 
 @dataclass(slots=True)
 class Arm:
-    """One variant's views, clicks and sessions by bucket of readers, and a HyperLogLog sketch of its readers."""
+    """One variant's `SUMS` by bucket of readers, and a HyperLogLog sketch of its readers."""
 
     sums: NDArray[np.int64] = field(default_factory=lambda: np.zeros((len(SUMS), BUCKETS), np.int64))
     registers: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(REGISTERS, np.uint8))
@@ -37,7 +39,7 @@ class Arm:
     to_ms: int = 0
 
     def add(self, reader_keys: NDArray[np.uint64], times_ms: NDArray[np.int64], counts: NDArray[np.bool_]) -> None:
-        """`counts` is [3, rows]: whether each row is a view, a click, and the start of a session."""
+        """`counts` is [sums, rows]: whether each row adds to each of `SUMS`."""
         register = (reader_keys % REGISTERS).astype(np.intp)
         for sums, counted in zip(self.sums, counts, strict=True):
             sums += np.bincount(register[counted] % BUCKETS, minlength=BUCKETS)
@@ -50,21 +52,30 @@ class Arm:
         return int(self.sums[what].sum())
 
     def readers(self) -> int:
-        """Ertl's estimator for HyperLogLog (2017), which needs no correction for small counts."""
-        histogram = np.bincount(self.registers, minlength=1)
-        if histogram[0] == REGISTERS:
-            return 0
-        empty = histogram[0] / REGISTERS
-        sigma = empty + sum(empty ** (2**k) * 2 ** (k - 1) for k in range(1, 40))
-        weight = REGISTERS * sigma + histogram[1:] @ 0.5 ** np.arange(1, len(histogram))
-        return round(float(REGISTERS**2 / (2 * math.log(2) * weight)))
+        return round(float(_distinct(self.registers[:, None])[0]))
 
     def ratio(self, above: int, below: int) -> Ratio:
-        """R = sum(y) / sum(x) over n buckets. By the delta method, var(R) = n / (n - 1) sum((y - Rx)²) / sum(x)²."""
-        y = self.sums[above]
-        x = self.sums[below]
-        units = int(np.count_nonzero(x))
-        total = self.total(below)
-        value = self.total(above) / total if total else 0.0
-        variance = units / (units - 1) * float(((y - value * x) ** 2).sum()) / total**2 if units > 1 else math.inf
-        return Ratio(value, variance, units, int(np.count_nonzero(y)))
+        return _ratio(self.sums[above], self.sums[below])
+
+    def per_reader(self, what: int) -> Ratio:
+        """Each bucket has registers of its own, so the error of counting readers is part of the spread."""
+        ratio = _ratio(self.sums[what], _distinct(self.registers.reshape(-1, BUCKETS)))
+        return ratio._replace(value=self.total(what) / max(self.readers(), 1))
+
+
+def _distinct(registers: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """Ertl's estimator for HyperLogLog (2017), which needs no correction for small counts. Each column is a sketch."""
+    size = len(registers)
+    empty = (registers == 0).mean(axis=0)
+    sigma = empty + sum(empty ** (2.0**k) * 2 ** (k - 1) for k in range(1, 40))
+    weight = size * sigma + _WEIGHTS.take(registers).sum(axis=0)
+    return np.where(empty < 1, size**2 / (2 * math.log(2) * weight), 0.0)
+
+
+def _ratio(y: NDArray[np.int64], x: NDArray[np.int64] | NDArray[np.float64]) -> Ratio:
+    """R = sum(y) / sum(x) over n buckets. By the delta method, var(R) = n / (n - 1) sum((y - Rx)²) / sum(x)²."""
+    units = int(np.count_nonzero(x))
+    total = float(x.sum())
+    value = int(y.sum()) / total if total else 0.0
+    variance = units / (units - 1) * float(((y - value * x) ** 2).sum()) / total**2 if units > 1 else math.inf
+    return Ratio(value, variance, units, int(np.count_nonzero(y)))

@@ -13,7 +13,19 @@ from numpy.typing import NDArray
 from nextread.config.settings import Settings
 from nextread.config.sites import Experiment
 from nextread.durations import DAY_MS
-from nextread.engine.metrics.arm import BUCKETS, CLICKS, READERS_ERROR, SESSIONS, SUMS, VIEWS, Arm, Ratio
+from nextread.engine.metrics.arm import (
+    BUCKETS,
+    CLICKS,
+    CLICKS_ON_SHOWN,
+    GOALS,
+    READERS_ERROR,
+    SESSIONS,
+    SHOWN,
+    SUMS,
+    VIEWS,
+    Arm,
+    Ratio,
+)
 from nextread.engine.outcomes import Verdict, are_listed
 from nextread.engine.sites import experiment_key
 from nextread.events.views import Views
@@ -61,6 +73,13 @@ class VariantReport(msgspec.Struct, frozen=True):
     views_per_session: float
     clicks_per_view_difference: Difference | None  # None for the first variant, and while readers or clicks are too few
     views_per_session_difference: Difference | None
+    shown: int  # blocks that the experiment covers, and that came into view
+    clicks_on_shown: int
+    click_through: float | None  # None while no block has been seen
+    click_through_difference: Difference | None
+    goals: int
+    goals_per_reader: float
+    goals_per_reader_difference: Difference | None
 
 
 class ExperimentReport(msgspec.Struct, frozen=True):
@@ -72,6 +91,7 @@ class ExperimentReport(msgspec.Struct, frozen=True):
     to_ms: int
     variants: list[VariantReport]
     split_is_off: bool  # the readers are not split as configured, so the figures cannot be trusted
+    placement: str | None  # the one that it covers; None for all lists
 
 
 class _SavedArm(msgspec.Struct, array_like=True):
@@ -100,8 +120,16 @@ class Experiments:
         if not outcomes["experiment"].any():
             return
         verdict = outcomes["verdict"]
-        clicked = outcomes["credited"] != 0
-        counts = np.stack([are_listed(verdict), clicked, (verdict == Verdict.VIEW) & (outcomes["depth"] == 0)])
+        is_covered = outcomes["list_variant"] >= 0
+        adds = {
+            "views": are_listed(verdict),
+            "clicks": outcomes["credited"],
+            "sessions": (verdict == Verdict.VIEW) & (outcomes["depth"] == 0),
+            "shown": (verdict == Verdict.SHOWN) & is_covered,
+            "clicks_on_shown": outcomes["was_shown"] & is_covered,
+            "goals": verdict == Verdict.GOAL,
+        }
+        counts = np.stack([adds[name] for name in SUMS])
         kept = ((outcomes["variant"] >= 0) & (rows["reader_key"] != 0) & counts.any(axis=0)).nonzero()[0]
         keys = outcomes["experiment"][kept].astype(np.int64)
         for key, site in dict(zip(keys.tolist(), rows["site"][kept].tolist(), strict=True)).items():
@@ -158,6 +186,11 @@ class Experiments:
         all_shares = sum(variant.share for variant in experiment.variants.values())
         clicks = [arm.ratio(CLICKS, VIEWS) for arm in arms]
         depths = [arm.ratio(VIEWS, SESSIONS) for arm in arms]
+        rates = [arm.ratio(CLICKS_ON_SHOWN, SHOWN) for arm in arms]
+        goals = [
+            arm.per_reader(GOALS) if arm.total(GOALS) else Ratio(0.0, 0.0, depth.units, 0)
+            for arm, depth in zip(arms, depths, strict=True)
+        ]
         z = _critical(FALSE_ALARMS, len(arms) - 1)
         variants = [
             VariantReport(
@@ -171,12 +204,27 @@ class Experiments:
                 views_per_session=depths[index].value,
                 clicks_per_view_difference=_difference(clicks[index], clicks[0], z) if index else None,
                 views_per_session_difference=_difference(depths[index], depths[0], z) if index else None,
+                shown=arm.total(SHOWN),
+                clicks_on_shown=arm.total(CLICKS_ON_SHOWN),
+                click_through=rates[index].value if rates[index].units else None,
+                click_through_difference=_difference(rates[index], rates[0], z) if index else None,
+                goals=arm.total(GOALS),
+                goals_per_reader=goals[index].value,
+                goals_per_reader_difference=_difference(goals[index], goals[0], z) if index else None,
             )
             for index, ((name, variant), arm) in enumerate(zip(experiment.variants.items(), arms, strict=True))
         ]
         to_ms = max(arm.to_ms for arm in arms)
         from_ms = min(to_ms, *(arm.from_ms for arm in arms))
-        return ExperimentReport(site, experiment.name, from_ms, to_ms, variants, _split_is_off(variants))
+        return ExperimentReport(
+            site, experiment.name, from_ms, to_ms, variants, _split_is_off(variants), experiment.placement
+        )
+
+
+def variant_name(settings: Settings, site: str, variant: int) -> str:
+    """`variant` is a place in the site's experiment, or -1. A list's id may name a place that is gone."""
+    experiment = settings.of_site(site).experiment
+    return list(experiment.variants)[variant] if experiment and 0 <= variant < len(experiment.variants) else "default"
 
 
 def _critical(false_alarms: float, comparisons: int) -> float:

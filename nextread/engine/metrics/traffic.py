@@ -1,7 +1,7 @@
 """Sums over processed views, by site. Batches are small and many, so they wait and are summed together."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 
 from nextread.config.settings import Settings
 from nextread.engine.metrics.accuracy import CUTOFFS, cases_and_hits
+from nextread.engine.metrics.figures import Period, SiteHour
 from nextread.engine.outcomes import OUTCOME, Verdict, are_listed
 from nextread.events.views import Views
 
 OTHER_SITES = "(other)"
 MAX_WAITING_BATCHES, MAX_WAITING_ROWS = 64, 8192  # summing this much takes about a millisecond
 STEP_MS, STEPS = 10_000, 1080  # three hours of history
+SCORES = 1 + len(CUTOFFS)  # cases, then hits at each of CUTOFFS. Each model has as many again for the caused ones
 _IS_TRAFFIC = np.isin(np.arange(128), (Verdict.VIEW, Verdict.LATE, Verdict.RELOAD, Verdict.DUPLICATE))  # by verdict
 
 
@@ -47,7 +49,9 @@ class _Rows(NamedTuple):
     times_ms: NDArray[np.int64]
     outcomes: NDArray[np.void]
     is_view: NDArray[np.bool_]
-    scored: dict[str, list[NDArray[np.bool_]]]  # by model: which rows are cases, and which hits at each of CUTOFFS
+    scored: dict[
+        str, list[NDArray[np.bool_]]
+    ]  # by model: which rows add to each of SCORES, then the caused, if any are
 
 
 class _Sums(ABC):
@@ -80,6 +84,8 @@ class _Sums(ABC):
             verdicts = outcomes["verdict"].copy()
             ranks = np.concatenate([batch.ranks for batch in batches]).T.copy()
             scored = {model: cases_and_hits(column) for model, column in zip(models, ranks, strict=True)}
+            if (caused := outcomes["caused"]).any():
+                scored = {model: [*own, *(chosen & caused for chosen in own)] for model, own in scored.items()}
             is_view = are_listed(verdicts)
             self._sum(_Rows(self._site_numbers(batches, verdicts), times_ms, outcomes, is_view, scored))
 
@@ -118,13 +124,20 @@ class Totals(_Sums):
         super().__init__(settings)
         self.verdicts = np.zeros((self._max_sites, len(Verdict)), np.int64)
         self.behind = np.zeros(self._max_sites, np.int64)  # views far behind their site's clock
-        self.scores: dict[str, NDArray[np.int64]] = {}  # by model: [cases, then hits at each of CUTOFFS; site]
+        self.scores: dict[str, NDArray[np.int64]] = {}  # by model: [2 * SCORES, site]
         self.lists: Counter[tuple[int, int]] = Counter()  # by site and variant, which is -1 for none
         self.clicks: Counter[tuple[int, int]] = Counter()
+        self.figures: defaultdict[int, Period] = defaultdict(Period)  # by site, and without articles
+        self._goal_names: defaultdict[int, list[str]] = defaultdict(list)
+
+    def add_figures(self, counted: list[SiteHour]) -> None:
+        for site, _, period in counted:
+            number = self.number(site)
+            self.figures[number].add(Period(period.places, {}, period.goals).with_goals_among(self._goal_names[number]))
 
     def scores_of(self, model: str) -> NDArray[np.int64]:
         if model not in self.scores:
-            self.scores[model] = np.zeros((1 + len(CUTOFFS), self._max_sites), np.int64)
+            self.scores[model] = np.zeros((2 * SCORES, self._max_sites), np.int64)
         return self.scores[model]
 
     def _sum(self, rows: _Rows) -> None:
@@ -132,7 +145,7 @@ class Totals(_Sums):
         np.add.at(self.verdicts.reshape(-1), sites * len(Verdict) + outcomes["verdict"], 1)
         self.behind += np.bincount(sites.compress(outcomes["behind"]), minlength=self._max_sites)
         for model, choices in scored.items():
-            for counts, chosen in zip(self.scores_of(model), choices, strict=True):
+            for counts, chosen in zip(self.scores_of(model), choices, strict=False):
                 counts += np.bincount(sites.compress(chosen), minlength=self._max_sites)
         arms = (outcomes["variant"].astype(np.intp) + 1) * self._max_sites + sites
         for counter, chosen in (self.lists, is_view), (self.clicks, outcomes["credited"]):
@@ -147,7 +160,7 @@ class Recent(NamedTuple):
     from_ms: int
     views: NDArray[np.int32]  # [STEPS]
     clicks: NDArray[np.int32]  # [STEPS]
-    scores: dict[str, NDArray[np.int32]]  # by model: [cases, then hits at each of CUTOFFS; STEPS]
+    scores: dict[str, NDArray[np.int32]]  # by model: [2 * SCORES, STEPS]
 
 
 class History(_Sums):
@@ -183,7 +196,7 @@ class History(_Sums):
         sums = [(self._views, is_view), (self._clicks, outcomes["credited"])]
         for model, choices in scored.items():
             if model not in self._scores:
-                self._scores[model] = np.zeros((len(choices), len(self._steps)), np.int32)
-            sums += zip(self._scores[model], choices, strict=True)
+                self._scores[model] = np.zeros((2 * SCORES, len(self._steps)), np.int32)
+            sums += zip(self._scores[model], choices, strict=False)
         for counts, chosen in sums:
             np.add.at(counts, slots.compress(held & chosen), np.int32(1))  # a plain 1 would be cast row by row

@@ -22,7 +22,7 @@ _MOST_LINES = 6
 
 def write_page(path: Path, results: dict[str, Any], setup: Mapping[str, str]) -> None:
     """`results` is what `evaluate --json` prints, or the part of it that a replay has. `setup` says what was run."""
-    results = {"frozen": {}, "sweeps": {}, "winner": None, "protocol": None, "replay": None} | results
+    results = {"frozen": {}, "sweeps": {}, "winner": None, "protocol": None, "replay": None, "organic": {}} | results
     models = results["models"] or results["frozen"]
     short, long = cutoffs(results["top"])
     featured = _featured(list(models))

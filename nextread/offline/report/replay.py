@@ -62,6 +62,7 @@ class ReplayReport:
             "why_empty": why_empty,
             "lives": self._traits.lives(),
             "models": {},
+            "organic": replayed.organic,
         }
         if self._cases:
             listed_ms, traits, ranks, shown = map(np.concatenate, zip(*self._cases, strict=True))

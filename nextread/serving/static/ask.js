@@ -3,15 +3,19 @@
 const PATIENCE_MS = 10_000;
 const turns = {};
 
-// An error has a `status` if the worker itself answered.
-export async function send(method, path, parameters, json) {
+export function respond(method, path, parameters, json) {
   const token = sessionStorage.getItem("token");
-  const response = await fetch(`${path}?${new URLSearchParams(parameters)}`, {
+  return fetch(`${path}?${new URLSearchParams(parameters)}`, {
     method,
     headers: { ...(token && { Authorization: `Bearer ${token}` }), ...(json && { "Content-Type": "application/json" }) },
     body: json && JSON.stringify(json),
     signal: AbortSignal.timeout(PATIENCE_MS),
   });
+}
+
+// An error has a `status` if the worker itself answered.
+export async function send(method, path, parameters, json) {
+  const response = await respond(method, path, parameters, json);
   const body = await response.json();
   if (!response.ok) throw Object.assign(new Error(body.error), { status: response.status });
   return body;

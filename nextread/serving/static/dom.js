@@ -44,6 +44,7 @@ export const compact = (value) => value.toLocaleString("en", { notation: "compac
 export const percent = (share, digits = 1) => `${(100 * share).toFixed(digits)}%`;
 export const clock = (ms, seconds = false) => new Date(ms).toLocaleTimeString("en-GB", { timeStyle: seconds ? "medium" : "short" });
 export const dated = (ms) => new Date(ms).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+export const day = (ms) => new Date(ms).toLocaleDateString("en-GB", { day: "numeric", month: "short", timeZone: "UTC" });
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 export function span(ms) {

@@ -9,9 +9,14 @@ const $ = (id) => document.getElementById(id);
 const plotTraffic = plot($("traffic")), plotAccuracy = plot($("accuracy"));
 const signed = (value, digits) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(digits)}`;
 // An interval stays in the figure's own unit. As a share of the baseline it would leave out the baseline's own noise.
+const SHARE = {
+  format: (value) => (value === null ? "–" : percent(value, 2)),
+  change: (low, high) => `${signed(100 * low, 2)} to ${signed(100 * high, 2)} points`,
+};
 const MEASURES = [
-  { label: "Clicks a view", field: "clicks_per_view", format: (value) => percent(value, 2),
-    change: (low, high) => `${signed(100 * low, 2)} to ${signed(100 * high, 2)} points` },
+  { label: "Click-through", field: "click_through", needs: "shown", ...SHARE },
+  { label: "Goals a reader", field: "goals_per_reader", needs: "goals", ...SHARE },
+  { label: "Clicks a view", field: "clicks_per_view", ...SHARE },
   { label: "Views a session", field: "views_per_session", format: (value) => value.toFixed(2),
     change: (low, high) => `${signed(low, 2)} to ${signed(high, 2)} views` },
 ];
@@ -51,17 +56,21 @@ export function overview(report, cutoff) {
   });
 
   const recent = (values) => sum(values.slice(-Math.ceil(RECENT_MS / stepMs)));
-  const lines = models.map(({ model, cases, "hits@top": whole, [`hits@${cutoff}`]: hits = whole }, place) => ({
-    model, colour: `c${place % 6}`, values: steadyRates(cases, hits),
-    cases: recent(cases), rate: recent(cases) ? recent(hits) / recent(cases) : null,
+  const hitsOf = (scores) => scores[`hits@${cutoff}`] ?? scores["hits@top"];
+  const lately = (scores) => ({ cases: recent(scores.cases), rate: recent(scores.cases) ? recent(hitsOf(scores)) / recent(scores.cases) : null });
+  const lines = models.map((scores, place) => ({
+    model: scores.model, colour: `c${place % 6}`, values: steadyRates(scores.cases, hitsOf(scores)),
+    ...lately(scores), organic: lately(scores.organic ?? scores),
   }));
   plotAccuracy({
     fromMs, stepMs, lines, label: `Hit rate in the top ${cutoff}, by model`, reading: percent,
     tick: (share) => `${+(100 * share).toFixed(1)}%`, empty: views.length ? "Waiting for a reader's second view." : empty,
   });
-  const scored = lines.filter(({ rate }) => rate !== null), [first] = scored;
-  show($("models"), scored.map(({ model, colour, rate }) => h("li", {}, h("i", { class: colour }), h("span", {}, model), h("b", {}, percent(rate)))),
-    first && h("li", {}, h("small", {}, `${count(first.cases)} next views ${lastHour}`)));
+  const scored = lines.filter(({ rate }) => rate !== null), [first] = scored, caused = first ? first.cases - first.organic.cases : 0;
+  show($("models"), scored.map(({ model, colour, rate, organic }) => h("li", {}, h("i", { class: colour }), h("span", {}, model), h("b", {}, percent(rate)),
+      caused > 0 && organic.rate !== null && h("small", {}, `${percent(organic.rate)} organic`))),
+    first && h("li", {}, h("small", {}, `${count(first.cases)} next views ${lastHour}`,
+      caused > 0 && `. Organic leaves out the ${count(caused)} that were clicks on our lists`)));
 
   const baseline = scored.slice(1).find(({ model }) => model.startsWith("most-read"));
   const silence = last_view_ms === null ? null : Math.max(0, now_ms - last_view_ms), waiting = sum(Object.values(worker.lag));
@@ -73,6 +82,7 @@ export function overview(report, cutoff) {
       old ? `up to ${dated(last_view_ms)}` : `${count(recent(views))} ${lastHour}`),
     figure(`Next read in top ${cutoff}`, first ? percent(first.rate) : "–",
       !first ? "nothing scored yet" : old ? lastHour : first.cases < STEADY_CASES ? `of only ${count(first.cases)} next views`
+        : caused ? `${first.organic.rate === null ? "none" : percent(first.organic.rate)} without clicks on our lists`
         : baseline?.rate ? `${(first.rate / baseline.rate).toFixed(1)} times ${baseline.model}` : `by ${first.model}`),
     figure("Clicks a view", recent(clicks) && recent(views) ? percent(recent(clicks) / recent(views)) : "–",
       `${recent(clicks) ? count(recent(clicks)) : "none"} ${lastHour}`),
@@ -101,15 +111,16 @@ function compared({ label, field, format, change }, variant, variants) {
 
 export function experiments({ experiments: reports, variant_models: models }) {
   const plain = (name, value) => h("div", {}, h("small", {}, name), count(value));
-  const blocks = reports.map(({ name, from_ms, to_ms, variants, split_is_off }) => {
+  const blocks = reports.map(({ name, from_ms, to_ms, variants, split_is_off, placement }) => {
+    const measures = MEASURES.filter(({ needs }) => !needs || variants.some((variant) => variant[needs]));
     return h("section", {},
-      h("p", { class: "note" }, h("b", {}, name), ` has run for ${span(to_ms - from_ms)}. Each range is the 95% confidence interval of the difference.`),
+      h("p", { class: "note" }, h("b", {}, name), ` has run for ${span(to_ms - from_ms)}${placement ? ` on the placement ${placement}` : ""}. Each range is the 95% confidence interval of the difference.`),
       split_is_off && h("p", { class: "bad" }, "The readers are not split as configured, so these figures cannot be trusted."),
       variants.map((variant) => h("div", { class: "variant" },
         h("div", {}, h("small", {}, `${percent(variant.share, 0)} of readers`), h("b", {}, variant.name),
           h("small", {}, models[variant.name] ?? "the site's own widget")),
-        plain("Readers", variant.readers), plain("Views", variant.views), plain("Clicks", variant.clicks),
-        MEASURES.map((measure) => compared(measure, variant, variants)))));
+        plain("Readers", variant.readers), plain("Views", variant.views), plain("Seen", variant.shown), plain("Clicks", variant.clicks),
+        measures.map((measure) => compared(measure, variant, variants)))));
   });
   show($("experiments"), blocks.length ? blocks : h("p", { class: "note" }, "None runs on this site. An experiment in the config splits readers between variants and shows which earns more clicks."));
 }

@@ -1,15 +1,16 @@
 // Asks the worker for its figures every two seconds, and answers the page's controls.
 
-import { ask, takeTokenFromLink } from "./ask.js";
+import { ask, respond, takeTokenFromLink } from "./ask.js";
 import { clock, count, dated, h, show } from "./dom.js";
+import { earned } from "./earned.js";
 import * as panels from "./panels.js";
 
-const EVERY_MS = 2_000, LIST_LENGTH = 6, DAY_MS = 86_400_000;
+const EVERY_MS = 2_000, EARNED_EVERY_MS = 10_000, LIST_LENGTH = 6, DAY_MS = 86_400_000;
 const $ = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 
 let site = new URLSearchParams(location.search).get("site") ?? "";
-let article = "", report, answeredMs, timer, listFailed = false;
+let article = "", report, answeredMs, timer, listFailed = false, earnedMs = 0;
 
 function state(text, tone) {
   $("state").className = tone;
@@ -72,8 +73,31 @@ async function render(fresh) {
   panels.heldBack(report.held_back);
   panels.experiments(report);
   panels.worker(report);
+  if (Date.now() - earnedMs >= EARNED_EVERY_MS) await showEarned();
   if (!article && report.most_read.length) return follow(report.most_read[0].article);
   await Promise.all([showStories(), listFailed && tryList()]);
+}
+
+function range() {
+  return [["site", report.site], $("range").value.split("=")];
+}
+
+async function showEarned() {
+  earnedMs = 0; // so that a failure is tried again with the next report
+  const figures = await ask("v1/figures", range());
+  if (!figures) return;
+  earnedMs = Date.now();
+  show($("earned-note"), report.last_view_ms !== null && `From ${dated(figures.from_ms)} to ${dated(report.last_view_ms)}`);
+  earned(figures);
+}
+
+// A plain link could not carry the token.
+async function download() {
+  const response = await respond("GET", "v1/figures.csv", range()).catch(() => null);
+  if (!response?.ok) return show($("earned-note"), h("span", { class: "bad" }, "The download failed. Try again."));
+  const href = URL.createObjectURL(await response.blob());
+  h("a", { href, download: `nextread-${report.site}-${$("range").value.replace("=", "-")}.csv` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), EARNED_EVERY_MS);
 }
 
 function cutoff() {
@@ -154,7 +178,10 @@ onSubmit("try", tryList);
 onSubmit("find", () => follow($("find").elements.article.value.trim()));
 onSubmit("unlock", () => { sessionStorage.setItem("token", $("token").value.trim()); refresh(); });
 $("cutoff").addEventListener("change", () => panels.overview(report, cutoff()));
+$("range").addEventListener("change", () => showEarned().catch(refresh));
+$("download").addEventListener("click", download);
 $("site").addEventListener("change", () => {
+  earnedMs = 0;
   site = $("site").value;
   article = "";
   for (const id of ["origin", "successors", "listing", "list"]) show($(id));

@@ -6,6 +6,7 @@ Snapshots store these structs by their fields' names, so a field that is renamed
 import msgspec
 from msgspec import UNSET, field
 
+from nextread.engine.metrics.figure_history import FigureHistory
 from nextread.events.articles import ArticleRecord
 from nextread.streams.changelog.minutes import Minutes
 from nextread.streams.changelog.overlap import Overlap
@@ -37,6 +38,7 @@ class CommitState(msgspec.Struct):
     catalogue_offsets: SourceOffsets = field(default_factory=dict, name="catalogue_marks")
     withdrawals: dict[tuple[str, str], tuple[int, str]] = {}  # (site, article) -> the time and source of its latest
     minutes: Minutes = field(default_factory=Minutes)
+    figures: FigureHistory = field(default_factory=FigureHistory)
     warmed: dict[str, Edge] | None = None  # where the files of `--warm` ended, by site
     has_views: bool = False
     snapshot: Manifest | None = None  # the latest
@@ -73,10 +75,11 @@ class CommitState(msgspec.Struct):
         lease.pieces = []
         if not body:
             return None
-        scores, batch = unpack_body(body)
-        self.minutes.add(scores, offset)
+        unpacked = unpack_body(body)
+        self.minutes.add(unpacked.scores, offset)
+        self.figures.add(unpacked.figures, offset)
         self.has_views = True
-        return batch
+        return unpacked.batch
 
     def sequence(self, lease: int) -> int:
         """How many commits of a lease have counted."""

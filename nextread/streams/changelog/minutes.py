@@ -1,6 +1,8 @@
 """The `metrics` topic: scores by site, model, variant and minute of event time."""
 
 from collections.abc import Iterator
+from itertools import starmap, zip_longest
+from operator import add
 
 import msgspec
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from nextread.config.settings import Settings
 from nextread.durations import MINUTE_MS
 from nextread.engine.metrics.accuracy import CUTOFFS, Sums, named_for, sums_by_group
+from nextread.engine.metrics.experiments import variant_name
 from nextread.engine.outcomes import NO_CASE
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.streams.records import Score
@@ -30,16 +33,12 @@ def score(batch: ReplicatedBatch, settings: Settings) -> list[Score]:
     for column, model in enumerate(batch.model_names):
         cases = (batch.ranks[:, column] != NO_CASE).nonzero()[0]
         keys, members = np.unique(groups[cases], return_inverse=True)
-        totals = sums_by_group(members, batch.ranks[cases, column], batch.shown[cases, column])
+        caused = batch.outcomes["caused"][cases]
+        totals = sums_by_group(members, batch.ranks[cases, column], batch.shown[cases, column], caused)
         for key, sums in zip(keys.tolist(), totals, strict=True):
             minute, site = divmod(key // 256, len(texts))
-            scores.append(Score(texts[site], model, _variant_name(settings, texts[site], key % 256 - 1), minute, sums))
+            scores.append(Score(texts[site], model, variant_name(settings, texts[site], key % 256 - 1), minute, sums))
     return scores
-
-
-def _variant_name(settings: Settings, site: str, variant: int) -> str:
-    experiment = settings.of_site(site).experiment if variant >= 0 else None
-    return list(experiment.variants)[variant] if experiment else "default"
 
 
 class SiteMinutes(msgspec.Struct):
@@ -61,7 +60,7 @@ class Minutes(msgspec.Struct):
             site = self.sites.get(name) or self.sites.setdefault(name, SiteMinutes())
             minute = max(minute, site.latest - OPEN_MINUTES)
             old = site.sums.get((model, variant, minute))
-            site.sums[model, variant, minute] = list(map(int.__add__, old, sums)) if old else sums
+            site.sums[model, variant, minute] = list(starmap(add, zip_longest(old, sums, fillvalue=0))) if old else sums
             self.unsent[name, model, variant, minute] = offset
         for name, _, _, minute, _ in scores:
             if minute > self.sites[name].latest:
@@ -71,14 +70,14 @@ class Minutes(msgspec.Struct):
     def records(self, top: int = max(CUTOFFS)) -> Iterator[tuple[bytes, bytes]]:
         """The key and value of each minute that has changed since it was last sent, for lists of `top` articles."""
         for site, model, variant, minute in self.unsent:
-            sums = Sums._make(self.sites[site].sums[model, variant, minute])
+            sums = Sums(*self.sites[site].sums[model, variant, minute])
             key = {"site": site, "model": model, "variant": variant, "from": minute * MINUTE_MS}
             value = key | {
                 "to": (minute + 1) * MINUTE_MS,
                 "cases": sums.cases,
                 "hits@5": sums.hits_5,
                 "hits@20": sums.hits_20,
-                **{name: round(figure, 6) for name, figure in sums.figures().items()},
+                **{name: round(figure, 6) for name, figure in (sums.figures() | sums.organic()).items()},
             }
             yield msgspec.json.encode(key), msgspec.json.encode(named_for(top, value))
 

@@ -16,6 +16,7 @@ from nextread.streams.records import (
     Chunk,
     Commit,
     Entry,
+    FiguresSent,
     Lease,
     Manifest,
     Pages,
@@ -141,6 +142,8 @@ class Replica:
                     self.engine.update_pages(entry.site, entry.records)
                 case Report():
                     committed.minutes.mark_sent(entry.position)
+                case FiguresSent():
+                    committed.figures.mark_sent(entry.position)
                 case Weights() if not self._context.state.trains:
                     self._apply(batches, observe)
                     self.engine.load_weights(entry.chunk)

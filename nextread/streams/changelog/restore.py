@@ -45,6 +45,7 @@ async def restore(context: Context, warm: Manifest | None = None, *, observe: bo
                 f"The topic `{views}` has {partitions} partitions, but this deployment began with "
                 f"{replica.committed.origin.partitions}. Add partitions to it, up to that number."
             )
+        context.activity.figures = replica.committed.figures
         return replica
 
 

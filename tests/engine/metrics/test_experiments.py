@@ -45,6 +45,19 @@ def simulate(seed, readers=2_000, lift=0.0, experiment=TRIAL, shares=None):
     return judged(keys(random, readers)[reader], variant[reader], experiment=experiment, credited=clicked, depth=~opens)
 
 
+def simulate_reports(seed, readers=2_000, lift=0.0):
+    """Each reader sees some blocks, and has a bent of their own to click on them and to reach goals."""
+    random = np.random.default_rng(seed)
+    variant = random.integers(2, size=readers)
+    appetite = random.beta(0.5, 5, readers) * (1 + lift * variant)
+    seeing = np.repeat(np.arange(readers), random.geometric(1 / 6, readers))
+    clicking, reaching = (seeing[random.random(len(seeing)) < share * appetite[seeing]] for share in (1, 0.5))
+    reader = np.concatenate([seeing, clicking, reaching])
+    verdict = np.repeat([Verdict.SHOWN, Verdict.VIEW, Verdict.GOAL], [len(seeing), len(clicking), len(reaching)])
+    clicked = verdict == Verdict.VIEW
+    return judged(keys(random, readers)[reader], variant[reader], verdict=verdict, credited=clicked, was_shown=clicked)
+
+
 def report_of(*batches, experiment=TRIAL):
     experiments = counter(experiment)
     for batch in batches:
@@ -96,6 +109,14 @@ def test_alike_variants_raise_a_false_alarm_one_time_in_twenty(variants):
         alarms = [any(getattr(each, figure).significant for each in report.variants[1:]) for report in reports]
         assert 0.025 <= np.mean(alarms) <= 0.075
     assert sum(report.split_is_off for report in reports) <= 3
+
+
+def test_the_intervals_of_click_through_and_goals_hold_the_truth_nineteen_times_in_twenty():
+    reports = [report_of(simulate_reports(seed, lift=0.3)).variants[1] for seed in range(200)]
+    truth = 0.3 * 0.5 / 5.5
+    for figure, planted in ("click_through_difference", truth), ("goals_per_reader_difference", 3 * truth):
+        held = [getattr(each, figure).low < planted < getattr(each, figure).high for each in reports]
+        assert 0.91 <= np.mean(held) <= 0.985
 
 
 def test_a_split_is_judged_by_its_own_ratio():

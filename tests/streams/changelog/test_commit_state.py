@@ -21,7 +21,7 @@ from nextread.streams.records import (
 )
 
 ORIGIN = Origin(deployment=1, key=271828, partitions=2, at_ms=0)
-BODY = bytes(pack_body([Score("daily", "blend", "default", 7, [1, 0, 0, 0, 0, 5])], b"batch"))
+BODY = bytes(pack_body([Score("daily", "blend", "default", 7, [1, 0, 0, 0, 0, 5])], b"batch", []))
 
 
 def commit(lease, sequence, source_offsets=None):

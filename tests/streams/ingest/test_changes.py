@@ -108,6 +108,6 @@ def test_a_forgotten_reader_is_gone_from_every_worker_and_the_changelog_never_he
     assert engine.sizes()["readers"] == 1
 
     bodies = [entry.piece for entry in deployment.changelog() if isinstance(entry, Commit) and entry.piece]
-    lessons = b"".join(unpack_batch(unpack_body(body)[1]) for body in bodies)
+    lessons = b"".join(unpack_batch(unpack_body(body).batch) for body in bodies)
     assert b"storm" in lessons
     assert ann.encode() not in lessons + b"".join(engine.snapshot())

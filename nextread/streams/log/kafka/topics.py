@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from typing import Any
 
@@ -84,6 +84,8 @@ def open_for_worker(client: Any, kafka: Kafka) -> None:
     for role in rights:
         if _CONFIGS.get(role) is _A_DAY:
             _check_retention(client, kafka.topic(role))
+    with suppress(UserError):  # a worker runs without it, and says what it lacks once it has figures
+        open_topics(client, kafka, {"figures": ("WRITE",)}, create=True)
 
 
 def open_by_name(client: Any, kafka: Kafka, name: str) -> int:

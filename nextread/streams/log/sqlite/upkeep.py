@@ -12,8 +12,8 @@ from nextread.streams.log.sqlite.folder import Folder
 WAL_BYTES = 5_000_000  # SQLite empties its write-ahead log at 4 MB. The reserve has room for a second
 WORK_BYTES = 4_000_000  # for the views, lists and commits of events that were acknowledged
 SLACK_BYTES = 2_000_000  # for what is written between two checks
-_OUTPUTS: tuple[Role, ...] = ("recommendations", "metrics", "rejected")  # which the worker does not read
-_WITHOUT_READERS: tuple[Role, ...] = ("articles", "metrics")
+_OUTPUTS: tuple[Role, ...] = ("recommendations", "metrics", "figures", "rejected")  # which the worker does not read
+_WITHOUT_READERS: tuple[Role, ...] = ("articles", "metrics", "figures")
 
 
 class Upkeep:

@@ -74,6 +74,7 @@ async def _moved(context: Context, header: file.Header, position: int) -> Commit
     counted = {source: offset for source, offset in counted.items() if is_ours(source, offset)}
     held = await source_bounds(context, ("impressions", "clicks"), topic_ids=topic_ids)
     unknown = {source: end for source, (first, end) in held.items() if first < end and source not in counted}
+    old.figures.mark_all_unsent()  # the new topic is empty
     return replace(
         old,
         origin=Origin(secrets.randbits(63), old.origin.key, partitions, now_ms(), topic_ids),
