@@ -7,14 +7,17 @@ JOBS ?= 4
 # Without cached bytecode, each of the hundreds of processes that the tests start takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help install demo quick test test-comparators lint format chaos bench fresh-install settings lock
+.PHONY: help install run demo quick test test-comparators lint format chaos bench fresh-install settings lock
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "  make %-17s %s\n", $$1, $$2}'
 
 install: .venv/.core ## Install nextread, as .venv/bin/nextread
 
-demo: .venv/.core ## Run a simulated newsroom; needs no broker
+run: .venv/.core ## Run a worker with simulated readers, a sample site and the status page; needs no broker
+	$(BIN)/nextread demo --serve $(ARGS)
+
+demo: .venv/.core ## Score the models on a simulated newsroom
 	$(BIN)/nextread demo
 
 quick: lint ## Lint, then run the tests that need no server and are not slow; ARGS go to pytest

@@ -21,7 +21,7 @@ _EXAMPLE_VIEWS = 10_000  # the last ones, from which the example list is made
 
 
 def command(
-    serve: Annotated[bool, Option("--serve", help="Keep running, with the status page and an experiment.")] = False,
+    serve: Annotated[bool, Option("--serve", help="Run a worker, with a sample site and the status page.")] = False,
     broker: Annotated[
         str | None,
         Option("--broker", metavar="HOST:PORT", help="Only send the traffic, without end, to the workers at a broker."),
@@ -55,7 +55,12 @@ def command(
     if not models and settings.models == Settings().models:
         settings = replace(settings, models=MODELS)
     print("Starting the engine. The first run compiles it, which takes up to a minute.", file=sys.stderr)
-    return _until_stopped(_serve(settings, seed, rate)) if serve else _show(settings, seed, json)
+    if not serve:
+        return _show(settings, seed, json)
+
+    from nextread.cli.live_demo import serve_demo
+
+    serve_demo(settings, SITE, seed, rate)
 
 
 def _show(settings: "Settings", seed: int, json: bool) -> None:
@@ -76,31 +81,6 @@ def _show(settings: "Settings", seed: int, json: bool) -> None:
     recommender.process(latest)
     title = next(record.title for record in traffic.articles if record.article == article)
     print_day(result, str(title), recommender.recommend(site=SITE, article=article, n=5, explain=True))
-
-
-async def _serve(settings: "Settings", seed: int, rate: float) -> None:
-    from nextread.engine.engine import Engine
-    from nextread.engine.metrics.activity import Activity
-    from nextread.events.clocks import wall_clock_ms
-    from nextread.offline.demo import LiveDemo, history_ms, with_experiment
-    from nextread.offline.simulation import Newsroom
-    from nextread.serving.server import serve
-
-    settings = with_experiment(settings, SITE)
-    engine = Engine(settings)
-    activity = Activity(settings)
-    server = await serve(settings, lambda: engine, activity)  # first, so that a port in use is reported at once
-    try:
-        engine.warm_up()
-        newsroom = Newsroom(seed, site=SITE, start_ms=wall_clock_ms() - history_ms(rate), views_an_hour=rate * 3600)
-        demo = LiveDemo(engine, activity, newsroom)
-        demo.catch_up(wall_clock_ms())
-        demo.send_faulty_events()
-        activity.ready = True
-        print(f"The status page is at {server.url}/ until you press Ctrl-C.", flush=True)
-        await demo.run_forever()
-    finally:
-        await server.close()
 
 
 async def _send(settings: "Settings", seed: int, rate: float) -> None:

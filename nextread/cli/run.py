@@ -1,8 +1,7 @@
 """`nextread run`."""
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -17,10 +16,6 @@ from nextread.cli.options import (
     deployment_settings,
 )
 from nextread.errors import UserError
-
-if TYPE_CHECKING:
-    from nextread.config.settings import Settings
-    from nextread.offline.files import Batch
 
 
 def command(
@@ -45,9 +40,7 @@ def command(
     With --data it needs no broker. It creates the topics that are missing, but never an input topic that you named.
     SIGTERM or Ctrl-C hands its readers over to the other workers.
     """
-    import uvloop
-
-    from nextread.cli.logs import start_logging
+    from nextread.cli.working import run_worker
 
     if files and not warm:
         raise UserError(f"`run` reads topics. To learn from {files[0]} first, put --warm before it.")
@@ -58,50 +51,4 @@ def command(
         from nextread.offline.files import Log
 
         logs = Log([*warm, *(files or [])], settings).without_strays()
-    start_logging(settings.log_format)
-    uvloop.run(_work(settings, logs))
-
-
-async def _work(settings: "Settings", logs: Iterable["Batch"] | None) -> None:
-    import asyncio
-    import logging
-    import os
-    import signal
-    from contextlib import suppress
-
-    from msgspec.structs import replace
-
-    from nextread.cli.tokens import with_tokens
-    from nextread.engine.metrics.activity import Activity
-    from nextread.serving.server import serve
-    from nextread.streams.worker import Worker
-
-    activity = Activity(settings)
-    worker = Worker(settings, activity)  # which refuses wrong settings before any folder is made
-    given = settings.http
-    if folder := settings.kafka.data:
-        settings = replace(settings, http=with_tokens(given, Path(folder)))
-    server = await serve(settings, lambda: worker.engine, activity, worker.append)
-    place = "data folder" if settings.kafka.data else "broker"
-    logging.getLogger("nextread").info("Listening at %s; the %s is %s.", server.url, place, settings.kafka.place)
-    if settings.http.token != given.token:  # a token that the user set is never logged
-        logging.getLogger("nextread").info("The status page: %s/#token=%s", server.url, settings.http.token)
-    if settings.http.editor_token != given.editor_token:
-        logging.getLogger("nextread").info("The desk: %s/desk#token=%s", server.url, settings.http.editor_token)
-    working = asyncio.create_task(worker.run(logs))
-
-    def stop(number: signal.Signals) -> None:
-        if not working.cancelling():
-            logging.getLogger("nextread").info("Stopping on %s.", number.name)
-            working.cancel()
-
-    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # as under nohup
-    for number in (signal.SIGTERM, signal.SIGINT, *hangup):
-        asyncio.get_running_loop().add_signal_handler(number, stop, number)
-    try:
-        with suppress(asyncio.CancelledError):
-            await working
-    finally:
-        await server.close()
-    if not activity.ready:  # a thread may be compiling or reading files, and nothing of that need be kept
-        os._exit(0)
+    run_worker(settings, logs)

@@ -155,7 +155,7 @@ class Server:
         response.headers["Allow"] = "POST"
         return response
 
-    def _restored(self) -> Engine:
+    def restored(self) -> Engine:
         if not self._activity.ready:
             raise Refusal(503, "This worker is restoring its state.")
         return self._engine()
@@ -169,7 +169,7 @@ class Server:
         if self._collector and "Origin" in request.headers:  # a browser, whose views get the same context
             agent = self._collector.agents[request.headers.get("User-Agent", "")]
             query = {"device": agent.device, "os": agent.os, **query}
-        response = json_reply(self._lists.make(self._restored(), query, history=trusted))
+        response = json_reply(self._lists.make(self.restored(), query, history=trusted))
         self._metrics.request_seconds.add(time.perf_counter() - started)
         return response
 
@@ -182,7 +182,7 @@ class Server:
     ) -> web.Response:
         if not self._access.may_look(request):
             raise self._access.distrust()
-        answer = report(self._restored(), read_query(request.query.items(), parameters))
+        answer = report(self.restored(), read_query(request.query.items(), parameters))
         if isinstance(answer, status.Report) and not trusted:
             for reject in answer.worker.recent_rejects:  # a detail may quote a reader's event
                 reject.detail = "The editors' token does not show what an event held."

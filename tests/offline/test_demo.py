@@ -4,11 +4,9 @@ from nextread.config.settings import Settings
 from nextread.config.sites import Experiment, Site, Variant
 from nextread.durations import HOUR_MS
 from nextread.engine.engine import Engine
-from nextread.engine.metrics.activity import Activity
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.events.kinds import Kind
-from nextread.offline.demo import LiveDemo
-from nextread.offline.simulation import START_MS, Newsroom
+from nextread.offline.simulation import SHORTEST_READ_MS, START_MS, Newsroom
 
 TRIAL = Experiment("trial", {"widget": Variant(control=True), "ours": Variant()})
 SETTINGS = Settings(models=("transitions",), site=Site(experiment=TRIAL))
@@ -29,7 +27,12 @@ class Recording(Engine):
 @pytest.fixture(scope="module")
 def engine():
     engine = Recording()
-    LiveDemo(engine, Activity(SETTINGS), Newsroom()).catch_up(START_MS + 2 * HOUR_MS)
+    newsroom = Newsroom()
+    while newsroom.now_ms < START_MS + 2 * HOUR_MS:
+        traffic = newsroom.advance(SHORTEST_READ_MS)
+        engine.update_articles(traffic.articles)
+        if traffic.events:
+            newsroom.show_records(engine.process(traffic.views).records()[1])
     return engine
 
 

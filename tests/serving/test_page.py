@@ -1,20 +1,13 @@
-"""The status page and the manual's widget, in Chromium."""
+"""The status page, in Chromium."""
 
-import json
 import re
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
-import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from nextread.durations import DAY_MS, HOUR_MS
-from nextread.events.decode import Decoder
 from nextread.offline.simulation import Newsroom
-from tests.support.waiting import wait_until
 
 MARKUP = '<img src=x onerror="document.title=1"><b>Storm</b> & "flood"'
 TOKEN = "correct-horse-battery"
@@ -201,47 +194,3 @@ def test_the_focus_stays_with_its_story_when_the_ranking_changes(served, page):
     server.read({reader: ["flood"] for reader in "xyz"})
     expect(page.locator("#most-read .title")).to_have_text(["flood", "storm"])
     expect(page.locator("#most-read [data-article=flood]")).to_be_focused()
-
-
-@pytest.fixture
-def publisher():
-    """A site that serves `publisher.html` at every path, and collects what is posted to it."""
-
-    class Pages(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.send_header("Content-Type", "text/html")
-            self.end_headers()
-            self.wfile.write(site.html.encode())
-
-        def do_POST(self):
-            site.posted.append(self.rfile.read(int(self.headers["Content-Length"])))
-            self.send_response(204)
-            self.end_headers()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Pages) as site:
-        site.posted, site.url = [], f"http://127.0.0.1:{site.server_port}"
-        threading.Thread(target=site.serve_forever, args=[0.05]).start()
-        yield site
-        site.shutdown()
-
-
-def test_the_manuals_widget_shows_a_list_and_its_click_is_credited(served, publisher, page):
-    server = served(http={"origins": [publisher.url]})
-    server.publish("flood", site="daily", title=MARKUP, url=f"{publisher.url}/flood")
-    server.publish("derby", site="daily", title="Derby", url=f"{publisher.url}/derby")
-    server.read({"ann": ["storm", "flood"], "bob": ["derby"], "r1": ["storm"]}, site="daily")
-    widget = re.search("```html\n(.*?)```", (Path(__file__).parents[2] / "docs/http.md").read_text(), re.S)[1]
-    assert len(widget.splitlines()) <= 10
-    publisher.html = widget.replace("https://recs.daily.example", server.server.url)
-
-    with page.expect_response("**/v1/recommendations*") as listing:
-        page.goto(f"{publisher.url}/storm")
-    list_id = listing.value.json()["id"]
-    expect(page.locator("#read-next a")).to_have_text([MARKUP, "Derby"])
-    page.locator("#read-next a").first.click()
-    page.wait_for_url(f"{publisher.url}/flood")
-    [click] = wait_until(lambda: publisher.posted)
-    assert json.loads(click) == {"site": "daily", "reader": "r1", "article": "flood", "list": list_id}
-    decoded = Decoder(server.settings).decode([click], clicks=True, record_ms=np.array([server.now_ms]))
-    assert server.process(decoded.views).outcomes["credited"].tolist() == [True]

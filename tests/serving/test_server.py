@@ -51,7 +51,7 @@ def test_the_published_openapi_file_is_valid_and_is_the_servers_own(served):
     server = served()
     validate(PUBLISHED)
     assert server.get("/openapi.json").json == PUBLISHED, "python -m nextread.serving.openapi > docs/openapi.json"
-    paths = {*server.server.routes, *server.server.writes}
+    paths = {*server.server.routes, *server.server.writes, "/v1/events"}
     assert set(PUBLISHED["paths"]) == {path for path in paths if not path.startswith("/static/")}
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import ExitStack, closing
 from typing import Any, Protocol
 
@@ -15,7 +15,8 @@ from nextread.streams.log.opening import log_for_command
 from nextread.streams.tools.tail import all_bounds, read_from, take_all
 
 _TICK_S = 0.05
-_LONGEST_STEP_MS = 1_000
+_LONGEST_STEP_MS = 20_000  # less than any reader stays on a page, so each sees their list
+_LISTS_WAIT_S = 1.0
 
 
 class Stretch(Protocol):
@@ -34,8 +35,8 @@ class Audience(Protocol):
     def show_records(self, records: Iterable[bytes]) -> None: ...
 
 
-async def play(kafka: Kafka, audience: Audience) -> None:
-    """Run in real time until cancelled."""
+async def play(kafka: Kafka, audience: Audience, caught_up: Callable[[], Awaitable[None]] | None = None) -> None:
+    """Run in real time until cancelled. An audience that starts in the past first goes as fast as its lists come."""
     rights: Rights = {"impressions": ("WRITE",), "clicks": ("WRITE",), "articles": ("WRITE",)}
     if kafka.recommendations:
         rights = {**rights, "recommendations": ("READ",)}
@@ -47,18 +48,25 @@ async def play(kafka: Kafka, audience: Audience) -> None:
             lists = stack.enter_context(closing(read_from(log, kafka.topic("recommendations"), ends)))
         while True:
             behind_ms = time.time_ns() // 1_000_000 - audience.now_ms
-            await _send(log, kafka, audience.advance(max(0, min(behind_ms, _LONGEST_STEP_MS))))
+            is_behind = behind_ms > _LONGEST_STEP_MS
+            stretch = audience.advance(max(0, min(behind_ms, _LONGEST_STEP_MS)))
+            await _send(log, kafka, stretch)
             if lists:
-                await lists.poll(0)
+                has_views = any("type" not in event for event in stretch.events)
+                await lists.poll(_LISTS_WAIT_S if is_behind and has_views else 0)
                 audience.show_records(record.value or b"" for record in take_all(lists))
-            await asyncio.sleep(_TICK_S)
+            if caught_up and not is_behind:
+                await caught_up()
+                caught_up = None
+            await asyncio.sleep(0 if is_behind else _TICK_S)
 
 
 async def _send(log: Log, kafka: Kafka, stretch: Stretch) -> None:
     records: dict[Role, list[tuple[bytes, object]]] = {"articles": [], "impressions": [], "clicks": []}
     records["articles"] += [(article_key(record), record) for record in stretch.articles]
     for event in stretch.events:
-        records["clicks" if "list" in event else "impressions"].append((event["reader"].encode(), event))
+        role: Role = "clicks" if "list" in event or "type" in event else "impressions"
+        records[role].append((event["reader"].encode(), event))
     for role, own in records.items():
         values = [msgspec.json.encode(value) for _, value in own]
         await log.append(kafka.topic(role), values, keys=[key for key, _ in own])
