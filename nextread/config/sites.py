@@ -87,7 +87,7 @@ class Site(Identity, frozen=True):
     min_readers: Annotated[int, Meta(ge=0, le=100)] = 10
     """Readers who must have seen a title or link that only views give, so that a draft or a forgery is not listed."""
     same_language: bool = True
-    """List only articles in the language of the page being read, where URLs name one, as in `/en/`."""
+    """List only articles in the language of the page being read, as far as URLs, records and titles tell it."""
     experiment: Experiment | None = None
     """The experiment that runs on this site."""
 

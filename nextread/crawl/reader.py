@@ -13,7 +13,8 @@ from nextread.crawl.failure import Unreadable
 from nextread.crawl.fetch import Fetcher, Response
 from nextread.crawl.pages import Page, parse_page, says_noindex
 from nextread.crawl.parser import Parser
-from nextread.engine.catalogue.titles import says_not_found
+from nextread.engine.catalogue.addresses import address_of
+from nextread.engine.catalogue.titles import says_error
 from nextread.events.page_records import PageRecord
 from nextread.events.urls import plain_host
 
@@ -77,7 +78,7 @@ class PageReader:
             refusal = "does not call itself an article; give it og:type or JSON-LD, or set `article_pattern`"
         elif not record.title:
             refusal = "has no title"
-        elif not record.published and says_not_found(record.title):
+        elif not record.published and says_error(record.title, address_of(record.url)):
             refusal = "has the title of an error page"
         elif await self._is_error_page(response.url, record.title, afresh=surprising):
             refusal = "looks the same as a page that does not exist"

@@ -7,7 +7,7 @@ from nextread.engine.article_index import ArticleIndex
 from nextread.engine.catalogue import Catalogue, HeldBack, Reason
 from nextread.engine.state import State
 from nextread.kernels.structs import Longs, Records
-from nextread.store.articles import ANY_LANGUAGE, ARTICLE, FITS_UNMARKED
+from nextread.store.articles import ANY_LANGUAGE, ARTICLE, are_one_language
 
 
 def why_not_listed(state: State, index: ArticleIndex, catalogue: Catalogue, site: str, article: str) -> HeldBack | None:
@@ -53,6 +53,6 @@ def _reasons(state: State, site: int, rows: Records, rules: Site) -> Longs:
 
 
 def _in_other_languages(languages: Longs) -> int:
-    known = languages[languages != ANY_LANGUAGE]
-    _, counts = np.unique(np.where(known & FITS_UNMARKED, FITS_UNMARKED, known), return_counts=True)
-    return int(counts.sum() - counts.max(initial=0))
+    """How many do not go with the commonest language."""
+    known, counts = np.unique(languages[languages != ANY_LANGUAGE], return_counts=True)
+    return int(counts[~are_one_language(known, known[counts.argmax()])].sum()) if len(known) else 0

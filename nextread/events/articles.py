@@ -43,6 +43,7 @@ class ArticleRecord(msgspec.Struct, omit_defaults=True, gc=False):
     expires: int | UnsetType | None = UNSET
     recommendable: bool | UnsetType = UNSET
     description: str | UnsetType | None = UNSET
+    language: str | UnsetType | None = UNSET
     unreadable: tuple[str, ...] = ()  # fields that were given, but could not be read
 
 
@@ -153,7 +154,8 @@ _SMALLEST_MS = 10**9  # a smaller number is a spreadsheet's count of days, or a 
 def _time(name: str, value: object, style: TimeStyle) -> int | None:
     if name != "published" and str(value).startswith("0000-00-00"):
         return None  # MySQL's "no date". As a time of publication it marks a draft
-    ms = to_ms(value, None, style.zone, style.order)
+    # As text, a number such as 202405011000 is known for a date.
+    ms = to_ms(str(value) if type(value) is int else value, None, style.zone, style.order)
     if ms == UNREADABLE or (0 < ms < _SMALLEST_MS):
         raise BadRecord("bad_time", f"{name}: {why_unreadable(value)}")
     return None if ms == ABSENT else ms
@@ -169,7 +171,7 @@ def _truth(name: str, value: object) -> bool | UnsetType:
 _READERS: dict[str, Callable[[str, object], Any]] = {
     "site": lambda name, value: _text(name, value, MAX_SITE_LENGTH) or DEFAULT,
     "article": _article,
-    **dict.fromkeys(("title", "description", "category"), _text),
+    **dict.fromkeys(("title", "description", "category", "language"), _text),
     **dict.fromkeys(("url", "image"), lambda name, value: _text(name, value, MAX_URL_LENGTH)),
     "tags": _tags,
     "recommendable": _truth,

@@ -15,6 +15,8 @@ _SERIAL = re.compile(r"[3-6][0-9]{4}(?:[.,][0-9]{1,15})?")  # 1982 to 2091
 _SERIAL_ZERO = datetime(1899, 12, 30)
 # dateutil reads JavaScript's `GMT+0200 (Central European Summer Time)` with the opposite sign.
 _AROUND_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-]\d)|(?<=\d{4}) \(.*\)$|(?<=[+-]\d{4}) [A-Z]{3,4}$")
+# An offset that has lost its plus, as in a URL. dateutil would take it for the time.
+_TWO_TIMES = re.compile(r"\d:\d\d.* \d\d?:\d\d")
 # Only names with one meaning: CST and IST each stand for three zones.
 _ZONE_HOURS = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "WET": 0, "WEST": 1}
 _ZONE_HOURS |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "UT": 0}
@@ -28,6 +30,8 @@ def read_date(text: str, order: DateOrder | None = None) -> datetime | None:
 @lru_cache(maxsize=4096)
 def _read(text: str) -> datetime | None:
     if has_year_last(text):  # `year_first` could not tell its order
+        return None
+    if _TWO_TIMES.search(text):
         return None
     text = _AROUND_OFFSET.sub("", text)
     try:

@@ -21,11 +21,12 @@ UNREADABLE = -2
 ADVICE = "write epoch milliseconds or ISO 8601, such as 2024-05-01T10:00:00Z"
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_HIJRI_YEARS = range(1300, 1500)  # taken for Gregorian years, they would end an embargo at once
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 # No exponent: a spreadsheet's 1.71456E+12 has lost the hour.
 _NUMBER = re.compile(r"[0-9]{1,19}(\.[0-9]{1,9})?")
-_COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{6})?")  # as numbers, these fit no unit
+_COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")  # as numbers, these fit no unit
 _ISO_TIME = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,9})?+"
 # Lines that are each empty or a time in UTC: with a `Z`, or where that is the zone anyway.
 _MARKED_UTC_LINES = re.compile(rf"(?:(?:{_ISO_TIME}Z)?+\n)++")
@@ -49,6 +50,8 @@ def to_ms(value: object, unit: str | None = None, zone: tzinfo = UTC, order: Dat
         return ABSENT
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+        if moment.year in _HIJRI_YEARS:
+            return UNREADABLE
         return max(0, ((moment if moment.tzinfo else moment.replace(tzinfo=zone)) - _EPOCH) // _MILLISECOND)
     if (
         isinstance(value, bool)

@@ -11,7 +11,7 @@ from nextread.config.identity import ID_PARAMETERS, Identity
 
 MAX_URL_LENGTH = 4096
 LIST_PARAMETER = "nr_list"
-RULES_VERSION = 2  # raise it when a URL's id changes, so that stored takedowns are normalised anew
+RULES_VERSION = 3  # raise it when a URL's id changes, so that stored takedowns are normalised anew
 
 # Stricter than urlsplit, since the result goes into pages: http(s) only, and a host that browsers read as we do.
 _URL = re.compile(
@@ -19,23 +19,39 @@ _URL = re.compile(
     re.I,
 )
 _AMP_CACHE = re.compile(r"https?://(?:[\w-]+\.cdn\.ampproject\.org/[cv]|(?:www\.)?google(?:\.com?)?\.[a-z]+/amp)/(s/)?")
-_AMP_PATH = re.compile(r"^/amp(?=/)|/amp(?=/?$)|/amp\.html$|[._]amp(?=(?:\.html?)?/?$)")
+_AMP_PATH = re.compile(r"^/amp(?=/)|/amp(?=/?$)|/amp\.html$|[._]amp(?=(?:\.html?)?/?$)", re.I)
+# These may be a true part of an address, so they leave only the id, and the link keeps them.
+_OTHER_VERSION = re.compile(r"/(?:amp|amphtml|print)(?=/.)|(?<=/)amp_|-amp(?=\.html?$)")
 _HOST_PREFIX = re.compile(r"^(?:(?:www\d?|m|mobile|amp)\.)+(?=.+\.)")
 _TEST_HOST = re.compile(r"(?:^|[.-])(?:staging|stage|stg|dev|test|preview|preprod|qa|uat)\d*[.-]")
 _INDEX = re.compile(r"/(?:index|default)\.(?:html?|php|aspx?)$")
-_FRONT = re.compile(r"(?:/home)?")
+_FRONT = re.compile(r"(?:/home(?:\.html?|\.php|\.aspx?)?)?")
 _PRIVATE = re.compile(
     r"/_?(log-?(?:in|out)|sign[-_]?(?:in|up|out)|register|o?auth|(?:my-?)?accounts?|(?:reset-|forgot-)?password"
     r"|password-reset|(?:un)?subscribe|subscriptions?|checkout|search|preview|wp-admin|wp-login)(?:\.\w+)?(?:/|$)"
 )
 _HEADLINE = re.compile(r"/[^\W\d_]+(?:-\w+){2,}(?:\.html?)?$")
-_LATER_PAGE = re.compile(r"/(?:comment-page-|page[/-])\d{1,3}(?=/?$)", re.I)
-# A bare number is a page only after a story's own address: a headline, or a slug with a date or an id.
-_PAGE_NUMBER = re.compile(r"(/\w+(?:-\w+){2,}|/\d{4}/(?:\d\d?/){1,2}[^/]*[^\W\d][^/]*|-\d{3,})/[1-9]\d?(?=/?$)")
-_SCRIPT = re.compile(r"(?:\.(?:php|aspx?|jsp|cfm|cgi|do)|view\.html?)$", re.I)
+_LATER_PAGE = re.compile(
+    r"(?:/(?:comment-page-|page[/-])\d{1,3}|(?<=\w)/(?:seite|pagina|sayfa|strona|strana|sida|sivu)[/-]\d\d?)(?=/?$)",
+    re.I,
+)
+# These name a part or a version of a story only after its own address: a headline, or a slug with a date or an id.
+_PART_OF_STORY = re.compile(
+    r"(/\w+(?:-\w+){2,}(?:\.html?)?|/\d{4}/(?:\d\d?/){1,2}[^/]*[^\W\d][^/]*|-\d{3,}(?:\.html?)?)"
+    r"(?:/(?:amp/|p)?[1-9]\d?|[/.]print(?:\.html?)?|/(?:comments|embed|feed|all|komplettansicht))(?=/?$)"
+)
+_SCRIPT = re.compile(
+    r"(?:\.(?:php|aspx?|jsp|cfm|cgi|do)|view\.html?|/(?:view|read|show|details?|article|story|haber|noticia)/?)$", re.I
+)
+_NAMED_SCRIPT = re.compile(r"/(?!index\.|default\.)[^\W\d]+(?:\.\w+|/)?$", re.I)  # not a story's own file
 _PREVIEW_PARAMETERS = frozenset({"preview", "preview_id", "preview_nonce", "preview_token", "previewtoken", "_ppp"})
-_ROUTING_PARAMETERS = frozenset({"option", "view", "task", "module", "mod", "action", "act", "do", "name", "file"})
-_LIKELY_ID = re.compile(r"(?!utm_|mc_|s_|gad_|[cu]id=|user|sess|page|camp|ad_?id)\w*(?:id|no|nr|num|idx|seq)=\d+", re.I)
+_ROUTING_PARAMETERS = frozenset(
+    {"option", "view", "task", "module", "mod", "action", "act", "do", "name", "file", "page", "bo_table"}
+)
+_NO_ID = r"(?!_|utm_|mc_|s_|gad_|[cu]id=|user|sess|page|camp|cmp|ad_?id|ref|ts?=|time|year|start|offset)"
+_LIKELY_ID = re.compile(rf"{_NO_ID}\w*(?:id|no|nr|num|idx|seq)=\d+", re.I)
+_POSSIBLE_ID = re.compile(rf"{_NO_ID}\w+=\d{{3,}}", re.I)
+_TYPO3_ID = re.compile(r"tx_\w+\[(?:tt_)?news\]=\d+")
 _VALUELESS_ID = re.compile(r"([a-z_]+)\d+")
 _UNSAFE = re.compile(r"""[\x00-\x20\x7f"<>\\`]""")
 
@@ -92,7 +108,7 @@ def read_page(url: str, site: Identity) -> Page:
     if not match:
         return NO_PAGE
     scheme, host, port, path, given, route = match.groups("")
-    query = _read_query(given, site.id_parameters, script=bool(_SCRIPT.search(path))) if given else _NO_QUERY
+    query = _read_query(given, site.id_parameters, path) if given else _NO_QUERY
     if len(host) + len(path) + len(query.link) + len(route) > MAX_URL_LENGTH:
         return NO_PAGE
     page = _page(scheme, host, port, path, query.ids, query.link, route, site.hosts, site.article_pattern)
@@ -138,8 +154,9 @@ def _out_of_amp_cache(url: str) -> str:
     return f"{'https' if cache[1] else 'http'}://{url[cache.end() :]}" if cache else url
 
 
-def _read_query(query: str, id_parameters: tuple[str, ...], *, script: bool = False) -> _Query:
-    """A `script`, such as view.php, serves many pages, so more of its query is kept."""
+def _read_query(query: str, id_parameters: tuple[str, ...], path: str = "") -> _Query:
+    """A script, such as view.php, serves many pages, so more of its query is kept."""
+    script = _SCRIPT.search(path)
     ids = {}  # as the id spells it -> as the link does
     routing = set()
     list_id = ""
@@ -161,7 +178,13 @@ def _read_query(query: str, id_parameters: tuple[str, ...], *, script: bool = Fa
             routing.add(pair)
     if id_parameters == ID_PARAMETERS:
         if script and not ids:
-            ids = {pair.lower(): pair for pair in pairs if _LIKELY_ID.fullmatch(pair)}
+            found = list(filter(_LIKELY_ID.fullmatch, pairs))
+            if not found and _NAMED_SCRIPT.search(path):
+                found = list(filter(_POSSIBLE_ID.fullmatch, pairs))
+            ids = {pair.lower(): pair for pair in found}
+        if "tx_" in query and (news := {unquote(pair): pair for pair in pairs if _TYPO3_ID.fullmatch(unquote(pair))}):
+            ids = news
+            routing.update(pair for pair in pairs if pair.startswith(("tx_", "cHash=", "id=")))  # cHash signs them
         # Beside another id, Joomla's Itemid is the menu that led to the page.
         ids = {key: pair for key, pair in ids.items() if not key.startswith("itemid=")} or ids
     if not ids:
@@ -206,7 +229,7 @@ def _page(
     host = host.lower()
     bare = _plain(host)
     whole = _AMP_PATH.sub("", path.partition(";jsessionid=")[0])
-    path = _PAGE_NUMBER.sub(r"\1", _LATER_PAGE.sub("", whole))
+    path = _PART_OF_STORY.sub(r"\1", _LATER_PAGE.sub("", whole))
     if pattern and path != whole and not _search(pattern, _decoded(path), query):
         path = whole  # the pattern takes that number for the id
     named = _decoded(path)
@@ -224,7 +247,7 @@ def _page(
     private = _is_private(folded)
     if private or (hosts and not any(takes_in(own, bare) for own in hosts)):
         return Page(bare, listed, "", "not_article", private, "")
-    folder = _INDEX.sub("", folded)
+    folder = _OTHER_VERSION.sub("", _INDEX.sub("", folded))
     if not ids and _FRONT.fullmatch(folder):
         return Page(bare, listed, "", "front_page", False, "")
     article = f"{bare}{folder or '/'}{ids}"

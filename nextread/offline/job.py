@@ -23,7 +23,7 @@ def parse_start(start: str | int | date | None) -> int:
     if start is None or start == "":
         return 0
     at_ms = to_ms(start)
-    if at_ms < 0 or (str(start).isdigit() and 0 < at_ms < EARLIEST_MS):  # 20240501 is no time in 1970
+    if at_ms < 0 or (str(start).isdigit() and 0 < at_ms < EARLIEST_MS):  # a mistyped date is no time in 1970
         raise UserError(f"The start (--from) {start!r} is not a time; {ADVICE}.")
     return at_ms
 

@@ -11,9 +11,13 @@ from nextread.kernels.structs import Bytes, Ints, Ints2, Layout, Longs, Record, 
 
 RECENT = 200
 FRESH_MS = 48 * HOUR_MS
-# A language is the two bytes of its ISO 639-1 code, or one of these.
-ANY_LANGUAGE = -1  # the article has no URL to tell it by
+# A language is the two bytes of its ISO 639-1 code, with these above them. Bits that are 0 say nothing.
+ANY_LANGUAGE = 0
 FITS_UNMARKED = 1 << 16  # alone, a URL that names none; with a code, one such as /it/ that may only name a section
+DECLARED = 1 << 17  # a record or a page gave the code
+SCRIPT_SHIFT = 18  # from here on, a number for the script of the title
+_CODE = FITS_UNMARKED - 1
+_CODE_AND_MARKS = (1 << SCRIPT_SHIFT) - 1
 # Bits of `listens`.
 UNSETTLED = 1
 TO_ANONYMOUS = 2
@@ -81,9 +85,17 @@ def are_public(rows: Record, at_ms: Record) -> Record:
 is_public = inline(are_public)
 
 
-@inline
-def languages_fit(one: int, other: int) -> bool:
-    return bool((one == other) | (one & other & FITS_UNMARKED != 0) | (one | other < 0))
+def are_one_language(one: Record, other: Record) -> Record:
+    """Whether two articles may be in one language. It takes numbers or arrays, in a kernel or outside."""
+    unknown = (one & _CODE_AND_MARKS == 0) | (other & _CODE_AND_MARKS == 0)
+    in_doubt = one & other & (FITS_UNMARKED | DECLARED) == FITS_UNMARKED
+    script = one >> SCRIPT_SHIFT
+    other_script = other >> SCRIPT_SHIFT
+    scripts_fit = (script == other_script) | (script * other_script == 0)
+    return (unknown | in_doubt | ((one ^ other) & _CODE == 0)) & scripts_fit
+
+
+languages_fit = inline(are_one_language)
 
 
 @inner

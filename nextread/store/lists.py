@@ -5,7 +5,7 @@ import numpy as np
 from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.simd import WIDTH, count_bits, load, mask_above, prefetch, splat, store
 from nextread.kernels.structs import Doubles, Floats, Ints, Struct
-from nextread.store.articles import ANY_LANGUAGE, RECENT, id_precedes, is_public, languages_fit, published_until
+from nextread.store.articles import RECENT, id_precedes, is_public, languages_fit, published_until
 from nextread.store.cells import Cells, count_of, places_of, prefetch_direct
 from nextread.store.top_k import top_k
 from nextread.store.visit import Visit
@@ -21,7 +21,7 @@ def begin_list(visit: Visit) -> None:
     visit.length = 0
     visit.ticket = 0
     visit.has_interests = 0
-    visit.language = visit.articles.rows[visit.article].language or ANY_LANGUAGE
+    visit.language = visit.articles.rows[visit.article].language
     _bar_read(visit)
 
 

@@ -65,7 +65,7 @@ def test_an_empty_result_and_a_catalogue_of_another_site_are_explained(nextread,
     ("arguments", "message"),
     [
         (["--from", "yesterday"], "is not a time"),
-        (["--from", "20260101"], "is not a time"),
+        (["--from", "2026010"], "is not a time"),
         (["--model", "newest"], "no model 'newest'"),
         (["--articles", "missing.csv"], "missing.csv"),
         (["--freeze"], "give --from too"),

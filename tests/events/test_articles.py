@@ -5,7 +5,7 @@ import pytest
 from nextread.config.formats import Mapping
 from nextread.config.settings import Settings
 from nextread.config.sites import Site
-from nextread.events.articles import ArticleReader, ArticleRecord, PartlyRead
+from nextread.events.articles import ArticleReader, ArticleRecord, PartlyRead, article_record
 from nextread.events.decode import Decoder
 from nextread.events.records import BadRecord
 
@@ -72,3 +72,16 @@ def test_records_and_views_find_the_same_site(sites, fields, site):
     decoder = Decoder(settings)
     event = json.dumps({"article": "a", "ts": 1_714_564_800_000, **fields}).encode()
     assert [decoder.decode_article(None, event).site] == decoder.decode([event]).views.column("site") == [site]
+
+
+@pytest.mark.parametrize("published", ["2031-05-28T19:00:00 04:00", "1410-03-07 19:00", "2031-05-28 19:00 IST"])
+def test_an_embargo_that_could_be_misread_is_unreadable(published):
+    with pytest.raises(PartlyRead) as fault:
+        article_record({"article": "a", "published": published})
+    assert fault.value.record.unreadable == ("published",)
+
+
+@pytest.mark.parametrize("published", [203105281900, "203105281900", 20310528190000])
+def test_an_embargo_in_digits_alone_is_a_date(published):
+    record = article_record({"article": "a", "published": published})
+    assert record == article_record({"article": "a", "published": "2031-05-28T19:00Z"})

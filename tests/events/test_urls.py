@@ -37,6 +37,8 @@ def test_different_pages_stay_apart():
     paths = ["/?p=123", "/?p=124", "/story.php?id=1", "/story.php?id=2", "/camp", "/c", "/ramp/up"]
     paths += ["/news/1", "/news/2", "/local-news/1", "/local-news/2", "/view.php?idxno=1", "/view.php?idxno=2"]
     paths += ["/spip.php?article1", "/spip.php?article2", "/#/news/storm", "/#!/news/flood"]
+    paths += ["/read?no=1", "/read?no=2", "/noticia.php?codigo=101", "/noticia.php?codigo=102", "/arts", "/arts/print"]
+    paths += ["/index.php?tx_ttnews[tt_news]=1", "/index.php?tx_ttnews[tt_news]=2"]
     assert len({url_identity(f"https://daily.example{path}", ANY) for path in paths} - {None}) == len(paths)
 
 
@@ -65,6 +67,15 @@ def test_a_headline_may_hold_a_forbidden_word():
         ("/2024/03/essay/4/", "/2024/03/essay/", "/2024/03/Essay"),
         ("/index.php?view=article&id=7&Itemid=3", "/index.php?id=7&view=article", "/index.php?ID=7&Itemid=4"),
         ("/articleView.html?idxno=7&utm_id=1", "/articleView.html?idxno=7", "/articleView.html?page=2&idxno=7"),
+        ("/news/a-long-read/print/", "/news/a-long-read/", "/news/a-long-read/seite-2"),
+        ("/news/a-long-read/amp/2/", "/news/a-long-read/", "/news/a-long-read/comments"),
+        ("/news/storm-101.html/2", "/news/storm-101.html", "/news/storm-101-amp.html"),
+        ("/news/amp/storm", "/news/amp/storm", "/news/storm/AMP"),
+        ("/print/news/storm", "/print/news/storm", "/news/storm"),
+        ("/storm/amp_articleshow/7.cms", "/storm/amp_articleshow/7.cms", "/storm/articleshow/7.cms"),
+        ("/board.php?bo_table=news&wr_id=7&page=2", "/board.php?bo_table=news&wr_id=7", "/board.php?wr_id=7"),
+        ("/d/?tx_news_pi1[news]=7&cHash=f&x=1", "/d/?cHash=f&tx_news_pi1[news]=7", "/d?tx_news_pi1%5Bnews%5D=7"),
+        ("/storm-hits.php?key=12345", "/storm-hits.php", "/storm-hits.php?_=99999"),
         ("/#!/news/storm?utm_source=x", "/#!/news/storm", "/index.html#/news/storm/"),
     ],
 )

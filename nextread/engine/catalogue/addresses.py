@@ -1,4 +1,4 @@
-"""What the shape of a site's addresses says: which pages are sections, and which language a page is in."""
+"""What the shape of a site's addresses says: which pages are sections, and which have one story's number."""
 
 import re
 from collections import Counter
@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from nextread.config.identity import Identity
 from nextread.events.urls import read_page
-from nextread.store.articles import ANY_LANGUAGE, FITS_UNMARKED
 
 # A site's stories are taken to have a shape once it has this many with a date or an id, or this many in all.
 _NUMBERED_STORIES = 2
@@ -16,15 +15,21 @@ _STORIES_BELOW = 2  # under a page, which makes it their section
 
 _ANY_SITE = Identity()
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\W_]+")  # scripts without spaces: two characters a word
-_NUMBERED = re.compile(r"\d{3}|/\d+$|\?")
-# What content management systems call their indexes, whatever the site's language.
-_INDEX_PAGE = re.compile(r"/(?:tags?|category|categories|authors?)/[^/]+$|^(?:/[^/\d]+)?/(?:19|20)\d\d(?:/\d\d?){1,2}$")
-_MARK = re.compile(r"([a-z]{2})(?:[-_][a-z]{2,4})?")
-_LANGUAGES = re.compile(
-    "ar|az|bg|bn|cs|cy|da|de|el|en|es|et|fa|fi|fr|he|hi|hu|hy|ja|ka|kk|ko|ku|lt|lv|mk|nb|nl|pl|pt|ro|ru|sk|sl|sq|sr|sv"
-    "|sw|ta|te|th|tr|ur|uz|vi|zh"
+_NUMBERED = re.compile(r"(?<!\d)(?!(?:19|20)\d\d\b)\d{3}|/\d{4}/|/\d+$|\?")  # a year in a slug is only a word
+_SHORT_SLUG = r"[^/_-]+(?:[_-][^/_-]+){0,2}"
+# What content management systems call their indexes.
+_INDEX_PAGE = re.compile(
+    rf"/(?:tags?|schlagwort|etiket|etiquetas?)/[^/]+$|/(?:category|categories|authors?)/{_SHORT_SLUG}$"
+    r"|/(?:categor(?:y|ie|ia)|kategori[ea]?)(?:/[^\W\d]+(?:-[^\W\d]+)?){1,3}$"
+    r"|/(?:topics?|them(?:a|en)|temas?|autor(?:en|es?)?|auteurs?|yazar(?:lar)?)/[^\W\d]+(?:-[^\W\d]+){0,3}$"
+    r"|^(?:/[^/\d]+)?/(?:19|20)\d\d(?:/\d\d?){1,2}$|/ar[cs]h?iv\w*/(?:19|20)\d\d$"
+    r"|^/(?:[a-z]{2}(?:-[a-z]{2})?|suche|recherche|buscar?|cerca|arama|szukaj|zoeken)$"
 )
-_LANGUAGES_OR_SECTIONS = re.compile("be|bs|ca|eu|ga|gl|hr|id|is|it|ml|mr|ms|no|ua|uk")
+_STORY_NUMBER = re.compile(r"[^\W\d]*(\d{5,})")
+_DAY = r"(?:0[1-9]|[12]\d|3[01])"
+_MONTH = r"(?:0[1-9]|1[0-2])"
+_YEAR = r"(?:20)?[0-3]\d"
+_DATE_OR_ROUND = re.compile(rf"{_YEAR}{_MONTH}{_DAY}|(?:{_DAY}{_MONTH}|{_MONTH}{_DAY}){_YEAR}|20\d\d{_MONTH}|\d+000")
 
 
 class Address(NamedTuple):
@@ -36,11 +41,21 @@ class Address(NamedTuple):
     words: tuple[str, ...]  # of that last part
     numbered: bool  # it holds a date or an id
     is_index: bool
+    number: str  # the id that ends its slug, which outlasts a change of the words; empty if there is none
 
     @property
     def is_story(self) -> bool:
         """Whether it has a story's shape. Many stories do not."""
         return not self.is_index and (self.numbered or len(self.words) >= 3)
+
+    def is_renaming_of(self, other: "Address") -> bool:
+        """Whether both have one number and a word in common. A translation shares the number, under another root."""
+        if not self.number or (self.host, self.number) != (other.host, other.number):
+            return False
+        roots = {self.path.split("/")[1], other.path.split("/")[1]}
+        if len(roots) > 1 and any(len(root.partition("-")[0]) == 2 for root in roots):
+            return False
+        return any(len(word) > 3 for word in set(self.words[:-1]).intersection(other.words))
 
 
 def words_of(text: str) -> tuple[str, ...]:
@@ -53,24 +68,10 @@ def address_of(url: str) -> Address:
     path = "/" if page.reason == "not_article" else page.article.removeprefix(page.host)
     folder, _, last = path.rpartition("/")
     words = words_of(re.sub(r"\.\w{2,4}$", "", last))
-    is_index = len(words) <= 3 and bool(_INDEX_PAGE.search(path))
-    return Address(page.host, path, page.host + folder, words, bool(_NUMBERED.search(path)), is_index)
-
-
-def language_of(url: str) -> int:
-    """The language that the first folder or the subdomain names, as `store.articles` codes it."""
-    if not url:
-        return ANY_LANGUAGE
-    address = address_of(url)
-    subdomain = address.host.partition(".")[0] if address.host.count(".") > 1 else ""
-    for part in (address.path[1:].partition("/")[0], subdomain):
-        if mark := _MARK.fullmatch(part):
-            code = int.from_bytes(mark[1].encode())
-            if _LANGUAGES.fullmatch(mark[1]):
-                return code
-            if _LANGUAGES_OR_SECTIONS.fullmatch(mark[1]):
-                return code | FITS_UNMARKED
-    return FITS_UNMARKED
+    is_index = bool(_INDEX_PAGE.search(path))
+    found = _STORY_NUMBER.fullmatch(words[-1]) if len(words) > 1 and "?" not in path else None
+    number = found[1] if found and not _DATE_OR_ROUND.fullmatch(found[1]) else ""
+    return Address(page.host, path, page.host + folder, words, bool(_NUMBERED.search(path)), is_index, number)
 
 
 class Sections:
@@ -87,20 +88,17 @@ class Sections:
         """Add a page with a `step` of 1, or take it back with -1."""
         if not address.is_story:
             for folder in {address.folder, address.host + address.path}:
-                pages = self._doubtful.setdefault(folder, set())
-                (pages.add if step > 0 else pages.discard)(article)
-                if not pages:
-                    del self._doubtful[folder]
+                change_group(self._doubtful, folder, article, step)
             return set()
         had_shape = self._stories_have_a_shape()
         self._stories += step
         self._numbered += step * address.numbered
         touched: set[str] = set()
         folder = address.folder
-        if _count(self._inside, folder, step) <= 1:
+        if add_count(self._inside, folder, step) <= 1:
             touched.update(self._doubtful.get(folder, ()))
         while "/" in folder:
-            if _count(self._below, folder, step) <= _STORIES_BELOW:
+            if add_count(self._below, folder, step) <= _STORIES_BELOW:
                 touched.update(self._doubtful.get(folder, ()))
             folder = folder.rpartition("/")[0]
         return touched if had_shape == self._stories_have_a_shape() else touched.union(*self._doubtful.values())
@@ -115,6 +113,14 @@ class Sections:
         return self._numbered >= _NUMBERED_STORIES or self._stories >= _STORIES
 
 
-def _count(counts: Counter[str], key: str, step: int) -> int:
+def change_group(groups: dict[str, set[str]], key: str, article: str, step: int) -> set[str]:
+    """Add an article to a group with a `step` of 1, or take it out with -1. Return the group; none is kept empty."""
+    group = groups.setdefault(key, set())
+    (group.add if step > 0 else group.discard)(article)
+    return group or groups.pop(key)
+
+
+def add_count(counts: Counter[str], key: str, step: int) -> int:
+    """Return the new count. One of 0 is not kept."""
     counts[key] += step
     return counts[key] or counts.pop(key)

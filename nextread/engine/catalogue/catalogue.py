@@ -8,8 +8,8 @@ import msgspec
 
 from nextread.config.settings import Settings
 from nextread.config.sites import Site
-from nextread.engine.catalogue.addresses import language_of
 from nextread.engine.catalogue.hearsay import Sighting, Testimony
+from nextread.engine.catalogue.languages import language_of
 from nextread.engine.catalogue.reasons import Reason
 from nextread.engine.catalogue.site import Entry, SiteCatalogue, bare_entry
 from nextread.events.articles import ArticleRecord
@@ -164,6 +164,7 @@ class Catalogue:
         seen = hearsay.of(article)
         testimony = None if article in catalogue.entries else hearsay.testimonies.get(article)
         story = catalogue.story_of(article)
+        language = language_of(entry.url or seen.likely_url, entry.language, entry.title)
         return Standing(
             from_ms=entry.published or 0,
             until_ms=0 if reason else FOREVER if entry.expires is None else entry.expires,
@@ -173,7 +174,7 @@ class Catalogue:
             placements=self.placements(entry),
             readers_needed=rules.min_readers if testimony and testimony.stored and testimony.by_url else 0,
             reason=reason,
-            language=language_of(entry.url or seen.likely_url) if rules.same_language else ANY_LANGUAGE,
+            language=language if rules.same_language else ANY_LANGUAGE,
             story="" if story == article else story,
             hears_anonymous=not rules.min_readers,
             settled=seen.settled,

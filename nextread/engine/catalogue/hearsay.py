@@ -8,11 +8,11 @@ from typing import NamedTuple
 import msgspec
 
 from nextread.config.sites import Site
-from nextread.engine.catalogue.addresses import Sections, address_of, words_of
+from nextread.engine.catalogue.addresses import Sections, address_of, change_group, words_of
 from nextread.engine.catalogue.hosts import Hosts, host_of
 from nextread.engine.catalogue.polls import ANONYMOUS, Poll, poll_size
 from nextread.engine.catalogue.reasons import Reason
-from nextread.engine.catalogue.titles import Affixes, fits_address, says_not_found
+from nextread.engine.catalogue.titles import Affixes, fits_address, is_label, says_error
 from nextread.events.records import clean_title
 
 _WITNESSES = 3  # readers after whom a category is settled, and a page is evidence of how the site's pages look
@@ -72,11 +72,14 @@ class Hearsay:
         self._hosts = hosts
         self._needed = max(rules.min_readers, 1)
         self._size = poll_size(rules.min_readers)
+        # The sizes at which a unanimous poll's result can change. An anonymous vote puts off the decision by one.
+        self._thresholds = {1, _WITNESSES, self._needed, self._needed + 1, self._size}
         self.testimonies: dict[str, Testimony] = {}
         self._results: dict[str, Consensus] = {}
         self._sections = Sections()
         self._affixes = Affixes(site)
         self._titled: dict[str, set[str]] = {}  # likely title -> articles
+        self._numbered: dict[str, set[str]] = {}  # the number that ends a slug -> articles
         self._at_front: set[str] = set()
 
     def of(self, article: str) -> Consensus:
@@ -92,15 +95,19 @@ class Hearsay:
             self.testimonies[article] = Testimony(by_url=False, bare=True)
             return {article}
         testimony = self._testimony(article)
+        is_bare = not (said.url or said.title or said.by_url)
+        may_change = is_new or is_bare or testimony.by_url > said.by_url
         testimony.by_url &= said.by_url
-        testimony.bare |= not (said.url or said.title or said.by_url)
+        testimony.bare |= is_bare
         host = host_of(said.url)
         for field, text in (("links", said.url), ("titles", _as_written(said.title)), ("categories", said.category)):
-            if text:
-                poll = getattr(testimony, field) or Poll()
-                setattr(testimony, field, poll)
-                poll.add(at_ms, voter, (host, text), self._size)
-        touched = self._recount(article)
+            if not text:
+                continue
+            if (poll := getattr(testimony, field)) is None:
+                setattr(testimony, field, poll := Poll())
+            was_unanimous = poll.add(at_ms, voter, (host, text), self._size)
+            may_change |= not was_unanimous or len(poll.votes) in self._thresholds
+        touched = self._recount(article) if may_change else self._rivals(article)
         return touched | {article} if is_new else touched
 
     def agrees(self, article: str, said: Sighting) -> tuple[bool, bool, bool]:
@@ -139,9 +146,12 @@ class Hearsay:
         return set(self.testimonies)
 
     def _recount(self, article: str) -> set[str]:
-        touched = self._replace(article, self._count(self.testimonies[article]))
-        namesakes = self.namesakes(article)  # any vote can change which of a story's addresses is read most
-        return touched | namesakes if len(namesakes) > 1 else touched
+        return self._replace(article, self._count(self.testimonies[article])) | self._rivals(article)
+
+    def _rivals(self, article: str) -> set[str]:
+        """Any vote can change which of a story's addresses is read most."""
+        namesakes = self.namesakes(article)
+        return namesakes if len(namesakes) > 1 else set()
 
     def _count(self, testimony: Testimony) -> Consensus:
         owns = self._hosts.owns
@@ -221,12 +231,13 @@ class Hearsay:
         if result.title:
             self._affixes.change(result.title, step)
         if result.likely_title:
-            pages = self._titled.setdefault(result.likely_title, set())
-            (pages.add if step > 0 else pages.discard)(article)
+            pages = change_group(self._titled, result.likely_title, article, step)
             if len(pages) <= _MANY:
                 touched |= pages
-            if not pages:
-                del self._titled[result.likely_title]
+        if number := _number(result):
+            pages = change_group(self._numbered, number, article, step)
+            if len(pages) <= _FEW + 1:
+                touched |= pages
         if result.witnessed:
             address = address_of(result.likely_url)
             if address.path:
@@ -244,7 +255,7 @@ class Hearsay:
     def title(self, article: str) -> str:
         """The title that may be shown, without the site's name."""
         result = self.of(article)
-        return result.title and self._affixes.strip(result.title, host_of(result.likely_url))
+        return result.title and self._affixes.strip(result.title, address_of(result.likely_url))
 
     def doubt(self, article: str) -> Reason:
         """Why views alone do not make it an article that may be listed."""
@@ -268,15 +279,17 @@ class Hearsay:
         address = address_of(self.of(article).url)
         if not address.path or self._sections.holds_stories(address):
             return bool(address.path)
-        has_headline = len(words_of(self.title(article))) >= _HEADLINE_WORDS
-        return self.of(article).by_url and not has_headline and self._sections.is_unlike_stories(address)
+        if not (self.of(article).by_url and self._sections.is_unlike_stories(address)):
+            return False
+        title = self.title(article)
+        return len(words_of(title)) < _HEADLINE_WORDS or is_label(title, address)
 
     def _is_error(self, result: Consensus) -> bool:
         """An error page has one title at unrelated addresses. A site that gives most pages one title says nothing."""
         title = result.title
         if not title or (result.url and fits_address(title, address_of(result.url))):
             return False
-        if says_not_found(title):
+        if says_error(title, address_of(result.url)):
             return True
         pages = self._titled[title]
         if not _FEW <= len(pages) < len(self._titled) or not result.url:
@@ -290,17 +303,21 @@ class Hearsay:
         return not is_a_storys and len(readers) >= 2 * self._needed
 
     def same_story(self, article: str) -> Iterator[str]:
-        """The other addresses at which enough readers saw this page's headline, as after a change of its slug."""
+        """The other addresses at which enough readers saw this page's story, as after a change of its slug."""
         mine = self.of(article)
-        pages = self._titled.get(mine.likely_title, ())
-        if not (1 < len(pages) <= _FEW and mine.likely_url and mine.by_url):
+        if not (mine.likely_url and mine.by_url):
             return
-        here = address_of(mine.likely_url)
-        for page in pages:
+        for page in self.namesakes(article):
             other = self.of(page)
-            if page == article or not (other.url and other.title and other.by_url):
+            if page == article or not (other.url and other.by_url):
                 continue
+            here = address_of(mine.likely_url)
             there = address_of(other.url)
+            if here.is_renaming_of(there):
+                yield page
+                continue
+            if not other.title or other.title != mine.likely_title:
+                continue
             # The issues of a daily column differ only in their numbers.
             is_series = re.sub(r"\d+", "", here.path) == re.sub(r"\d+", "", there.path)
             is_near = here.folder == there.folder or here.words == there.words
@@ -310,7 +327,7 @@ class Hearsay:
 
     def story_of(self, article: str) -> str:
         """The id under which this page's story is listed: that of the address which is read most of late."""
-        pages = list(self.same_story(article)) if self.of(article).likely_title else []
+        pages = list(self.same_story(article))
         if not pages:
             return article
         if self.of(article).url:
@@ -322,9 +339,14 @@ class Hearsay:
         return links.stamps[-self._needed :] if links else [], article
 
     def namesakes(self, article: str) -> set[str]:
-        """The few pages with its title, whose standing can depend on its own."""
-        pages = self._titled.get(self.of(article).likely_title, set())
-        return pages if len(pages) <= _FEW else set()
+        """The few pages with its title or its slug's number, whose standing can depend on its own."""
+        result = self.of(article)
+        groups = (self._titled.get(result.likely_title, ()), self._numbered.get(_number(result), ()))
+        return {page for pages in groups if len(pages) <= _FEW for page in pages}
+
+
+def _number(result: Consensus) -> str:
+    return address_of(result.likely_url).number if result.by_url and result.likely_url else ""
 
 
 def _as_written(title: str) -> str:

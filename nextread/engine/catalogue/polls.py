@@ -21,9 +21,11 @@ class Poll(msgspec.Struct, array_like=True, gc=False):
     stamps: list[int] = []  # the view's time, then the voter in the low bits
     votes: list[tuple[str, str]] = []  # the host on which it was seen, and the text
 
-    def add(self, at_ms: int, voter: int, vote: tuple[str, str], size: int) -> None:
+    def add(self, at_ms: int, voter: int, vote: tuple[str, str], size: int) -> bool:
+        """Return whether all earlier votes were the same as this one."""
         stamps = self.stamps
         votes = self.votes
+        was_unanimous = votes.count(vote) == len(votes)
         stamp = at_ms << VOTER_BITS | voter
         if vote in votes:
             vote = votes[votes.index(vote)]  # equal votes share their memory
@@ -31,12 +33,13 @@ class Poll(msgspec.Struct, array_like=True, gc=False):
         if voter in voters:
             earlier = voters.index(voter)
             if (stamps[earlier], votes[earlier]) >= (stamp, vote):
-                return
+                return was_unanimous
             del stamps[earlier], votes[earlier]
         place = bisect_left(stamps, stamp)
         stamps.insert(place, stamp)
         votes.insert(place, vote)
         del stamps[:-size], votes[:-size]
+        return was_unanimous
 
     def voters(self) -> list[int]:
         return [stamp & _VOTER for stamp in self.stamps]

@@ -36,7 +36,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     expires: int | None = None
     description: str | None = None
     unreadable: tuple[str, ...] = ()  # the fields whose latest value could not be read
-    language: str | None = None  # as its page or feed gives it
+    language: str | None = None
 
 
 _FROM_PAGES = tuple(name for name in Entry.__struct_fields__ if name in PageRecord.__struct_fields__)

@@ -8,6 +8,8 @@ import pytest
 from nextread.config.settings import Settings
 from nextread.config.sites import Site
 from nextread.durations import DAY_MS
+from nextread.engine.catalogue.hearsay import Hearsay, Sighting
+from nextread.engine.catalogue.hosts import Hosts
 from nextread.engine.engine import Engine
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.events.articles import ArticleRecord
@@ -82,6 +84,18 @@ def test_a_bare_id_is_listed_at_once_and_one_view_neither_names_nor_bars_it():
     assert (desk.title("a"), desk.why("a")) == (None, None)
 
 
+@pytest.mark.parametrize("min_readers", [0, 1, 2, 3, 10])
+def test_the_result_after_each_vote_is_that_of_a_full_count(min_readers):
+    chance = random.Random(min_readers)
+    hearsay = Hearsay("herald", Site(min_readers=min_readers), Hosts("herald", ("herald.example",)))
+    for at_ms in range(3000):
+        article = str(chance.randrange(80))
+        fields = (chance.choices([text, text + "x", ""], [30, 1, 2])[0] for text in (HOME + "/a", "Title", "world"))
+        said = Sighting(*fields, by_url=chance.random() < 0.97)
+        hearsay.hear(article, said, at_ms, chance.randrange(40))
+        assert hearsay.of(article) == hearsay._count(hearsay.testimonies[article])
+
+
 def test_workers_agree_in_whatever_order_they_hear_the_views():
     desk = Desk()
     chance = random.Random(1)
@@ -97,7 +111,10 @@ def test_workers_agree_in_whatever_order_they_hear_the_views():
     assert all(desk.title("herald.example" + path) for path in STORIES)
 
 
-@pytest.mark.parametrize("form", ["{} \u2013 The Paper", "The Paper | {}", "{}\uff5c新聞"])
+@pytest.mark.parametrize(
+    "form",
+    ["{} \u2013 The Paper", "The Paper | {}", "{}\uff5c新聞", "The Paper: {}", "{}_新聞_毎日", "{} - World - Paper"],
+)
 def test_titles_lose_the_sites_name_and_their_entities(form):
     desk = Desk()
     first = desk.read(STORIES[0], title=form.format("Q&amp;A - the quake"))
@@ -115,6 +132,18 @@ def test_titles_lose_the_sites_name_and_their_entities(form):
         ("/2024/05/", {}, "section_page"),
         ("/world/gone-for-good-7003", {"title": "Fehler 404 | Herald"}, "error_page"),
         ("https://staging.herald.example/world/a-new-draft-7004", {"article": "3"}, "foreign_host"),
+        ("/kultur/", {"title": "Kultur: Nachrichten, Kritiken und Termine"}, "section_page"),
+        ("/thema/krieg-in-der-ukraine", {"title": "Krieg in der Ukraine"}, "section_page"),
+        ("/tag/new-york-city-council", {}, "section_page"),
+        ("/category/world/asia/", {"title": "All our news from Asia"}, "section_page"),
+        ("/turniere/euro-2024", {}, "section_page"),
+        ("/en/", {"title": "News from here and there"}, "section_page"),
+        ("/world/eski-bir-haber-7003", {"title": "Sayfa bulunamad\u0131"}, "error_page"),
+        ("/world/gone-for-good-7003", {"title": "404 Sivua ei löydy"}, "error_page"),
+        ("/world/7003", {"title": "502 Bad Gateway"}, "error_page"),
+        ("/world/7003", {"title": "404 dead in quake"}, None),
+        ("/category/world/storm-hits-the-coast", {}, None),
+        ("/topics/7003", {}, None),
         ("/world/404-jobs-cut-7005", {"title": "404 jobs cut"}, None),
         ("/world/floods", {}, None),
         ("/live/budget", {"title": "What the budget means for you"}, None),
@@ -137,6 +166,38 @@ def test_a_small_site_with_short_addresses_and_one_title_keeps_its_stories():
     stories = {desk.read(path, title="Herald") for path in ("/fair", "/council", "/sport/derby", STORIES[0])}
     desk.read("/fair", 300, title="Herald")
     assert desk.listed() == stories
+
+
+def test_a_year_in_a_slug_does_not_make_short_addresses_odd():
+    desk = Desk()
+    stories = {desk.read(path) for path in ("/2026-review", "/best-of-2025", "/essays/grief", "/essays/hope")}
+    assert desk.listed() == stories
+
+
+def test_a_beginning_that_some_headlines_share_stays():
+    desk = Desk()
+    titles = ["Live: the storm", "Live: the derby", "Budget passes"]
+    articles = [desk.read(f"/n/{number}00", title=title) for number, title in enumerate(titles, 1)]
+    assert list(map(desk.title, articles)) == titles
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_one_story"),
+    [
+        ("/news/coach-under-fire-48213", "/sport/coach-quits-48213", True),
+        ("/news/coach-under-fire-id9948213.html", "/news/coach-quits-id9948213.html", True),
+        ("/news/coach-under-fire-20240501", "/news/coach-quits-20240501", False),
+        ("/news/coach-under-fire-010524", "/news/coach-quits-010524", False),
+        ("/news/bank-cuts-10000", "/news/airline-cuts-10000", False),
+        ("/news/fire-in-90210", "/news/house-prices-90210", False),
+        ("/en/merkel-quits-48213", "/de/merkel-geht-48213", False),
+    ],
+)
+def test_a_story_keeps_its_number_when_its_slug_and_headline_change(first, second, is_one_story):
+    desk = Desk()
+    old = desk.read(first, title="Before")
+    new = desk.read(second, title="After")
+    assert desk.listed() == ({new} if is_one_story else {old, new})
 
 
 def test_one_title_at_unrelated_addresses_is_an_error_page_in_any_language():
@@ -165,6 +226,34 @@ def test_a_list_keeps_to_its_pages_language(ours, theirs, same_language):
     other = desk.read(theirs + STORIES[0])
     assert desk.listed(article=page) == ({same} if same_language else {same, other})
     assert [each.reason for each in desk.engine.held_back("default")] == ["other_language"] * same_language
+
+
+def test_a_record_gives_the_language_where_the_address_does_not():
+    desk = Desk()
+    languages = {"a": "en", "b": "EN-gb", "c": "cy", "d": None}
+    records = [ArticleRecord("default", name, url=f"{HOME}/{name}", language=tag) for name, tag in languages.items()]
+    records.append(ArticleRecord("default", "e", url=f"{HOME}/cy/e", language="en"))
+    for engine in (desk.engine, desk.standby):
+        engine.update_articles(records)
+    for name in "abcde":
+        desk.read("", 1, article=name)
+    assert desk.listed(article="a") == {"b", "d"}
+    assert desk.listed(article="c") == {"d", "e"}
+
+
+def test_a_list_keeps_to_the_script_of_its_pages_title():
+    desk = Desk()
+    titles = [
+        "Storm hits the coast",
+        "Talks end in a deal",
+        "Шторм на побережье",
+        "Вышел новый iPad",
+        "Apple Vision Pro",
+    ]
+    storm, talks, shtorm, ipad, name = (desk.read(f"/n/{n}00", title=title) for n, title in enumerate(titles, 1))
+    assert desk.listed(article=storm) == {talks, name}
+    assert desk.listed(article=shtorm) == {ipad, name}
+    assert [(each.reason, each.articles) for each in desk.engine.held_back("default")] == [("other_language", 2)]
 
 
 @pytest.mark.parametrize(
