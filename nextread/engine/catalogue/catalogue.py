@@ -1,13 +1,14 @@
 """What may be listed, and under which title: the catalogue and each site's editorial rules."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import msgspec
 
 from nextread.config.settings import Settings
 from nextread.config.sites import Site
+from nextread.engine.catalogue.headlines import Headlines
 from nextread.engine.catalogue.hearsay import Sighting, Testimony
 from nextread.engine.catalogue.languages import language_of
 from nextread.engine.catalogue.reasons import Reason
@@ -65,6 +66,7 @@ class Catalogue:
         self._placement_tags = [_folded(placement.tags) for placement in settings.placements.values()]
         self._site_names = SiteNames(settings)
         self._sites: dict[str, SiteCatalogue] = {}
+        self._headlines: dict[str, Headlines] = {}  # of the sites that have been searched
         self._size = 0
         self._evict_above = settings.limits.articles
         self.evicted = 0
@@ -90,6 +92,7 @@ class Catalogue:
         catalogue = self._site_catalogue(record.site)
         entries = len(catalogue.entries)
         touched = catalogue.update(record)
+        self._note(record.site, touched)
         self._size += len(catalogue.entries) - entries
         if self._size > self._evict_above:
             self._evict(now_ms)
@@ -99,6 +102,7 @@ class Catalogue:
         """Merge what the site itself says. Past `limits.articles` pages of one site, the longest unchanged goes."""
         catalogue = self._site_catalogue(site)
         touched = catalogue.update_page(record)
+        self._note(site, touched)
         if len(catalogue.pages.records) > self._settings.limits.articles:
             touched |= catalogue.drop_page(next(iter(catalogue.pages.records)))
             self.evicted += 1
@@ -117,7 +121,10 @@ class Catalogue:
 
     def hear(self, site: str, article: str, said: Sighting, *, at_ms: int, voter: int) -> set[str]:
         """Count what a view says. Return the ids on its site whose standing may have changed."""
-        return self._site_catalogue(site).hear(article, said, at_ms, voter)
+        touched = self._site_catalogue(site).hear(article, said, at_ms, voter)
+        if said.title:
+            self._note(site, touched)
+        return touched
 
     def adopt(self, site: str, article: str, said: Sighting) -> set[str]:
         """Like `hear`, for a view that format 1 stored. What it says stands without a vote."""
@@ -149,6 +156,30 @@ class Catalogue:
         if catalogue is None:
             return {}
         return _RecordsAndPages(catalogue) if catalogue.rules.is_crawled else catalogue.entries
+
+    def latest(self, site: str, most: int) -> list[str]:
+        """The articles whose records last changed, or else their pages, or else that views last brought."""
+        if not (catalogue := self._sites.get(site)):
+            return []
+        tiers = (
+            reversed(catalogue.entries),
+            reversed(catalogue.pages.records),
+            reversed(catalogue.hearsay.testimonies),
+        )
+        return list(dict.fromkeys(map(catalogue.resolve, islice(chain(*tiers), most))))
+
+    def headlines(self, site: str) -> Headlines:
+        if site not in self._sites:
+            return Headlines(SiteCatalogue(site, self._settings.of_site(site)))
+        if site not in self._headlines:
+            self._headlines[site] = Headlines(self._sites[site])
+        return self._headlines[site]
+
+    def _note(self, site: str, articles: Iterable[str]) -> None:
+        if headlines := self._headlines.get(site):
+            headlines.note(articles)
+            if headlines.is_outdated:
+                del self._headlines[site]
 
     def placements(self, entry: Entry) -> int:
         """A bit for each placement whose tags the entry passes."""
@@ -260,6 +291,7 @@ class Catalogue:
         known = catalogue.entries or catalogue.pages.records or catalogue.hearsay.testimonies
         if not (known or catalogue.withdrawn or catalogue.lapsed):
             del self._sites[site]
+            self._headlines.pop(site, None)
 
 
 class _RecordsAndPages(Mapping[str, Entry]):
