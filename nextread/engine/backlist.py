@@ -12,12 +12,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nextread.config.limits import Limits
 from nextread.config.settings import Settings
 from nextread.engine.article_index import ArticleIndex
 from nextread.engine.catalogue import FOREVER, Catalogue
 from nextread.engine.state import State
+from nextread.kernels.structs import Longs
 
 POOL_SIZE = 200
+ARCHIVE_SIZE = 50_000
 _ROOM = 0.95  # of `limits.articles`; the rest is left to views
 
 Rank = tuple[int, str]  # minus an article's date, and its id
@@ -30,13 +33,85 @@ class _Pool:
     is_cut: bool = False  # older articles found no room
 
 
+class _Shelf:
+    """One site's newest articles."""
+
+    def __init__(self) -> None:
+        self.published: dict[str, int] = {}
+        self.ranks: list[tuple[int, str]] = []  # a heap of times and ids, the oldest first; some are outdated
+
+    def put(self, article: str, published: int, size: int) -> None:
+        if self.published.get(article) == published:
+            return
+        self.published[article] = published
+        heapq.heappush(self.ranks, (published, article))
+        if len(self.ranks) > 2 * size:
+            self.ranks = sorted((at_ms, name) for name, at_ms in self.published.items())
+        while len(self.published) > size:
+            at_ms, oldest = heapq.heappop(self.ranks)
+            if self.published.get(oldest) == at_ms:
+                del self.published[oldest]
+
+
+class Archive:
+    """Keeps each site's newest titled articles numbered, so that a model that reads texts can find them.
+
+    Only an article with a number is in the text index, and a number costs about 1 kB.
+    """
+
+    def __init__(self, state: State, index: ArticleIndex, catalogue: Catalogue, limits: Limits) -> None:
+        self._state = state
+        self._index = index
+        self._catalogue = catalogue
+        self._size = min(ARCHIVE_SIZE, limits.articles // 4)
+        self._room = limits.articles // 2  # the rest is left to views
+        self._shelves: dict[str, _Shelf] = {}
+
+    def update(self, site: str, changed: Collection[str]) -> None:
+        """Call it with the articles whose records or pages have changed."""
+        if not self._state.counts.texts:
+            return
+        shelf = self._shelves.setdefault(site, _Shelf())
+        records = self._catalogue.records(site)
+        titled = []
+        for article in changed:
+            if (entry := records.get(article)) and entry.title:
+                titled.append((entry.published or 0, article))
+            else:
+                shelf.published.pop(article, None)
+        newest = heapq.nlargest(self._size, titled)
+        for published, article in newest:
+            shelf.put(article, published, self._size)
+        self._number(site, [article for _, article in newest if article in shelf.published])
+
+    def renumber(self) -> None:
+        """Call it after articles have lost their numbers, or a site has got one."""
+        for site, shelf in self._shelves.items():
+            records = self._catalogue.records(site)
+            self._number(site, [article for article in shelf.published if article in records])
+
+    def _number(self, site: str, articles: list[str]) -> None:
+        if site_number := self._state.sites.numbers.get(site):
+            for article in articles:
+                if self._index.count >= self._room:
+                    break
+                self._index.number(site_number, article)
+
+    def numbers(self) -> Longs:
+        sites = self._state.sites.numbers
+        find = self._index.find
+        shelves = ((sites[site], shelf) for site, shelf in self._shelves.items() if site in sites)
+        return np.array([find(site, article) for site, shelf in shelves for article in shelf.published], np.int64)
+
+
 class Backlist:
-    """Keeps `Visit.backlist` up to date with the catalogue."""
+    """Keeps `Visit.backlist` and the `archive` up to date with the catalogue."""
 
     def __init__(self, state: State, index: ArticleIndex, catalogue: Catalogue, settings: Settings) -> None:
         self._state = state
         self._index = index
         self._catalogue = catalogue
+        self.archive = Archive(state, index, catalogue, settings.limits)
         self._room = _ROOM * settings.limits.articles
         self._size = min(POOL_SIZE, settings.limits.articles // 4)
         self._placements = [0, *(1 << at for at, each in enumerate(settings.placements.values()) if each.tags)]
@@ -76,9 +151,12 @@ class Backlist:
                     pool.is_cut = False
                     self._choose(site, pool, self._catalogue.records(site), now_ms)
             self._numbers.pop(site, None)
+            self.archive.update(site, changed)
         self._changed.clear()
         if clear_outs != self._numbered_at[0]:
             self._numbers.clear()
+        if self._numbered_at != (clear_outs, len(sites.numbers)):
+            self.archive.renumber()
         self._numbered_at = (clear_outs, len(sites.numbers))
         self._publish()
 

@@ -61,8 +61,8 @@ class Engine:
         self._state = State(settings, key)
         self._state.outlives_models = on_model_error is not None
         self._index = ArticleIndex(self._state, self.catalogue)
-        self._eviction = Eviction(self._state, self._index, settings.limits)
         self._backlist = Backlist(self._state, self._index, self.catalogue, settings)
+        self._eviction = Eviction(self._state, self._index, settings.limits, self._backlist.archive.numbers)
         self._requests = RequestHandler(self._state, self._index, self.catalogue, settings, key)
         self._snapshots = Snapshots(self._state, self._index, self.catalogue, self.experiments)
         self._demand: Demand | None = None

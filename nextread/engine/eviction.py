@@ -1,5 +1,7 @@
 """Keeps the state bounded: lets go of what is long idle, and of the longest idle once a cap is reached."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nextread.config.limits import Limits
@@ -18,9 +20,10 @@ _KEPT_AT_A_CAP = 0.9  # evicting a tenth at a time spreads the cost of finding t
 class Eviction:
     """Drops readers, articles and sites that are long idle or beyond `limits`, and counts what a cap cost."""
 
-    def __init__(self, state: State, index: ArticleIndex, limits: Limits) -> None:
+    def __init__(self, state: State, index: ArticleIndex, limits: Limits, archived: Callable[[], Longs]) -> None:
         self._state = state
         self._index = index
+        self._archived = archived  # the articles that stay though nobody reads them
         self._limits = limits
         self._articles_checked = 0
         self._sites_checked_ms = 0
@@ -70,6 +73,8 @@ class Eviction:
         # For a week after its last view, an idle reader's return can still count an article.
         unused = numbers[(active_ms > 0) & (active_ms + IDLE_MS < counted_since_ms[rows["site"][numbers]])]
         unused = np.setdiff1d(unused, self._state.visit.backlist)
+        if len(unused):
+            unused = np.setdiff1d(unused, self._archived())
         if len(numbers) - len(unused) > self._limits.articles:
             # A flood of ids is all recent, so an article that is still counted as read more than once goes last.
             cells = self._state.models[0].popular

@@ -1,7 +1,8 @@
 """Turns text in any script into terms, with no dictionary and no model.
 
-A word gives its first 5, 4 and 7 letters, so "election" meets "elections" and "выборы" meets "выборов". Scripts that
-put no spaces between words give every run of a few characters. A term is known by its hash.
+A word gives its first 5, 4 and 7 letters, so "election" meets "elections" and "выборы" meets "выборов". A short one
+gives its first 3 too, so "суд" meets "суда". Scripts that put no spaces between words give every run of a few
+characters. A term is known by its hash.
 """
 
 import sys
@@ -23,6 +24,9 @@ _NO_LETTERS = 0x40000  # from here on
 _VARIATION_SELECTORS = slice(0xFE00, 0xFE10)
 # [round, kind] the length of a term, or 0 for none. The most telling come first, since a long text fills its room.
 _LENGTHS = np.array([(0, 5, 2, 4), (0, 4, 1, 3), (0, 7, 0, 0)])
+_SHORT_WORD = 5  # letters; its stem may be shorter than any other term of it
+_SHORT_STEM = 3
+_LAST_DIGIT = ord("9")  # a number has no stem
 
 
 @cache
@@ -87,6 +91,8 @@ def write_terms(kinds: Bytes, points: Ints, terms: Ints) -> int:
                 end += 1
             length = 0 if kind == _ACCENT else lengths[kind]
             if kind == _LETTER and end - start > 1:
+                if end - start <= _SHORT_WORD < length and points[start] > _LAST_DIGIT:
+                    length = _SHORT_STEM
                 count = _add_term(kinds, points[start:end], length, terms, count)
             elif kind != _LETTER and length:
                 for at in range(start, end - length + 1):

@@ -7,6 +7,7 @@ import pytest
 
 from nextread.config.limits import Limits
 from nextread.durations import MINUTE_MS
+from nextread.engine import backlist
 from nextread.engine.requests import Request
 from nextread.events.articles import ArticleRecord
 from nextread.store.text_index import NEWEST
@@ -94,6 +95,32 @@ def test_texts_of_the_future_and_of_other_sites_change_nothing():
     assert scores(engine, article="a") == scores(engine_with(now), article="a") != {}
     engine.process(batch([view(10, "cy", "a")]))
     assert "l1" in scores(engine, article="a")
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_an_old_story_that_nobody_reads_is_found_through_clear_outs_and_a_restart(dated):
+    year = -365 * 24 * 60
+    old = [story("a", "Storm hits coast", year), story("b", "Storm closes port", year)]
+    old = old if dated else [ArticleRecord("default", each.article, title=each.title) for each in old]
+    engine = engine_with([*old, *(story(f"f{at}", "filler", year + 1) for at in range(300))])
+    assert list(scores(engine, article="a")) == ["b"]
+    for start in range(0, 900, 300):
+        engine.process(batch([view(-1, "ann", f"v{start + at}") for at in range(300)]))
+    engine.tidy()
+    restored = engine_with([])
+    restored.restore(engine.snapshot())
+    assert list(scores(engine, article="a")) == list(scores(restored, article="a")) == ["b"]
+    assert not engine._eviction.clear_outs
+
+
+def test_of_a_large_archive_the_newest_stories_are_found(monkeypatch):
+    monkeypatch.setattr(backlist, "ARCHIVE_SIZE", 300)
+    engine = engine_with([story(f"s{age}", f"{age // 2:04}", -10_000 - age) for age in range(400)])
+    assert list(scores(engine, article="s298")) == ["s299"]
+    assert not engine.knows("default", "s300")
+    engine.update_articles([story("new", "Derby")])
+    assert scores(engine, article="new") == {}
+    assert set(engine._backlist.archive._shelves["default"].published) == {"new", *(f"s{age}" for age in range(299))}
 
 
 def test_evicted_articles_leave_the_index():
