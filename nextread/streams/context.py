@@ -1,7 +1,7 @@
 """What all parts of a worker share."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -44,9 +44,9 @@ class Context:
         """Write to the changelog, in order. Whether an entry counts shows only when it is read back."""
         await self.log.append(self.changelog, list(map(encode, entries)), partitions=[0] * len(entries))
 
-    async def append_round(self, parts: Sequence[bytes]) -> None:
-        """Write a record to each partition of `views`."""
-        await self.log.append(self.kafka.topic("views"), parts, partitions=range(len(parts)))
+    async def append_round(self, parts: Mapping[int, bytes]) -> None:
+        """Write a record to each of these partitions of `views`."""
+        await self.log.append(self.kafka.topic("views"), list(parts.values()), partitions=list(parts))
 
     async def changelog_end(self) -> int:
         return (await self.log.bounds(self.changelog))[1]

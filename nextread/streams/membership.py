@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Iterable, Mapping
+from collections.abc import Collection, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -10,10 +10,12 @@ from nextread.events.decode import Decoder
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context, Restart
 from nextread.streams.ingest.crawling import Crawling
+from nextread.streams.ingest.rounds import Round
 from nextread.streams.ingest.service import Ingest
 from nextread.streams.leader import LeaderTasks
 from nextread.streams.log.interface import GroupFailed
 from nextread.streams.processor import PartitionProcessor
+from nextread.streams.records import SourceOffsets, Spans
 from nextread.streams.state import WorkerState
 from nextread.streams.watchdog import ALARM, Watchdog
 
@@ -61,7 +63,7 @@ class GroupMembership:
             self._ending = True
             with suppress(TimeoutError):
                 async with asyncio.timeout(COMMIT_S):
-                    await self._hand_over()
+                    await self._leave()
             raise
         finally:
             self._ending = True
@@ -92,6 +94,10 @@ class GroupMembership:
         if self._processor and not self._failure.done():
             self._processor.receive(partition, offset, value)
 
+    def hand_over(self, sent: SourceOffsets, spans: Spans, whole: Round) -> Collection[int]:
+        """As ingest's `Receiver`, which outlasts each rebalance's processor."""
+        return self._processor.hand_over(sent, spans, whole) if self._processor and not self._failure.done() else ()
+
     async def _take_over(self, assigned: list[int]) -> None:
         partitions = [partition for partition in assigned if partition < self._replica.committed.origin.partitions]
         state = (
@@ -113,7 +119,7 @@ class GroupMembership:
         logger.info("%s%s.", held, ", and ingesting" if self._leader else "")
 
     def _lead(self) -> None:
-        ingest = Ingest(self._context, self._replica, self._decoder)
+        ingest = Ingest(self._context, self._replica, self._decoder, self)
         self._leader = LeaderTasks(self._context, self._replica, self._seal)
         crawling = Crawling(self._context, self._replica)
         self._leading = list(map(self._spawn, [*ingest.jobs(), *self._leader.jobs(), *crawling.jobs()]))
@@ -134,11 +140,10 @@ class GroupMembership:
         self._close_processor()
         await self._replica.until(lambda: self.settled)
 
-    async def _hand_over(self) -> None:
+    async def _leave(self) -> None:
         leader = self._leader
         if leader:
             await self._step_down()
-            await asyncio.sleep(0.05)  # for the last round to come back
         await self._commit_all()
         if leader:
             await leader.report()

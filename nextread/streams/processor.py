@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Collection, Coroutine
 from typing import NamedTuple, Self, TypeVar
 
 import msgspec
@@ -19,12 +19,24 @@ from nextread.streams.changelog import minutes
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context, Restart, now_ms
 from nextread.streams.ingest.rounds import Reassembler, Round
-from nextread.streams.records import MAX_PIECE_BYTES, Commit, Lease, Part, Progress, Setup, decode, pack_body
+from nextread.streams.records import (
+    MAX_PIECE_BYTES,
+    Commit,
+    Lease,
+    Part,
+    Progress,
+    Setup,
+    SourceOffsets,
+    Spans,
+    decode,
+    pack_body,
+)
 from nextread.streams.rejects import Fault
 
 Item = TypeVar("Item")
 
 COMMIT_EVERY_S = 0.1
+COMMIT_ALONE_EVERY_S = 0.5  # with all partitions, when no other worker's lists wait for these counts
 COMMIT_EVERY_VIEWS = 6_000
 PATIENCE_S = 0.25  # for the rest of a round
 
@@ -55,6 +67,7 @@ class PartitionProcessor:
         counted = replica.committed.source_offsets
         self._reassembler = Reassembler({partition: counted.get(partition, {}) for partition in offsets})
         self._closed = False
+        self._is_level = False  # with ingest on this worker: no part for us is still on its way through `views`
         self._sequence = 0  # of the next commit
         self._unsealed: list[tuple[BatchResult, ReplicatedBatch]] = []
         self._outputs: asyncio.Queue[Output | list[Commit]] = asyncio.Queue()  # each commit after its lists
@@ -96,8 +109,17 @@ class PartitionProcessor:
         part = decode(value)
         if isinstance(part, Part) and part.deployment == self._replica.committed.origin.deployment:
             self._reassembler.add(partition, offset, part)
-            self._process(incomplete=False)
+            self._process_parts(incomplete=False)
             self._received.set()
+
+    def hand_over(self, sent: SourceOffsets, spans: Spans, whole: Round) -> Collection[int]:
+        """As ingest's `Receiver`. If its commit is lost, ingest reads the round again from the input topics."""
+        self._is_level = self._is_level or self._reassembler.has_taken(sent)
+        if self._closed or not self._is_level:
+            return ()
+        self._process(self._reassembler.take_share(spans, whole, self._replica.committed.origin.partitions))
+        self._processed.set()
+        return self.offsets.keys()
 
     def close(self) -> None:
         """Take no more work, and commit what is done."""
@@ -112,7 +134,7 @@ class PartitionProcessor:
         unsealed = self._unsealed
         self._unsealed = []
         progress = Progress(*self._reassembler.progress())
-        if not progress.offsets:
+        if not progress.offsets and not progress.source_offsets:
             return
         body = memoryview(b"")
         figures = []
@@ -164,9 +186,10 @@ class PartitionProcessor:
                 self._commits.put_nowait(commit)
 
     async def _seal_often(self) -> None:
+        is_alone = len(self.offsets) == self._replica.committed.origin.partitions
         while True:
             await self._processed.wait()
-            await asyncio.sleep(COMMIT_EVERY_S)
+            await asyncio.sleep(COMMIT_ALONE_EVERY_S if is_alone else COMMIT_EVERY_S)
             self._processed.clear()
             self.seal()
 
@@ -181,16 +204,20 @@ class PartitionProcessor:
             self._received.clear()
             await asyncio.sleep(PATIENCE_S)
             if not self._received.is_set() and not self._closed:
-                self._process(incomplete=True)
+                self._process_parts(incomplete=True)
 
-    def _process(self, *, incomplete: bool) -> None:
+    def _process_parts(self, *, incomplete: bool) -> None:
         for whole in self._reassembler.take(incomplete=incomplete):
+            self._process(whole)
+        self._processed.set()
+
+    def _process(self, whole: Round) -> None:
+        if len(whole.views):
             result = self._replica.engine.process(whole.views)
             self._outputs.put_nowait(self._output(whole, result))
             self._unsealed.append((result, result.replicated()))
             if sum([len(result) for result, _ in self._unsealed]) >= COMMIT_EVERY_VIEWS:
                 self.seal()
-        self._processed.set()
 
     def _output(self, whole: Round, result: BatchResult) -> Output:
         refused = (result.outcomes["verdict"] == Verdict.TOO_MANY_SITES).nonzero()[0]

@@ -2,9 +2,9 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,46 +33,62 @@ def route(views: Views, partitions: int) -> None:
 
 
 class Partitioner:
-    """Cuts merged views into rounds. `sources` and `sent` give each source's name, and how far it has been sent."""
+    """Cuts routed views into rounds. `sources` and `sent` give each source's name, and how far it has been sent."""
 
-    def __init__(self, deployment: int, partitions: int) -> None:
+    def __init__(self, deployment: int) -> None:
         self.sources: list[str] = []
         self.sent: list[int] = []
         self._deployment = deployment
-        self._partitions = partitions
         self._round = 0
 
-    def split(self, views: Views, stamps: NDArray[np.void], ends: list[int]) -> Iterator[list[bytes]]:
-        """Yield rounds, a record for each partition, that take each source up to its offset in `ends`."""
-        route(views, self._partitions)
+    def spans(self, ends: list[int]) -> Spans:
+        """What lies between `sent` and `ends`."""
+        return {name: (at, end) for name, at, end in zip(self.sources, self.sent, ends, strict=True) if end > at}
+
+    def split(
+        self, views: Views, stamps: NDArray[np.void], ends: list[int], partitions: Collection[int]
+    ) -> Iterator[dict[int, bytes]]:
+        """Yield rounds, a record for each of `partitions`, that take each source up to its offset in `ends`."""
+        if not partitions:
+            self.sent = ends
+            return
         arrivals = np.empty(len(views), ARRIVAL)
         arrivals["order"] = np.arange(len(views))
         arrivals["record_ms"] = stamps["record_ms"]
-        spans = {name: (at, end) for name, at, end in zip(self.sources, self.sent, ends, strict=True) if end > at}
+        spans = self.spans(ends)
         if not spans:
             return
         self._round = max(self._round + 1, time.time_ns() // 1000)
-        records = []
-        for partition in range(self._partitions):
+        records = {}
+        for partition in partitions:
             own = views.rows["partition"] == partition
             packed = views.take(own).pack() if own.any() else b""
-            records.append(encode(Part(self._deployment, self._round, spans, packed, arrivals.compress(own).tobytes())))
-        if len(views) < 2 or max(map(len, records)) <= MAX_RECORD_BYTES:
+            records[partition] = encode(
+                Part(self._deployment, self._round, spans, packed, arrivals.compress(own).tobytes())
+            )
+        if len(views) < 2 or max(map(len, records.values())) <= MAX_RECORD_BYTES:
             self.sent = ends
             yield records
             return
         half = len(views) // 2
         firsts = first_offsets(stamps[half:])
         halfway = [firsts.get(source, end) for source, end in enumerate(ends)]
-        yield from self.split(views.take(slice(half)), stamps[:half], halfway)
-        yield from self.split(views.take(slice(half, None)), stamps[half:], ends)
+        yield from self.split(views.take(slice(half)), stamps[:half], halfway, partitions)
+        yield from self.split(views.take(slice(half, None)), stamps[half:], ends, partitions)
 
 
 class Round(NamedTuple):
-    """One worker's share of a round."""
+    """The views of a round, or one worker's share of them."""
 
     views: Views  # in ingest's order
     record_ms: NDArray[np.int64]
+
+
+class Receiver(Protocol):
+    """The leader's own processor. Its share of a round needs no trip through `views`."""
+
+    def hand_over(self, sent: SourceOffsets, spans: Spans, whole: Round) -> Collection[int]:
+        """Process the own share of a round that follows `sent`, if that can be done now. Return its partitions."""
 
 
 class Reassembler:
@@ -111,6 +127,21 @@ class Reassembler:
                 order = arrived_all["order"].argsort(kind="stable")
                 yield Round(Views.join(batches).take(order), arrived_all["record_ms"][order])
 
+    def has_taken(self, sent: SourceOffsets) -> bool:
+        """Whether every partition has been taken up to these source offsets."""
+        return all(own.get(source, 0) >= end for own in self._source_offsets.values() for source, end in sent.items())
+
+    def take_share(self, spans: Spans, whole: Round, partitions: int) -> Round:
+        """Take this worker's share of a round that was not cut into parts. `partitions` is the deployment's count."""
+        repeats = {partition: self._advance(partition, spans) for partition in self._queues}
+        if len(repeats) == partitions and all(repeated == {} for repeated in repeats.values()):
+            return whole
+        new = np.zeros(len(whole.views), np.bool_)
+        for partition, repeated in repeats.items():
+            if repeated is not None:
+                new |= (whole.views.rows["partition"] == partition) & _lie_above(repeated, whole.views)
+        return Round(whole.views.take(new), whole.record_ms.compress(new))
+
     def progress(self) -> tuple[dict[int, int], dict[int, SourceOffsets]]:
         """The offsets in `views` and in the sources that have moved since the last call."""
         moved = self._offsets, self._moved
@@ -147,8 +178,13 @@ class Reassembler:
 def _without(source_offsets: SourceOffsets, views: Views, arrivals: bytes) -> tuple[Views, bytes]:
     if not source_offsets:
         return views, arrivals
+    new = _lie_above(source_offsets, views)
+    return views.take(new), np.frombuffer(arrivals, ARRIVAL).compress(new).tobytes()
+
+
+def _lie_above(source_offsets: SourceOffsets, views: Views) -> NDArray[np.bool_]:
     new = np.ones(len(views), np.bool_)
     for source, counted in source_offsets.items():
         offsets = views.rows["position"] - np.uint64(first_position(source))  # other sources' wrap, or lie far above
         new &= offsets >= counted
-    return views.take(new), np.frombuffer(arrivals, ARRIVAL).compress(new).tobytes()
+    return new

@@ -1,4 +1,4 @@
-"""Ingest: reads every input partition, merges them by time, and writes the views to `views` in rounds."""
+"""Ingest: reads every input partition, merges them by time, and passes the views on in rounds."""
 
 import asyncio
 import logging
@@ -22,7 +22,7 @@ from nextread.streams.ingest.changes import CatalogueIngest
 from nextread.streams.ingest.inputs import Gaps, PatientDecoder, read_inputs, record_times
 from nextread.streams.ingest.merge import Merge
 from nextread.streams.ingest.pace import ROUND_RECORDS, Pace
-from nextread.streams.ingest.rounds import Partitioner, first_position
+from nextread.streams.ingest.rounds import Partitioner, Receiver, Round, first_position, route
 from nextread.streams.ingest.screen import Screen
 from nextread.streams.log.partition import Partition, Records
 from nextread.streams.records import Forget
@@ -37,7 +37,8 @@ logger = logging.getLogger("nextread")
 class Ingest:
     """Runs on one worker at a time. Two at once would only repeat each other, which the source offsets undo."""
 
-    def __init__(self, context: Context, replica: Replica, decoder: Decoder) -> None:
+    def __init__(self, context: Context, replica: Replica, decoder: Decoder, receiver: Receiver) -> None:
+        self._receiver = receiver
         self._context = context
         self._replica = replica
         self._decoder = PatientDecoder(context, decoder)
@@ -55,7 +56,7 @@ class Ingest:
                 await self.catalogue_read.wait()
                 await self._replica.reach(await self._context.changelog_end())
         while True:
-            with closing(Pass(self._context, self._replica, self._decoder)) as one_pass:
+            with closing(Pass(self._context, self._replica, self._decoder, self._receiver)) as one_pass:
                 await one_pass.run()
             logger.warning("Nothing that ingest sent was counted for %d s, so it sends all that again.", STALL_S)
             await self._check_views()
@@ -77,7 +78,8 @@ class Pass:
     A source's number is its place in the reader's `partitions`.
     """
 
-    def __init__(self, context: Context, replica: Replica, decoder: PatientDecoder) -> None:
+    def __init__(self, context: Context, replica: Replica, decoder: PatientDecoder, receiver: Receiver) -> None:
+        self._receiver = receiver
         self._context = context
         self._replica = replica
         self._committed = replica.committed
@@ -91,7 +93,7 @@ class Pass:
         self._sources = self._reader.partitions
         self._screen = Screen(replica, decoder)
         self._merge = Merge()
-        self._partitioner = Partitioner(self._committed.origin.deployment, self._committed.origin.partitions)
+        self._partitioner = Partitioner(self._committed.origin.deployment)
         self._pace = Pace()
         self._waiting: dict[tuple[str, int], float] = {}  # committed offsets with records sent above them -> since when
 
@@ -227,7 +229,13 @@ class Pass:
                 self._context.activity.corrected[reason] += int((stamps["state"] == state).sum())
 
     async def _write_rounds(self, views: Views, stamps: NDArray[np.void], ends: list[int]) -> None:
-        for parts in self._partitioner.split(views, stamps, ends):
+        partitioner = self._partitioner
+        partitions = self._committed.origin.partitions
+        route(views, partitions)
+        sent = dict(zip(partitioner.sources, partitioner.sent, strict=True))
+        own = self._receiver.hand_over(sent, partitioner.spans(ends), Round(views, stamps["record_ms"]))
+        others = [partition for partition in range(partitions) if partition not in own]
+        for parts in partitioner.split(views, stamps, ends, others):
             await self._context.append_round(parts)
 
 

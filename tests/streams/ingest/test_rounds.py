@@ -4,19 +4,19 @@ from hypothesis import strategies as st
 
 from nextread.events.clocks import STAMP
 from nextread.events.views import Views
-from nextread.streams.ingest.rounds import Partitioner, Reassembler, first_position, route
+from nextread.streams.ingest.rounds import Partitioner, Reassembler, Round, first_position, route
 from nextread.streams.records import MAX_RECORD_BYTES, decode
 
 SOURCES, PARTITIONS = ["impressions/0/a", "impressions/1/a"], 3
 
 
 def partitioner_at(offset):
-    partitioner = Partitioner(1, PARTITIONS)
+    partitioner = Partitioner(1)
     partitioner.sources, partitioner.sent = SOURCES, [offset, offset]
     return partitioner
 
 
-def deal(partitioner, end, title=""):
+def merged(partitioner, end, title=""):
     """The two sources' records in turn, up to the offset `end` of each."""
     places = [(lane, offset) for offset in range(partitioner.sent[0], end) for lane in (0, 1)]
     views = Views.of(
@@ -33,7 +33,20 @@ def deal(partitioner, end, title=""):
     views.key_readers(0)
     stamps = np.zeros(len(places), STAMP)
     stamps["source"], stamps["offset"] = np.array(places).T
-    return list(partitioner.split(views, stamps, [end, end]))
+    route(views, PARTITIONS)
+    return views, stamps
+
+
+def deal(partitioner, end, title=""):
+    return list(partitioner.split(*merged(partitioner, end, title), [end, end], range(PARTITIONS)))
+
+
+def hand_over(reassembler, start, end):
+    partitioner = partitioner_at(start)
+    views, stamps = merged(partitioner, end)
+    share = reassembler.take_share(partitioner.spans([end, end]), Round(views, stamps["record_ms"]), PARTITIONS)
+    assert len(share.record_ms) == len(share.views)
+    return share.views.column("article")
 
 
 class Topic:
@@ -77,6 +90,37 @@ def test_each_view_comes_out_once_however_ingest_crashes_and_repeats_itself(cras
     assert sorted(taken + topic.articles(incomplete=True)) == sorted(expected(0, 200))
 
 
+@given(st.lists(st.tuples(st.integers(1, 9), st.sets(st.integers(0, PARTITIONS - 1)), st.integers(0, 20)), max_size=8))
+def test_each_view_comes_out_once_when_rounds_that_are_handed_over_repeat_those_of_the_topic(crashes):
+    topic, durable, taken = Topic(), 0, []
+    for size, reached, back in crashes:
+        topic.write(deal(partitioner_at(durable), durable + size), reached)
+        taken += topic.articles(incomplete=True)
+        start = max(durable - back, 0)
+        taken += hand_over(topic.reassembler, start, start + size // 2 + 1)
+        durable = max(durable, start + size // 2 + 1)
+    assert sorted(taken + hand_over(topic.reassembler, durable, 200)) == sorted(expected(0, 200))
+
+
+def test_a_round_that_is_handed_over_gives_each_worker_the_views_that_its_parts_would():
+    for own in ([0], [1, 2]):
+        topic = Topic()
+        topic.reassembler = Reassembler({partition: {} for partition in own})
+        topic.write(deal(partitioner_at(0), 30), own)
+        assert [] != hand_over(Reassembler({partition: {} for partition in own}), 0, 30) == topic.articles()
+
+
+def test_a_round_may_be_handed_over_only_once_all_that_was_sent_before_it_has_been_taken():
+    topic, sent = Topic(), dict.fromkeys(SOURCES, 10)
+    rounds = deal(partitioner_at(0), 10)
+    topic.write(rounds, [0, 1])
+    topic.articles(incomplete=True)
+    assert not topic.reassembler.has_taken(sent)
+    topic.write(rounds, [2])
+    topic.articles()
+    assert topic.reassembler.has_taken(sent)
+
+
 def test_source_offsets_never_jump_over_a_round_that_was_lost():
     topic, partitioner = Topic(), partitioner_at(0)
     first, _, third = deal(partitioner, 10), deal(partitioner, 20), deal(partitioner, 30)
@@ -89,7 +133,7 @@ def test_source_offsets_never_jump_over_a_round_that_was_lost():
 
 def test_a_round_too_large_for_a_record_is_split_and_each_half_moves_the_source_offsets_only_past_itself():
     topic, rounds = Topic(), deal(partitioner_at(0), 2_000, title="x" * 1_000)
-    assert max(len(part) for parts in rounds for part in parts) <= MAX_RECORD_BYTES
+    assert max(len(part) for parts in rounds for part in parts.values()) <= MAX_RECORD_BYTES
     topic.write(rounds[:1])
     taken = topic.articles()
     assert 0 < len(taken) == sum(topic.reassembler.progress()[1][0].values()) < 4_000

@@ -39,7 +39,6 @@ class DryRun(Context):
         super().__init__(settings, Activity(settings), alarms)
         self.losses = alarms.sentences
         self._replica: Replica | None = None
-        self._processor: PartitionProcessor | None = None
 
     async def count_waiting(self, replica: Replica) -> None:
         """Bring the replica past every record that the input topics hold now."""
@@ -51,9 +50,8 @@ class DryRun(Context):
         self._replica = replica
         await self.append(Lease(secrets.randbits(63), partitions))
         processor = PartitionProcessor(self, replica, lease, dict.fromkeys(partitions, 0))
-        self._processor = processor
         replica.on_change = processor.check
-        ingest = Ingest(self, replica, Decoder(self.settings))
+        ingest = Ingest(self, replica, Decoder(self.settings), processor)
 
         async def finish() -> None:
             await ingest.catalogue_read.wait()
@@ -81,11 +79,6 @@ class DryRun(Context):
         start = self._replica.committed.position
         numbered = [(offset, 0, entry) for offset, entry in enumerate(entries, start)]
         self._replica.take(Entries(list(numbered), start + len(entries), 0), observe=False)
-
-    async def append_round(self, parts: Sequence[bytes]) -> None:
-        assert self._processor
-        for partition, part in enumerate(parts):
-            self._processor.receive(partition, self._processor.offsets[partition], part)
 
     async def changelog_end(self) -> int:
         return self._replica.committed.position if self._replica else await super().changelog_end()
