@@ -101,6 +101,8 @@ class Kafka(Section, frozen=True):
     """Goes before the names of the topics and the consumer group, so that deployments can share a cluster."""
     partitions: Annotated[int, Meta(ge=1, le=256)] = 4
     """The partitions of `views`, and so the most workers that share the load. Fixed at a deployment's first start."""
+    reader_copies: Annotated[int, Meta(ge=1, le=256)] | None = None
+    """How many workers hold each reader; by default all. With 2, more workers add room, and one can fail at no cost."""
     recommendations: bool = True
     """Write a list for each view to the `recommendations` topic. HTTP answers either way."""
     compression: Literal["none", "lz4", "zstd", "gzip", "snappy"] = "lz4"
@@ -159,6 +161,11 @@ class Kafka(Section, frozen=True):
     def rebalance_s(self) -> float:
         """The longest that a rebalance takes: it waits for a member that died, and the others need time to commit."""
         return self.session_timeout / 1000 + 5
+
+    @property
+    def is_partitioned(self) -> bool:
+        """Whether a worker is to hold only its share of the readers. A folder's one worker holds all."""
+        return self.reader_copies is not None and not self.data
 
     @property
     def uses_tls(self) -> bool:

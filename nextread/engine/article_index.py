@@ -43,6 +43,10 @@ class ArticleIndex:
     def find(self, site: int, article: str) -> int:
         return self._numbers[site].get(self._catalogue.resolve(self._sites.names[site], article), 0)
 
+    def find_exactly(self, site: int, article: str) -> int:
+        """The number of this very id, even if it is an alias by now."""
+        return self._numbers[site].get(article, 0)
+
     def number(self, site: int, article: str, *, viewed: bool = False) -> int:
         """Return the number of exactly this id, new if need be. If `viewed`, its standing waits for `describe`."""
         number = self._numbers[site].get(article)

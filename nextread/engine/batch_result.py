@@ -3,6 +3,7 @@
 import numpy as np
 
 from nextread.engine.outcomes import NO_CASE, OUTCOME, Verdict, are_listed
+from nextread.engine.readers.trails import Trails
 from nextread.engine.records import write_records
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.engine.state import State
@@ -15,6 +16,8 @@ from nextread.kernels.structs import Longs, Records
 
 class BatchResult:
     """A row for each of `views`. `outcomes` is described in `outcomes.py`, the arrays in `Results`."""
+
+    trails: Trails | None = None  # in a partitioned deployment
 
     def __init__(self, state: State, views: Views, names: list[str], limits: dict[str, int]) -> None:
         self._limits = limits
@@ -75,6 +78,7 @@ class BatchResult:
             self.names,
             self.model_names,
             self._limits,
+            self.trails,
         )
         return batch.take(kept) if dropped else batch
 

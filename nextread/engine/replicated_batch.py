@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.engine.outcomes import OUTCOME
+from nextread.engine.readers.trails import StoredTrails, Trails, code_type
 from nextread.events.stored_rows import Columns, columns_of, read_rows
 from nextread.events.views import Views
 from nextread.kernels.jit import kernel
@@ -28,6 +29,7 @@ class ReplicatedBatch:
     names: list[str]
     model_names: list[str]
     limits: dict[str, int] = field(default_factory=dict)  # those of the worker that made it
+    trails: Trails | None = None  # in a partitioned deployment
 
     def __len__(self) -> int:
         return len(self.views)
@@ -37,13 +39,20 @@ class ReplicatedBatch:
         columns: tuple[Records, ...] = (self.outcomes, self.ranks, self.shown, self.lengths)
         outcomes, ranks, shown, lengths = (column.take(rows, axis=0) for column in columns)
         items = self.items.take(rows, axis=1)
+        views = self.views.take(rows)
+        trails = self.trails and self.trails.take(rows)
         return ReplicatedBatch(
-            self.views.take(rows), outcomes, ranks, shown, lengths, items, self.names, self.model_names, self.limits
+            views, outcomes, ranks, shown, lengths, items, self.names, self.model_names, self.limits, trails
         )
+
+    @property
+    def form(self) -> tuple[list[str], int, bool]:
+        """Batches can be joined if this is the same."""
+        return self.model_names, self.items.shape[2], self.trails is None
 
     @staticmethod
     def join(batches: Sequence["ReplicatedBatch"]) -> "ReplicatedBatch":
-        """Join batches with the same models and length of list."""
+        """Join batches of one `form`."""
         first = batches[0]
         if len(batches) == 1:
             return first
@@ -65,6 +74,7 @@ class ReplicatedBatch:
             names,
             first.model_names,
             batches[-1].limits,
+            first.trails and Trails.join([batch.trails for batch in batches if batch.trails]),
         )
 
     def _renumbered(self) -> tuple[NDArray[np.int32], list[str]]:
@@ -83,11 +93,12 @@ class ReplicatedBatch:
             ranks=bytearray(self.ranks.tobytes()),
             shown=bytearray(self.shown.tobytes()),
             lengths=bytearray(self.lengths.tobytes()),
-            items=bytearray(codes.astype(_code_type(len(names))).tobytes()),
+            items=bytearray(codes.astype(code_type(len(names))).tobytes()),
             top=codes.shape[2],
             names=names,
             model_names=self.model_names,
             limits=self.limits,
+            trails=self.trails.pack() if self.trails else None,
         )
         return msgspec.msgpack.encode(stored)
 
@@ -99,7 +110,7 @@ class ReplicatedBatch:
         views = Views.unpack(stored.views)
         rows = len(views)
         models = len(stored.model_names)
-        items = np.frombuffer(stored.items, _code_type(len(stored.names))).astype(np.int32)
+        items = np.frombuffer(stored.items, code_type(len(stored.names))).astype(np.int32)
         return cls(
             views,
             read_rows(stored.outcomes, stored.outcome_columns, OUTCOME),
@@ -110,6 +121,7 @@ class ReplicatedBatch:
             stored.names,
             stored.model_names,
             stored.limits,
+            Trails.unpack(stored.trails) if stored.trails else None,
         )
 
 
@@ -127,6 +139,7 @@ class _Stored(msgspec.Struct):
     names: list[str]
     model_names: list[str]
     limits: dict[str, int] = {}
+    trails: StoredTrails | None = None
 
 
 _DECODER = msgspec.msgpack.Decoder(_Stored | tuple[memoryview, list[bytearray], int, list[str], list[str]])
@@ -143,10 +156,6 @@ def _from_format_1(
 ) -> _Stored:
     outcomes, ranks, shown, lengths, items = arrays
     return _Stored(views, outcomes, _FORMAT_1_COLUMNS, ranks, shown, lengths, items, top, names, models)
-
-
-def _code_type(names: int) -> str:
-    return "u1" if names <= 1 << 8 else "<u2" if names <= 1 << 16 else "<i4"
 
 
 @kernel

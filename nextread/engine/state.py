@@ -9,6 +9,7 @@ from nextread.engine.list_ids import ListIds
 from nextread.engine.readers.consent import Consent
 from nextread.engine.readers.dedup import Dedup
 from nextread.engine.readers.sessions import Readers
+from nextread.engine.readers.trails import Carrier
 from nextread.engine.sites import Sites, readers_return
 from nextread.kernels.jit import inline, inner, kernel, reserve
 from nextread.kernels.pools import Arena
@@ -36,6 +37,7 @@ class State(Struct):
     readers: Readers
     dedup: Dedup
     consent: Consent
+    carrier: Carrier
     visit: Visit
     list_ids: ListIds
     shown_items: Ints  # the articles of the `shown` events in the batch in hand
@@ -62,6 +64,7 @@ class State(Struct):
         self.readers = Readers(self.arena, self.sites, capacity=limits.readers + MAX_BATCH, top=settings.top)
         self.dedup = Dedup(self.readers, capacity=limits.readers + MAX_BATCH)
         self.consent = Consent(self.readers, capacity=limits.readers + MAX_BATCH)
+        self.carrier = Carrier(rows=MAX_BATCH)
         self.visit = Visit(self.articles, top=MAX_TOP, excluded=MAX_EXCLUDED)
         self.list_ids = ListIds(key)
         self.shown_items = reserve(MAX_BATCH * MAX_TOP, np.int32)

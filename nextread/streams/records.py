@@ -133,6 +133,7 @@ class Report(Record, tag="Report"):
 
     position: int
     done: SourceOffsets
+    snapshot: int = 0  # the position of the latest shared snapshot, so that a start need not search for it
 
 
 class FiguresSent(Record, tag="FiguresSent"):
@@ -147,16 +148,34 @@ class Weights(Record, tag="Weights"):
     chunk: bytes
 
 
+class Holder(Record, tag="Holder"):
+    """A worker says where it answers HTTP, and of which partitions it holds the readers."""
+
+    worker: str
+    address: str
+    partitions: list[int]
+
+
+class Plan(Record, tag="Plan"):
+    """The leader says which workers there are, and of which partitions each is to hold the readers."""
+
+    shares: dict[str, list[int]]
+
+
 class Chunk(Record, tag="Chunk"):
     """A piece of a snapshot."""
 
     snapshot: int
     index: int
     data: bytes
+    partition: int | None = None  # as in its manifest
 
 
 class Manifest(Record, tag="Manifest"):
-    """Ends a snapshot: the commit state at `position`, the engine and its weights, with an empty chunk between."""
+    """Ends a snapshot: the commit state at `position`, the engine and its weights, with an empty chunk between.
+
+    A partition's snapshot has the leases and that partition's readers instead.
+    """
 
     snapshot: int
     position: int
@@ -165,10 +184,26 @@ class Manifest(Record, tag="Manifest"):
     at_ms: int
     ahead: dict[int, int]  # lease -> the sequence below which its commits are in the engine already
     warm: bool  # the engine has learned from files, which no commit repeats
-    covers_bytes: int | None = None  # the commit state's `bytes_since_snapshot` at `position`
+    covers_bytes: int | None = None  # at `position`: `bytes_since_snapshot`, or for a partition `total_bytes`
+    partition: int | None = None  # None for the shared snapshot
+    left_out: int = 0  # of that one: how many partitions have their own
 
 
-Entry = Origin | Restore | Lease | Commit | Changes | Pages | Report | FiguresSent | Weights | Chunk | Manifest
+Entry = (
+    Origin
+    | Restore
+    | Lease
+    | Commit
+    | Changes
+    | Pages
+    | Report
+    | FiguresSent
+    | Weights
+    | Holder
+    | Plan
+    | Chunk
+    | Manifest
+)
 # In every format: the version, a short array, and the name of a kind of record.
 _OURS = re.compile(rb"[\x01-\x1f][\x91-\x9f][\xa4-\xb0][A-Z][A-Za-z]{3}")
 _SHOWN_AS = {"fencing_token": "token", "lease": "claim", "end": "mark"}  # by `nextread tail`, like the tags

@@ -33,13 +33,20 @@ class Consent(Struct):
 @inner
 def take_notice(consent: Consent, kind: int, site: int, reader_key: int, at_ms: int) -> None:
     """Carry out an erasure, a refusal or a consent. Site 0 stands for every site."""
-    if kind == Kind.FORGET:
-        _erase(consent, site, reader_key, at_ms)
-    elif kind == Kind.REFUSE:
-        _decide(consent, site, reader_key, at_ms, REFUSED)
-        _erase(consent, site, reader_key, at_ms)
-    elif kind == Kind.ALLOW:
+    note_notice(consent, kind, site, reader_key, at_ms)
+    erase_on_notice(consent.readers, kind, site, reader_key)
+
+
+@inner
+def note_notice(consent: Consent, kind: int, site: int, reader_key: int, at_ms: int) -> None:
+    """The half of `take_notice` that every worker does, whether it holds the reader or not."""
+    if kind == Kind.ALLOW:
         _decide(consent, site, reader_key, at_ms, ALLOWED)  # an older refusal may be on its way
+        return
+    if kind == Kind.REFUSE:
+        _decide(consent, site, reader_key, at_ms, REFUSED)
+    choice = consent.rows[_slot_for(consent, site, reader_key)]
+    choice.erased_ms = max(choice.erased_ms, at_ms)
 
 
 @inner
@@ -61,10 +68,9 @@ def _decide(consent: Consent, site: int, reader_key: int, at_ms: int, decision: 
 
 
 @inner
-def _erase(consent: Consent, site: int, reader_key: int, at_ms: int) -> None:
-    readers = consent.readers
-    choice = consent.rows[_slot_for(consent, site, reader_key)]
-    choice.erased_ms = max(choice.erased_ms, at_ms)
+def erase_on_notice(readers: Readers, kind: int, site: int, reader_key: int) -> None:
+    if kind == Kind.ALLOW:
+        return
     for each in range(max(site, 1), site + 1 if site else len(readers.sites.rows)):
         slot = find_key(readers.index, key_on_site(readers.sites, each, reader_key))
         if slot:

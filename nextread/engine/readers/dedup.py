@@ -1,12 +1,15 @@
 """Things that must count once: event ids, clicks, and a click with its impression.
 
 Each is remembered while its reader's session is open, for at least an hour and at most a day. A list that was
-shown or clicked is remembered for a set number of hours instead, and without its reader.
+shown or clicked is remembered for a set number of hours instead, and without its reader. In a partitioned
+deployment such keys are shared, and each of the others is seen by its own partition alone.
 """
 
+from collections.abc import Collection
 from typing import Annotated
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextread.durations import DAY_MS, HOUR_MS
 from nextread.engine.readers.sessions import CLOSE_MS, Readers, idle_ms
@@ -25,6 +28,7 @@ class Dedup(Struct):
     rows: Annotated[Records, Layout(_SEEN)]
     swept: int
     overflowed: int
+    is_partitioned: int
     # The view in hand, to which anything remembered now belongs.
     site: int
     partition: int
@@ -36,12 +40,24 @@ class Dedup(Struct):
         self.rows = reserve(capacity + 1, _SEEN)
 
 
+def belong_to(rows: Records, partitions: Collection[int]) -> NDArray[np.bool_]:
+    """Which of these entries are a part of the partitions' state."""
+    return np.asarray(np.isin(rows["partition"], list(partitions)) & (rows["hours"] == 0))
+
+
+@inline
+def _clock_ms(dedup: Dedup, site: int, partition: int, hours: int) -> int:
+    """A shared key goes by its site's clock, since that of an absent partition stands still."""
+    sites = dedup.readers.sites
+    return int(sites.rows[site].clock_ms if hours and dedup.is_partitioned else sites.clocks_ms[site, partition])
+
+
 @inner
 def _age(dedup: Dedup, slot: int) -> bool:
     """Forget an entry if it is time. Return whether it is still known."""
     seen = dedup.rows[slot]
     readers = dedup.readers
-    age_ms = readers.sites.clocks_ms[seen.site, seen.partition] - seen.at_ms
+    age_ms = _clock_ms(dedup, seen.site, seen.partition, seen.hours) - seen.at_ms
     if 0 <= age_ms <= max(CLOSE_MS, seen.hours * HOUR_MS):
         return True
     reader = find_key(readers.index, seen.reader) if seen.reader and 0 <= age_ms <= DAY_MS else 0
@@ -51,9 +67,17 @@ def _age(dedup: Dedup, slot: int) -> bool:
     return False
 
 
+@inline
+def _is_seen_here(dedup: Dedup, slot: int, key: int) -> bool:
+    seen = dedup.rows[slot]
+    return bool(dedup.index.links[slot].key == key and (seen.hours > 0 or seen.partition == dedup.partition))
+
+
 @inner
 def _find(dedup: Dedup, key: int) -> int:
     slot = find_key(dedup.index, key)
+    while dedup.is_partitioned and slot and not _is_seen_here(dedup, slot, key):
+        slot = dedup.index.links[slot].next
     return slot if slot and _age(dedup, slot) else 0
 
 
@@ -61,7 +85,7 @@ def _find(dedup: Dedup, key: int) -> int:
 def _remember(dedup: Dedup, key: int, at_ms: int, hours: int) -> None:
     if slots_left(dedup.index.slots):
         seen = dedup.rows[add_key(dedup.index, key)]
-        seen.at_ms = max(at_ms, dedup.readers.sites.clocks_ms[dedup.site, dedup.partition])
+        seen.at_ms = max(at_ms, _clock_ms(dedup, dedup.site, dedup.partition, hours))
         seen.reader = 0 if hours else dedup.reader
         seen.hours = hours
         seen.site = dedup.site

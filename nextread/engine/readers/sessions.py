@@ -58,6 +58,7 @@ READER = np.dtype(
         ("passed_size", "u1"),
         ("taught", "u1"),  # blocks that the models have learned from in `taught_hour`
         ("taught_hour", "u1"),
+        ("reader_key", "u8"),  # which picks their partition, if a restore changes their number; 0 in format 1
     ]
 )
 

@@ -7,7 +7,7 @@ Sites and articles keep their numbers. Counts are saved by relation and window, 
 other models takes what applies to it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,15 +17,14 @@ from nextread.engine.catalogue import Catalogue
 from nextread.engine.hearing import HEARING_STATE
 from nextread.engine.metrics.experiments import Experiments
 from nextread.engine.readers.consent import Consent
-from nextread.engine.readers.dedup import Dedup
-from nextread.engine.readers.sessions import ITEMS, LENGTH, restore_readers
+from nextread.engine.readers.dedup import Dedup, belong_to
 from nextread.engine.sites import ENOUGH_RETURNS
 from nextread.engine.snapshots import format_1
+from nextread.engine.snapshots.readers import load_keyed, load_readers, save_keyed, save_readers
 from nextread.engine.state import State
 from nextread.errors import UserError
-from nextread.events.stored_rows import conform
 from nextread.kernels.jit import kernel
-from nextread.kernels.pools import KeyIndex, add_key, blocks, resize
+from nextread.kernels.pools import blocks, resize
 from nextread.kernels.structs import Ints, Longs, Records
 from nextread.store.cells import OWNER, TARGET
 from nextread.store.windows import SLICES, Lane, Table, restore_slice
@@ -75,27 +74,33 @@ class Snapshots:
         self._experiments = experiments
         self._keyed: dict[str, Dedup | Consent] = {"repeats": state.dedup, "consent": state.consent}
         self.stored_limits: dict[str, int] = {}  # those under which the loaded snapshot was made
+        self.left_out: list[int] = []  # the partitions that it lacked
 
-    def save(self, limits: dict[str, int]) -> Iterator[Part]:
-        yield self._save_contents(limits)
+    def save(self, limits: dict[str, int], left_out: Collection[int] = ()) -> Iterator[Part]:
+        """All but the state of the partitions that are `left_out`."""
+        state = self._state
+        readers, repeats, consent = (each.index.used() for each in (state.readers, state.dedup, state.consent))
+        if left_out:
+            readers = readers[~np.isin(state.readers.rows["partition"][readers], list(left_out))]
+            repeats = repeats[~belong_to(state.dedup.rows.take(repeats), left_out)]
+        yield self._save_contents(limits, max(map(len, (readers, repeats, consent))), sorted(left_out))
         yield from (_part("catalogue", chunk=chunk) for chunk in self._catalogue.save())
         yield from (_part("experiments", chunk=chunk) for chunk in self._experiments.save())
         yield from self._save_sites()
         yield from map(self._save_articles, _in_parts(self._index.used()))
         yield from self._save_counts()
-        yield from map(self._save_readers, _in_parts(self._state.readers.index.used()))
-        for name, keyed in self._keyed.items():
-            for slots in _in_parts(keyed.index.used()):
-                yield _part("keyed", name=name, keys=keyed.index.links["key"][slots], rows=keyed.rows.take(slots))
+        yield from (("readers", save_readers(state, slots)) for slots in _in_parts(readers))
+        for name, used in (("repeats", repeats), ("consent", consent)):
+            yield from (("keyed", save_keyed(name, self._keyed[name], slots)) for slots in _in_parts(used))
         for name, model in zip(self._state.sites.model_names, self._state.models, strict=True):
             yield from (_part("model", name=name, part=part) for part in model.save())
 
-    def _save_contents(self, limits: dict[str, int]) -> Part:
+    def _save_contents(self, limits: dict[str, int], readers: int, left_out: list[int]) -> Part:
         state = self._state
         needs = {
             "sites": max(state.sites.numbers.values(), default=0),
             "articles": len(self._index.names),
-            "readers": max(len(keyed.index.slots) for keyed in (state.readers, state.dedup, state.consent)),
+            "readers": readers,
         }
         lanes = [[*map(int, lane)] for lane in lanes_of(state)]
         model_names = state.sites.model_names
@@ -106,6 +111,7 @@ class Snapshots:
             model_names=model_names,
             sessions=state.readers.sessions,
             limits=limits,
+            left_out=left_out,
         )
 
     def _save_sites(self) -> Iterator[Part]:
@@ -150,24 +156,6 @@ class Snapshots:
                         amounts=amounts,
                     )
 
-    def _save_readers(self, slots: Longs) -> Part:
-        readers = self._state.readers
-        rows = readers.rows.take(slots)
-        trails = blocks(self._state.arena, rows["trail"], rows["size"])
-        passed = blocks(self._state.arena, rows["passed"], rows["passed_size"])
-        rows["trail"] = 0
-        rows["passed"] = 0
-        lists = readers.lists[rows["lists"][rows["lists"] > 0]]
-        return _part(
-            "readers",
-            keys=readers.index.links["key"][slots],
-            rows=rows,
-            trails=trails,
-            passed=passed,
-            list_lengths=lists[:, :, LENGTH].copy(),
-            list_items=lists[:, :, ITEMS:].copy(),
-        )
-
     def load(self, parts: Iterable[Any]) -> list[str]:
         """Fill a new engine. Return what starts empty."""
         self._lanes = lanes_of(self._state)
@@ -185,6 +173,7 @@ class Snapshots:
         model_names: list[str],
         sessions: int,
         limits: dict[str, int] | None = None,
+        left_out: Iterable[int] = (),
     ) -> None:
         state = self._state
         for name, rows in (
@@ -195,6 +184,7 @@ class Snapshots:
             if needs[name] >= len(rows):
                 raise UserError(f"The stored state needs room for {needs[name]:,} {name}. Raise limits.{name} to that.")
         self.stored_limits = limits or {}
+        self.left_out = list(left_out)
         self._saved_models = model_names
         state.readers.sessions = sessions
         saved = set(map(tuple, lanes))
@@ -250,20 +240,8 @@ class Snapshots:
                 restore_slice(table, site, clock_ms, place, number, triples[start : start + size].reshape(-1))
                 start += size
 
-    def _load_readers(
-        self, keys: Longs, rows: Records, trails: Ints, list_lengths: Ints, list_items: Ints, passed: Ints | None = None
-    ) -> None:
-        readers = self._state.readers
-        slots = np.empty(len(keys), np.int64)
-        passed = trails[:0] if passed is None else passed
-        restore_readers(readers, keys, conform(rows, readers.rows.dtype), trails, passed, slots)
-        opened = readers.rows["lists"][slots[rows["lists"] > 0]]
-        top = min(list_items.shape[2], self._state.top)
-        for model, name in enumerate(self._state.sites.model_names):
-            if name in self._saved_models:
-                saved = self._saved_models.index(name)
-                readers.lists[opened, model, LENGTH] = np.minimum(list_lengths[:, saved], top)
-                readers.lists[opened, model, ITEMS : ITEMS + top] = list_items[:, saved, :top]
+    def _load_readers(self, **fields: Any) -> None:
+        load_readers(self._state, self._saved_models, **fields)
 
     def _load_keyed(self, name: str, keys: Longs, rows: Records) -> None:
         keyed = self._keyed[name]
@@ -271,19 +249,11 @@ class Snapshots:
             is_known = np.isin(rows["site"], list(self._state.sites.numbers.values()))
             keys = keys[is_known]
             rows = rows[is_known]
-        slots = np.empty(len(keys), np.int64)
-        _add_keys(keyed.index, keys, slots)
-        keyed.rows[slots] = conform(rows, keyed.rows.dtype)
+        load_keyed(keyed, keys, rows)
 
     def _load_model(self, name: str, part: Any) -> None:
         if name in self._state.sites.model_names:
             self._state.models[self._state.sites.model_names.index(name)].load(part)
-
-
-@kernel
-def _add_keys(index: KeyIndex, keys: Longs, slots: Longs) -> None:
-    for at in range(len(keys)):
-        slots[at] = add_key(index, keys[at])
 
 
 @kernel

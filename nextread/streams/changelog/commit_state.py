@@ -8,6 +8,7 @@ from msgspec import UNSET, field
 
 from nextread.engine.metrics.figure_history import FigureHistory
 from nextread.events.articles import ArticleRecord
+from nextread.streams.changelog.holders import Holders
 from nextread.streams.changelog.minutes import Minutes
 from nextread.streams.changelog.overlap import Overlap
 from nextread.streams.changelog.warm import Edge
@@ -45,6 +46,13 @@ class CommitState(msgspec.Struct):
     bytes_since_snapshot: int = 0
     setup: Setup | None = None  # of the worker that took partition 0 last
     overlap: Overlap | None = None
+    holders: Holders = field(default_factory=Holders)
+    bytes_before_snapshot: int = 0
+
+    @property
+    def total_bytes(self) -> int:
+        """By how much the changelog has grown, ever."""
+        return self.bytes_before_snapshot + self.bytes_since_snapshot
 
     def grant(self, lease: Lease, offset: int) -> None:
         """End every lease that has one of these partitions. A lease that was written twice counts once."""
@@ -59,8 +67,8 @@ class CommitState(msgspec.Struct):
     def lease_with(self, fencing_token: int) -> int | None:
         return next((offset for offset, lease in self.leases.items() if lease.fencing_token == fencing_token), None)
 
-    def count(self, commit: Commit, offset: int) -> memoryview | None:
-        """Return the compressed batch that `commit` completes, if it is the next of an active lease."""
+    def accept(self, commit: Commit) -> bytes | None:
+        """Return the body that `commit` completes, if it is the next of an active lease."""
         lease = self.leases.get(commit.lease)
         if lease is None or commit.sequence != lease.sequence:
             return None
@@ -73,7 +81,11 @@ class CommitState(msgspec.Struct):
             self.source_offsets.setdefault(partition, {}).update(moved)
         body = b"".join(lease.pieces)
         lease.pieces = []
-        if not body:
+        return body
+
+    def count(self, commit: Commit, offset: int) -> memoryview | None:
+        """Accept a commit and add up its figures. Return its compressed batch."""
+        if not (body := self.accept(commit)):
             return None
         unpacked = unpack_body(body)
         self.minutes.add(unpacked.scores, offset)
@@ -105,9 +117,14 @@ class CommitState(msgspec.Struct):
         return record
 
     def note_snapshot(self, manifest: Manifest) -> None:
-        if self.snapshot is None or manifest.position >= self.snapshot.position:
+        if manifest.partition is not None:
+            if manifest.position >= self.first_needed():  # or its chunks may have been deleted while it was written
+                self.holders.take(manifest)
+        elif self.snapshot is None or manifest.position >= self.snapshot.position:
             covered = self.bytes_since_snapshot if manifest.covers_bytes is None else manifest.covers_bytes
-            self.bytes_since_snapshot = max(self.bytes_since_snapshot - covered, 0)  # what came while it was written
+            covered = min(covered, self.bytes_since_snapshot)
+            self.bytes_before_snapshot += covered
+            self.bytes_since_snapshot -= covered  # what came while it was written
             self.snapshot = manifest
 
     def counted_below(self, source: str) -> int:
@@ -117,5 +134,22 @@ class CommitState(msgspec.Struct):
         return min([offsets.get(source, 0) for offsets in self.source_offsets.values()])
 
     def snapshot_due(self, now_ms: int, every_ms: int, min_bytes: int) -> bool:
+        left_out = self.snapshot.left_out if self.snapshot else 0
+        if left_out < len(self.holders.snapshots) == self.origin.partitions:  # a start need no longer read all readers
+            return True
         last_ms, size = (self.snapshot.at_ms, self.snapshot.size) if self.snapshot else (self.origin.at_ms, 0)
         return now_ms - last_ms >= every_ms or self.bytes_since_snapshot > max(size, min_bytes)
+
+    def partition_snapshot_due(self, partition: int, now_ms: int, every_ms: int, min_bytes: int) -> bool:
+        """The first waits for a view, since until then `--warm` may replace all readers."""
+        snapshots = self.holders.snapshots
+        if not (last := snapshots.get(partition)):
+            return self.has_views
+        size = sum(manifest.size for manifest in snapshots.values())
+        return now_ms - last.at_ms >= every_ms or self.total_bytes - (last.covers_bytes or 0) > max(size, min_bytes)
+
+    def first_needed(self) -> int:
+        """The offset below which the changelog can be deleted."""
+        if not self.snapshot:
+            return 0
+        return min(manifest.position for manifest in (self.snapshot, *self.holders.snapshots.values()))
