@@ -102,7 +102,7 @@ class Engine:
 
     def _apply(self, batch: ReplicatedBatch) -> None:
         result = self._prepare(batch.views, resolved=True)
-        for decided_by_owner in ("resent", "forged", "discounted"):
+        for decided_by_owner in ("resent", "forged", "discounted", "situations"):
             result.outcomes[decided_by_owner] = batch.outcomes[decided_by_owner]
         self._copy_lists(batch, result)
         self._run(result, step.Mode.REPLICATE)

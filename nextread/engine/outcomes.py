@@ -5,6 +5,8 @@ from enum import IntEnum, unique
 import numpy as np
 from numpy.typing import NDArray
 
+from nextread.store.block import PLACES
+
 
 @unique
 class Verdict(IntEnum):
@@ -60,5 +62,6 @@ OUTCOME = np.dtype(
         ("discounted", "?"),  # and that list was reported as shown, so the counts leave the view out
         ("was_shown", "?"),  # a credited click on a block that was reported as shown, a control's too
         ("control", "?"),  # a block or a click of a control's
+        ("situations", "u1", PLACES),  # of a block's links, as in `Block`; only the reader's worker knows them
     ]
 )

@@ -274,7 +274,7 @@ def _take(state: State, view: Record, outcome: Record, texts: Joined, mode: int,
     if IS_VIEW[view.kind]:
         _step(state, view, outcome, mode, results, row)
     elif view.kind == Kind.SHOWN:
-        outcome.verdict = take_shown(state, view, outcome)
+        outcome.verdict = take_shown(state, view, outcome, mode != Mode.REPLICATE)
     else:
         start, end = span(texts.data, texts.ends, view.goal)
         outcome.verdict = take_goal(state, view, outcome, hash_bytes(1, texts.data, start, end))

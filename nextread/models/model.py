@@ -41,7 +41,7 @@ class Hooks:
     reward: Hook | None = None
     """The reader went on to `visit.article` from the list that `rank` gave `visit.ticket`."""
     feedback: Hook | None = None
-    """Take in `visit.block`, on every worker: a block that was shown, with its reader's trail, or a click on one."""
+    """Take in `visit.block`, on every worker: a block that was shown, or a click on one. It comes with no reader."""
 
 
 class Model(Struct):

@@ -5,6 +5,8 @@ import numpy as np
 from nextread.kernels.jit import inline
 from nextread.kernels.structs import Ints, Struct
 
+PLACES = 12  # of a block; later ones teach nothing
+
 INTEREST_BITS = 6
 _CODES = 1 << INTEREST_BITS
 _STEPS = 4  # to each doubling of the interest
@@ -23,11 +25,13 @@ class Block(Struct):
     placement: int  # a code; 0 for none
     articles: Ints  # in the order shown; 0 for one that the engine does not know
     interests: Ints  # the `interest_code` of each when the list was made; 0 where its model gave none
+    situations: Ints  # [PLACES] as store/situations.py says; 0 for a link that is to teach nothing
     size: int
     clicked: int  # in a click, the article; only `key` is then set
 
     def __init__(self, *, top: int) -> None:
         self.articles, self.interests = np.zeros((2, top), np.int32)
+        self.situations = np.zeros(PLACES, np.int32)
 
 
 @inline

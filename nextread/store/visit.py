@@ -11,6 +11,7 @@ HISTORY = 24  # articles kept from earlier sessions
 COUNTED_VIEWS = 100  # views of a session that add to counts
 SESSION_ARTICLES = 1000  # articles kept of an open session
 PASSED = 64  # articles kept of those that an open session's reader was shown
+CATEGORY_SLOTS = 4096
 CONTEXT = ("device", "os", "region", "referrer")
 CONTEXT_FIELDS = len(CONTEXT)
 DEVICE, SYSTEM, REGION, REFERRER = range(CONTEXT_FIELDS)
@@ -42,6 +43,8 @@ class Visit(Struct):
     ticket: int  # that example's number: set by `rank`, handed to `reward`
     passed: Ints  # the articles that the reader was shown, oldest first, as store/block.py says
     passed_size: int
+    wears: Bytes  # [article] scratch for store/situations.py
+    familiar: Bytes  # [category % CATEGORY_SLOTS] likewise
     block: Block  # for `feedback`
 
     # The rules of the list.
@@ -73,6 +76,8 @@ class Visit(Struct):
         self.backlist = np.zeros(0, np.int32)
         self.backlist_starts = np.zeros_like(articles.schedule_starts)
         self.passed = np.zeros(PASSED, np.int32)
+        self.wears = reserve(len(articles.rows), np.uint8)
+        self.familiar = np.zeros(CATEGORY_SLOTS, np.uint8)
         self.block = Block(top=top)
         self.interests = reserve(len(articles.rows), np.uint8)
         self.excluded = np.zeros(excluded, np.int32)

@@ -9,14 +9,15 @@ from nextread.engine.list_ids import FOR_CONTROL, find_entry, interest_at, read_
 from nextread.engine.outcomes import Verdict
 from nextread.engine.readers import sessions
 from nextread.engine.readers.dedup import is_known, is_new, is_new_for_hours
-from nextread.engine.readers.passed import add_pass, load_passed, passes_of, store_passed
+from nextread.engine.readers.passed import add_pass, load_passed, store_passed
 from nextread.engine.sites import CONTROL, MAX_PARTITIONS, variant_of_stream
 from nextread.engine.state import State, call_model, set_rules
 from nextread.events.kinds import Kind
 from nextread.events.texts import Joined, span
 from nextread.kernels.jit import inline, inner, mix
 from nextread.kernels.structs import Record
-from nextread.store.block import MOST_PASSES
+from nextread.store.block import MOST_PASSES, PLACES
+from nextread.store.situations import mark_reader, situation_of, wear_in
 
 # For how many hours after that of its list an event counts.
 _SHOWN_HOURS = 2
@@ -91,11 +92,34 @@ def _settle_variant(state: State, outcome: Record) -> bool:
 
 
 @inner
-def _tell_models(state: State, site: int, at_ms: int) -> None:
-    set_rules(state, site, at_ms)
+def _tell_models(state: State, view: Record, outcome: Record) -> None:
+    set_rules(state, outcome.site, view.ts)
+    state.visit.block.key = _list_key(state, view)
     for model in range(len(state.hooks) if state.learning else 0):
-        if state.hooks[model].feedback and state.sites.rows[site].models >> model & 1:
+        if state.hooks[model].feedback and state.sites.rows[outcome.site].models >> model & 1:
             call_model(state, model, state.hooks[model].feedback)
+
+
+@inline
+def teach_click(state: State, view: Record, outcome: Record) -> None:
+    """Tell the models of a `discounted` click. It needs no reader."""
+    state.visit.block.clicked = outcome.article
+    _tell_models(state, view, outcome)
+
+
+@inline
+def teach_block(state: State, view: Record, outcome: Record) -> None:
+    """Tell the models of the block that `check_list` read, if it is to teach them. It needs no reader."""
+    block = state.visit.block
+    teaches = False
+    for place in range(PLACES):
+        has_article = place < block.size and block.articles[place] > 0
+        block.situations[place] = outcome.situations[place] * has_article
+        teaches |= block.situations[place] > 0
+    if teaches:
+        block.placement = outcome.placement
+        block.clicked = 0
+        _tell_models(state, view, outcome)
 
 
 @inner
@@ -115,9 +139,7 @@ def take_click(state: State, view: Record, outcome: Record, is_owner: bool) -> N
         outcome.was_shown = is_known(state.dedup, mix(key, _SHOWN))
         outcome.discounted = outcome.was_shown and is_ours
     if outcome.discounted:
-        state.visit.block.key = key
-        state.visit.block.clicked = outcome.article
-        _tell_models(state, outcome.site, view.ts)
+        teach_click(state, view, outcome)
 
 
 @inline
@@ -131,9 +153,8 @@ def note_click(state: State, slot: int, outcome: Record) -> None:
 
 @inline
 def _may_teach(state: State, slot: int, at_ms: int) -> bool:
-    """Anyone can ask for lists and ignore them, so one reader teaches only so much: by the hour, and of each link."""
+    """Anyone can ask for lists and ignore them, so one reader teaches only so many blocks an hour."""
     reader = state.readers.rows[slot]
-    block = state.visit.block
     hour = max(at_ms, state.sites.rows[reader.site].clock_ms) // HOUR_MS & 0xFF
     if reader.taught_hour != hour:
         reader.taught_hour = hour
@@ -141,33 +162,42 @@ def _may_teach(state: State, slot: int, at_ms: int) -> bool:
     if reader.taught == _TAUGHT_AN_HOUR:
         return False
     reader.taught += 1
-    for at in range(block.size):
-        block.articles[at] *= passes_of(state.visit, block.articles[at]) < MOST_PASSES
     return True
 
 
+@inline
+def _note_situations(state: State, view: Record, outcome: Record, slot: int) -> None:
+    """A link that its reader has passed over as often as is counted teaches no more."""
+    visit = state.visit
+    block = visit.block
+    set_rules(state, outcome.site, view.ts)
+    sessions.load_trail(state.readers, slot, visit, not sessions.continues_session(state.readers, slot, view.ts))
+    mark_reader(visit, True)
+    for place in range(min(block.size, PLACES)):
+        situation = situation_of(visit, block.articles[place])
+        outcome.situations[place] = situation * (wear_in(situation) != MOST_PASSES)
+    mark_reader(visit, False)
+
+
 @inner
-def take_shown(state: State, view: Record, outcome: Record) -> Verdict:
+def take_shown(state: State, view: Record, outcome: Record, is_owner: bool) -> Verdict:
     readers = state.readers
     visit = state.visit
     block = visit.block
     dedup = state.dedup
     if outcome.forged:
         return Verdict.UNCREDITED
-    block.key = _list_key(state, view)
-    if not is_new_for_hours(dedup, mix(block.key, _SHOWN), view.ts, _SHOWN_HOURS + 1):
+    if not is_new_for_hours(dedup, mix(_list_key(state, view), _SHOWN), view.ts, _SHOWN_HOURS + 1):
         return Verdict.DUPLICATE
     if not _settle_variant(state, outcome):
         return Verdict.SHOWN
     slot = sessions.find_reader(readers, dedup.reader) if dedup.reader else 0
     if dedup.reader and not slot:  # a front page shows blocks before its reader has viewed an article
         slot = sessions.add_reader(readers, dedup.reader, outcome.site, dedup.partition)
-    sessions.load_trail(readers, slot, visit, False)
     load_passed(readers, slot, visit)
-    block.placement = outcome.placement
-    block.clicked = 0
-    if not slot or _may_teach(state, slot, view.ts):
-        _tell_models(state, outcome.site, view.ts)
+    if (not slot or _may_teach(state, slot, view.ts)) and is_owner:
+        _note_situations(state, view, outcome, slot)
+    teach_block(state, view, outcome)
     if slot:
         for article in block.articles[: block.size]:
             if article:

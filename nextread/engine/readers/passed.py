@@ -16,14 +16,6 @@ def load_passed(readers: Readers, slot: int, visit: Visit) -> None:
         visit.passed[at] = readers.arena.ints[reader.passed + at]
 
 
-@inline
-def passes_of(visit: Visit, article: int) -> int:
-    for entry in visit.passed[: visit.passed_size]:
-        if entry >> PASS_BITS == article:
-            return int(entry & MOST_PASSES)
-    return 0
-
-
 @inner
 def add_pass(visit: Visit, article: int) -> None:
     """Count one more pass, and make the article the latest. The oldest makes room."""

@@ -1,10 +1,10 @@
 """How the parts of `blend` make a list and learn from its outcome.
 
-counts ─► retrieval ─► pre-ranker ─► candidates ─► features ─► net ─► list
+counts ─► retrieval ─► pre-ranker ─► candidates ─► features ─► net ─► click stage ─► list
 """
 
-from collections.abc import Callable
-from typing import Annotated
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.structs import Ints, Layout, Longs, Record, Records
 from nextread.models.blend import reasons, saving
 from nextread.models.blend.candidates import MOST_CANDIDATES, Candidates, choose_candidates
+from nextread.models.blend.clicks.stage import ClickStage, is_active, rescore, take_feedback
 from nextread.models.blend.embeddings import Embeddings, adjust, embed_reader, list_sources, match
 from nextread.models.blend.feature_table import CANDIDATE_FEATURES, SUBJECTS
 from nextread.models.blend.feature_values import Evidence, clear_trail, mark_trail
@@ -108,6 +109,8 @@ def _rank(model: "Blend", visit: Visit) -> None:
     if visit.ticket:
         _keep_example(model, example, visit)
     softmax(model.net.scores, candidates.count)
+    if is_active(model.clicks, visit):
+        rescore(model.clicks, visit, candidates.articles[: candidates.count], model.net.scores)
     place_scored(visit, candidates.articles[: candidates.count], model.net.scores, model.order)
 
 
@@ -152,11 +155,15 @@ def _reward(model: "Blend", visit: Visit) -> None:
             _teach_net(model, visit.site, draw_case(model.pending, visit.site, model.cases[visit.site] + rehearsal))
 
 
+def _feedback(model: "Blend", visit: Visit) -> None:
+    take_feedback(model.clicks, visit)
+
+
 class Blend(Model):
-    """Scores an article by its probability of being read next. Each site has its own weights."""
+    """Scores an article by its probability of being read next, or else of a click. Each site has its own weights."""
 
     name = "blend"
-    hooks = Hooks(_rank, reward=_reward)
+    hooks = Hooks(_rank, reward=_reward, feedback=_feedback)
     tables: Tables
     evidence: Evidence
     retrieved: Retrieved
@@ -166,6 +173,7 @@ class Blend(Model):
     net: Net
     embeddings: Embeddings
     pending: PendingExamples
+    clicks: ClickStage
     example: int  # the place of the last list's
     order: Ints
     weights: Annotated[Records, Layout(np.float32, 3)]  # [site, set, _SIZE]; site 0 holds the first weights
@@ -182,6 +190,7 @@ class Blend(Model):
         self.evidence = Evidence(self.tables, len(counts.articles.rows))
         self.embeddings = Embeddings(counts.articles, counts.sites)
         self.pending = PendingExamples(counts.sites)
+        self.clicks = ClickStage(len(counts.articles.rows), counts.sites)
         self.retrieved = Retrieved(len(counts.articles.rows))
         self.order = np.zeros(MOST_CANDIDATES, np.int32)
         self.weights = reserve((counts.sites + 1, 4, _SIZE), np.float32)
@@ -189,12 +198,24 @@ class Blend(Model):
         self.cases, self.examples = np.zeros((2, counts.sites + 1), np.int64)
 
     def reason(self, visit: Visit, article: int, title: Callable[[int], str]) -> str:
-        place = self.candidates.articles[: self.candidates.count].tolist().index(article)
+        if visit.has_interests and article == self.clicks.on_trial:
+            return "newly published, and on trial"
+        candidates = self.candidates.articles[: self.candidates.count].tolist()
+        if article not in candidates:
+            return "often clicked when it is shown"
+        place = candidates.index(article)
         context = self.pending.ring[self.example]["context"]
         group = reasons.strongest_group(self.net, self.weights[visit.site, AVERAGE], self.features, context, place)
         return reasons.put_in_words(group, self.tables, visit, article, title)
 
+    def save(self) -> Iterator[Any]:
+        return self.clicks.save()
+
+    def load(self, part: Any) -> None:
+        self.clicks.load(part)
+
     def forget(self, doomed: Ints) -> None:
+        self.clicks.forget_articles(doomed)
         saving.clear_embeddings(self.embeddings, np.flatnonzero(doomed))
         self.pending.ring["ticket"][self.pending.ring["ticket"] > 0] = 0
 
@@ -204,5 +225,7 @@ class Blend(Model):
         return saving.pack(self.weights[site], int(self.cases[site]), self.embeddings, self.popular, site)
 
     def load_weights(self, site: int, weights: bytes | None) -> None:
+        if weights is None:
+            self.clicks.forget_site(site)
         self.pending.case_counts[site] = 0
         self.cases[site] = saving.unpack(weights, self.weights[site], self.embeddings, self.popular, site)

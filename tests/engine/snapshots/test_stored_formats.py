@@ -78,7 +78,11 @@ def test_an_engine_carries_on_from_stored_bytes_as_their_writer_did(stored):
     assert result.ranks.tolist() == STORED["ranks"]
     assert [each | {"id": ""} for each in lists_of(result)] == [each | {"id": ""} for each in STORED["lists"]]
     assert engine.digest() == STORED["digest"]
-    assert msgspec.to_builtins(engine.experiments.report()) == STORED["experiments"]
+    [report] = msgspec.to_builtins(engine.experiments.report())
+    [released] = STORED["experiments"]
+    assert {field: report[field] for field in released} | {"variants": []} == released | {"variants": []}
+    for variant, stored_variant in zip(report["variants"], released["variants"], strict=True):
+        assert {field: variant[field] for field in stored_variant} == stored_variant
 
 
 def test_every_column_of_released_views_is_read():
