@@ -10,12 +10,10 @@ from nextread.offline.simulation import Newsroom
 from nextread.streams.records import FORMAT, Chunk, Manifest, Origin, Weights, encode
 from tests.support.reference import Reference, by_view
 from tests.support.waiting import wait_until
+from tests.support.workers import THROUGH_VIEWS
 
 OFTEN = "kafka.snapshot_every = '1s'\n"
-IMPATIENT = (
-    "-c",
-    "from nextread.streams.ingest import service; service.STALL_S = 3\nfrom nextread.cli.app import main; main()",
-)
+IMPATIENT = ("-c", "from nextread.streams.ingest import service; service.STALL_S = 3\n" + THROUGH_VIEWS[1])
 
 
 def trimmed_past(deployment, offset):
@@ -90,7 +88,7 @@ def test_what_a_snapshot_replaces_leaves_the_brokers_disk_even_with_no_traffic(d
 
 def test_views_that_expired_unread_are_read_again_and_lost_input_is_reported(deployment):
     deployment.config = "kafka.session_timeout = '2s'"
-    newsroom, worker = Newsroom(1), deployment.start()
+    newsroom, worker = Newsroom(1), deployment.start(program=THROUGH_VIEWS)
     first, second, lost, last = (newsroom.advance(HOUR_MS // 10).events for _ in range(4))
     deployment.send(first)
     deployment.settle()

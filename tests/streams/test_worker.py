@@ -8,6 +8,7 @@ from contextlib import closing
 from zlib import crc32
 
 import pytest
+from confluent_kafka import Producer
 from kafka import KafkaProducer
 
 from benchmarks.g1 import through_kafka
@@ -147,7 +148,10 @@ def test_batches_of_every_compression_are_read_and_aborted_transactions_are_neve
     topic, codecs = deployment.prefix + "impressions", ["gzip", "lz4", "snappy", "zstd"]
     deployment.start()
     for codec in codecs:
-        deployment.broker.produce(topic, [{"article": codec}] * 50, compression_type=codec, linger_ms=50)
+        packer = Producer({"bootstrap.servers": deployment.broker.address, "compression.type": codec, "linger.ms": 50})
+        for _ in range(50):
+            packer.produce(topic, json.dumps({"article": codec}))
+        packer.flush()
     producer = KafkaProducer(bootstrap_servers=deployment.broker.address, transactional_id=uuid.uuid4().hex)
     with closing(producer):
         producer.init_transactions()

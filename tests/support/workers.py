@@ -30,6 +30,12 @@ from tests.support.broker import free_port
 from tests.support.waiting import wait_until
 
 START_TIMEOUT_S = 400  # the first worker compiles the kernels
+# A worker that gets its rounds as all but the leader do, so that a test of `views` needs no second one.
+THROUGH_VIEWS = (
+    "-c",
+    "from nextread.streams.processor import PartitionProcessor; PartitionProcessor.hand_over = lambda *_: ()\n"
+    "from nextread.cli.app import main; main()",
+)
 
 
 def clean_environment():

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 ROUND_RECORDS = 8_000
 MIN_QUOTA = 64
 # A round costs about as much as 300 views. Where views are many, a longer wait saves much and is soon repaid.
-MIN_ROUND_S, MAX_ROUND_S = 0.030, 0.060
+MIN_ROUND_S, MAX_ROUND_S = 0.036, 0.060
 RATE_OF_LONGEST_ROUND = 45_000
 MEMORY_S = 0.5
 

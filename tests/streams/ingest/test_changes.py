@@ -13,6 +13,7 @@ from nextread.streams.records import Commit, unpack_batch, unpack_body
 from nextread.streams.tools.commands import forget, withdraw
 from tests.streams.test_recovery import OFTEN, trimmed_past
 from tests.support.waiting import wait_until
+from tests.support.workers import THROUGH_VIEWS
 
 NOW = int(time.time() * 1000)
 
@@ -22,7 +23,7 @@ def views(reader, *articles, ts=NOW - HOUR_MS // 4):
 
 
 def test_a_takedown_passes_any_backlog_and_outlives_its_topic(deployment):
-    worker = deployment.start(config=OFTEN)
+    worker = deployment.start(config=OFTEN, program=THROUGH_VIEWS)
     deployment.send(views("ann", "storm", "libel", "smear", "derby"))
     wait_until(lambda: sorted(worker.items(article="storm")) == ["derby", "libel", "smear"])
     with deployment.refusing("views"):

@@ -13,6 +13,7 @@ from nextread.offline.simulation import Newsroom
 from tests.support.embedded import Embedded
 from tests.support.reference import Reference, by_view
 from tests.support.waiting import wait_until
+from tests.support.workers import THROUGH_VIEWS
 
 pytestmark = pytest.mark.slow
 NOW, PAST = int(time.time() * 1000), 1_500_000_000_000
@@ -24,7 +25,7 @@ _sites = itertools.count()
 def deployment(tmp_path_factory):
     config = f"limits.sites = {MAX_SITES}\nlimits.articles = 20000"
     with Embedded(tmp_path_factory.mktemp("dirty"), config=config) as shared:
-        worker = shared.start()
+        worker = shared.start(program=THROUGH_VIEWS)
         yield shared
         worker.stop()
 

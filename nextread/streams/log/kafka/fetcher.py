@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import compress, groupby
 from operator import itemgetter, methodcaller
 from typing import Any
@@ -25,6 +26,8 @@ HELD_BYTES = 32 << 20
 MIN_SHARE_BYTES = 1 << 20
 MESSAGES_AT_A_TIME = 16_000
 PROBE_EVERY_S = 5.0
+WAIT_S = 0.25  # at a time, for a first message
+_REST_OF_FETCH_S = 0.001  # after its first message
 _PROBES_UNTIL_ASKED, _PROBES_UNTIL_SILENT = 2, 4
 # Called directly, Python 3.11 would soon stop checking for the error that `headers` sets but does not raise.
 _checked_headers = methodcaller("headers")
@@ -47,14 +50,19 @@ _SETTINGS = {
     "fetch.wait.max.ms": 100,
     "fetch.error.backoff.ms": ERROR_BACKOFF_MS,
 }
-# Views come in a steady trickle, and a fetch for each would cost more than all else that is done with it.
-_FOR_VIEWS = {"fetch.min.bytes": 64_000, "fetch.wait.max.ms": 10}
+# Views come in a steady trickle, and a fetch for each would cost more than all else that is done with it. So the broker
+# gathers them. One broker's answers set the pace of ingest's rounds. Those of several are out of step, and wait twice.
+_GATHER_BYTES = 64_000
+_GATHER_MS_OF_ONE_BROKER, _GATHER_MS_OF_SEVERAL = 42, 12
 
 
 def new_consumer(clients: Clients, topics: set[str]) -> Consumer:
     """It never joins the group, but the library wants a name."""
-    settings = _SETTINGS | _FOR_VIEWS if clients.kafka.topic("impressions") in topics else _SETTINGS
-    return clients.make(Consumer, settings | {"group.id": clients.kafka.group})
+    settings = _SETTINGS | {"group.id": clients.kafka.group}
+    if clients.kafka.topic("impressions") in topics:
+        gather_ms = _GATHER_MS_OF_ONE_BROKER if len(clients.brokers.live) == 1 else _GATHER_MS_OF_SEVERAL
+        settings |= {"fetch.min.bytes": _GATHER_BYTES, "fetch.wait.max.ms": gather_ms}
+    return clients.make(Consumer, settings)
 
 
 class Fetcher:
@@ -71,6 +79,8 @@ class Fetcher:
         self._stable_ends: dict[Partition, int] = {}  # where an open transaction, or the end, stopped the last fetch
         self._quiet_probes: Counter[Partition] = Counter()  # since anything came of it
         self._probed_at = time.monotonic()
+        self._waiter = ThreadPoolExecutor(1, "fetcher")  # the consumer can wait for a message only by blocking
+        self._first: asyncio.Future[Message | None] | None = None  # until it is taken, the consumer is the waiter's
 
     @property
     def silent(self) -> list[Partition]:
@@ -78,24 +88,52 @@ class Fetcher:
         return [each for each, probes in self._quiet_probes.items() if probes >= _PROBES_UNTIL_SILENT]
 
     def close(self) -> None:
-        dispose(self._consumer.close)
+        self._waiter.submit(self._consumer.close)
+        self._waiter.shutdown(wait=False)
 
     def resume(self, partition: Partition) -> None:
         self._unassigned.add(partition)
 
     def consume(self) -> list[Message]:
         """What has come, if there is room for it. Does not wait."""
-        self._assign([each for each in self._unassigned if each.held_bytes < self._share / 2])
+        if self._first is None:
+            messages = self._consume() if self._make_room() else None
+            if messages == [] and time.monotonic() > self._probed_at + PROBE_EVERY_S:
+                self._probe()
+            return messages or []
+        if not self._first.done():
+            return []
+        first = self._first.result()
+        self._first = None
+        return self.consume() if first is None else [first, *self._consume()]
+
+    async def wait(self) -> None:
+        """Until a message has come, or for `WAIT_S`. For a caller that has taken all records."""
+        if self._first is None:
+            self._make_room()
+            self._first = asyncio.wrap_future(self._waiter.submit(self._wait_for_first))
+        await asyncio.shield(self._first)
+
+    def _wait_for_first(self) -> Message | None:
+        first = self._consumer.poll(WAIT_S)
+        if first is not None:
+            time.sleep(_REST_OF_FETCH_S)
+        return first
+
+    def _make_room(self) -> bool:
+        """Assign the partitions whose buffers have room. False if nothing should be fetched now."""
+        if self._unassigned:
+            self._assign([each for each in self._unassigned if each.held_bytes < self._share / 2])
         if full := [each for each in self._assigned if each.held_bytes > self._share]:
             if not any(each.held_bytes < self._share / 4 and _has_more(each) for each in self._assigned):
-                return []
+                return False
             self._unassign(full)
             self._unassigned.update(full)
+        return True
+
+    def _consume(self) -> list[Message]:
         self.note_ends()  # first, or what arrives just now would look like a backlog
-        messages = self._consumer.consume(MESSAGES_AT_A_TIME, 0)
-        if not messages and time.monotonic() > self._probed_at + PROBE_EVERY_S:
-            self._probe()
-        return messages
+        return self._consumer.consume(MESSAGES_AT_A_TIME, 0)
 
     def _probe(self) -> None:
         """librdkafka makes most failed fetches look like no traffic. But a partition assigned anew must answer."""

@@ -48,7 +48,6 @@ class KafkaReader:
         self._fetcher: Fetcher | None = None
         self._ids_seen: dict[str, list[str]] = {name: [] for name in topics}  # the latest last
         self._checked_at = -DESCRIBE_EVERY_S
-        self._active_at = time.monotonic()  # when anything last came
         self._unchecked: list[Message] = []
         self._failures: dict[Partition, Message] = {}  # of the partitions that are set aside
         self._problems: dict[str, tuple[float, str]] = {}  # topic or partition -> since when, and what
@@ -64,7 +63,7 @@ class KafkaReader:
             waited_s = time.monotonic() - started
             if timeout_s is not None and waited_s >= timeout_s:
                 return
-            await asyncio.sleep(_sleep_s(time.monotonic() - self._active_at))
+            await (self._fetcher.wait() if self._fetcher and not self._unchecked else asyncio.sleep(0))
         await asyncio.sleep(0)
 
     async def _receive(self) -> bool:
@@ -92,7 +91,6 @@ class KafkaReader:
         return any(partition.fetched < (partition.end or 0) for partition in self.partitions if partition.exists)
 
     def _deliver(self) -> None:
-        self._active_at = time.monotonic()
         messages = self._unchecked
         self._unchecked = []
         for partition, failure in self._fetcher.deliver(messages) if self._fetcher else ():
@@ -201,8 +199,3 @@ class KafkaReader:
             self._clients.alarms.ring("read_refused", "The topic {} cannot be read: {}.".format(*lasting[0]), self)
         else:
             self._clients.alarms.clear("read_refused", self)
-
-
-def _sleep_s(quiet_s: float) -> float:
-    """How long to wait before looking again. Even an empty look costs, so a quiet topic gets few."""
-    return 0.2 if quiet_s > 10 else min(max(quiet_s / 2, 0.004), 0.04)

@@ -13,7 +13,7 @@ from nextread.streams.log.kafka.clients import Clients, dispose
 
 TRIES_BEFORE_ALARM = 3
 OVERDUE_S = 15.0
-_FIRST_LOOK_S, _LONGEST_LOOK_S = 0.004, 0.05
+_SHORTEST_LOOK_S, _LONGEST_LOOK_S = 0.004, 0.05
 _SETTINGS = {
     "acks": "all",
     "partitioner": "murmur2_random",  # as Kafka's own producer
@@ -56,6 +56,7 @@ class Writer:
             self._settings["max.in.flight"] = 1  # or a retry could overtake
         self._producer: Producer | None = None
         self._made_at_losses = 0
+        self._first_look_s = _SHORTEST_LOOK_S  # about as long as the last write took
         self._failed: list[Message] = []
         self._turn = asyncio.Lock()
         self._blocked: set[object] = set()
@@ -125,16 +126,19 @@ class Writer:
         """Until each record has been taken or refused; False if a broker was lost first."""
         started = time.monotonic()
         waited_s = 0.0
+        look_s = self._first_look_s
         while len(producer):
             if self._made_at_losses != self._clients.brokers.losses:
                 return False
             if waited_s > OVERDUE_S:
                 self._ring(f"The broker has not confirmed a write to {self._topic} in {OVERDUE_S:.0f} s.", owner)
-            await asyncio.sleep(min(max(waited_s / 4, _FIRST_LOOK_S), _LONGEST_LOOK_S))
+            await asyncio.sleep(look_s)
             while producer.poll(0):
                 pass
             self._clients.report()
             waited_s = time.monotonic() - started
+            look_s = min(max(waited_s / 4, _SHORTEST_LOOK_S), _LONGEST_LOOK_S)
+        self._first_look_s = min(max(0.8 * waited_s, _SHORTEST_LOOK_S), 3 * _SHORTEST_LOOK_S)
         return True
 
     def _ring(self, sentence: str, owner: object) -> None:

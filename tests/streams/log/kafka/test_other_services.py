@@ -20,7 +20,7 @@ from tests.support.jars import jars
 from tests.support.logs import prepare_topics
 from tests.support.other_service import BEFORE_TOPIC_IDS, DELETE_RECORDS, DESCRIBE_GROUPS, FETCH, PRODUCE, OtherService
 from tests.support.reference import Reference
-from tests.support.workers import Deployment
+from tests.support.workers import THROUGH_VIEWS, Deployment
 
 pytestmark = pytest.mark.server
 
@@ -90,7 +90,7 @@ def test_slow_acknowledgements_delay_lists_by_a_few_writes_however_many_rounds_w
             return 1.0
         return 0.05 * (kind == PRODUCE)
 
-    deployment.start(config="kafka.compression = 'none'\nkafka.partitions = 1")
+    deployment.start(config="kafka.compression = 'none'\nkafka.partitions = 1", program=THROUGH_VIEWS)
     service.delay_of = delay_of
     newsroom = Newsroom(1, views_an_hour=1_000)
     started = time.monotonic()
