@@ -44,11 +44,12 @@ def show(results, replays):
         if alone := "+" in name and results.get(name.partition("+")[0]):
             added_us, gain = result.cpu_us - alone.cpu_us, result.views_s / alone.views_s
             print(f"{name} costs {added_us:.1f} µs a view more than one worker, at {gain:.2f}x its views/s.")
-    rows = [
-        (what, _figure(value, 2), str(limit), _verdict(value, limit))
-        for what, value, limit in targets(results, replays)
-    ]
-    console.print(_table("Targets", ("target", "measured", "at most", ""), rows))
+    show_targets(targets(results, replays))
+
+
+def show_targets(measured):
+    rows = [(what, _figure(value, 2), str(limit), _verdict(value, limit)) for what, value, limit in measured]
+    Console(width=130, highlight=False).print(_table("Targets", ("target", "measured", "at most", ""), rows))
 
 
 def targets(results, replays):

@@ -13,11 +13,12 @@ import msgspec
 from nextread.config.load import load_settings
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
+from nextread.engine.rules.book import TOO_MANY
 from nextread.errors import UserError
-from nextread.events.columns import as_text
 from nextread.models.registry import parse_model
 from nextread.offline.files import Log, read_articles
 from nextread.offline.files.memory import Paths, Records, as_paths
+from nextread.offline.files.rules import GivenRules, read_rules
 from nextread.offline.job import parse_start, run_replay
 from nextread.offline.outputs import check_outputs
 from nextread.offline.replay import Scoring
@@ -58,6 +59,33 @@ class Recommender:
         """
         self._engine.update_articles(read_articles(records, self._settings))
 
+    def add_rules(self, rules: GivenRules) -> list[dict[str, Any]]:
+        """Add editors' rules: one dict, any number of dicts, or a JSON file. Return them, each with its `id`.
+
+        If one is faulty, none is added. A rule's `for` counts from the latest event, or else from the first to come.
+        """
+        from nextread.serving.lists import implied_site
+
+        engine = self._engine
+        new = read_rules(rules, self._settings, site=implied_site(self._settings, engine))
+        if len(new) > engine.rules.room(engine.now_ms()):
+            raise UserError(TOO_MANY)
+        engine.update_rules(new)
+        return [_as_json(engine.rules.get(rule.id) or rule) for rule in new]
+
+    def end_rule(self, rule_id: str, *, by: str = "") -> None:
+        """End the rule with this `id`."""
+        rule = self._engine.rules.get(rule_id)
+        if rule is None:
+            raise UserError(f"No rule has the id {rule_id!r}. `rules()` lists them.")
+        self._engine.update_rules([rule.ended_at(self._engine.now_ms(), str(by)[:200])])
+
+    def rules(self, *, all: bool = False) -> list[dict[str, Any]]:
+        """The live rules with their figures, the newest first, as `GET /v1/rules` gives them. `all` adds the rest."""
+        from nextread.serving.rules import list_rules
+
+        return list(map(_as_json, list_rules(self._engine, {"all": all}).rules))
+
     def process(self, events: Records) -> list[dict[str, Any]]:
         """Learn from events in the order given, and return a `recommendations` record for each view.
 
@@ -84,22 +112,25 @@ class Recommender:
         os: Id | None = None,
         region: Id | None = None,
         referrer: Id | None = None,
+        **filters: Iterable[Id] | None,
     ) -> dict[str, Any]:
         """Make a list and learn nothing, as a trusted `GET /v1/recommendations` does with these parameters.
+
+        `filters` are HTTP's too, such as `exclude_tags=["sponsored"]` and `max_age="2d"`.
 
         The answer has `id`, `model`, `variant` and `items`. Each item has `article`, `score`, what the catalogue knows
         of it and, with `explain`, a `reason`.
         """
         from nextread.serving.lists import PARAMETERS
-        from nextread.serving.parameters import read_query
+        from nextread.serving.parameters import read_fields
         from nextread.serving.replies import Refusal
 
         page = {"site": site, "article": article, "reader": reader, "seen": seen, "read": read, "passed": passed}
         block = {"exclude": exclude, "n": n, "placement": placement, "model": model, "explain": explain}
         context = {"device": device, "os": os, "region": region, "referrer": referrer}
-        pairs = [(name, _as_query(value)) for name, value in (page | block | context).items() if value is not None]
+        given = {name: value for name, value in {**page, **block, **context, **filters}.items() if value is not None}
         try:
-            answer = self._lists.make(self._engine, read_query(pairs, PARAMETERS), history=True)
+            answer = self._lists.make(self._engine, read_fields(given, PARAMETERS), history=True)
         except Refusal as refusal:
             raise UserError(str(refusal)) from None
         return _as_json(answer)
@@ -145,6 +176,7 @@ def replay(
     events: Paths | Records,
     *,
     articles: FilePath | Records | None = None,
+    rules: GivenRules | None = None,
     start: str | int | date | None = None,
     freeze: bool = False,
     min_views: int = 1,
@@ -179,9 +211,10 @@ def replay(
     source = Log(events, loaded, site=site, sample=sample)
     lists = Path(lists) if lists else None
     report = Path(report) if report else None
-    inputs = [Path(path) for given in (source.given, articles, config) for path in as_paths(given) or ()]
+    rules_file = rules if isinstance(rules, str | os.PathLike) else None
+    inputs = [Path(path) for given in (source.given, articles, config, rules_file) for path in as_paths(given) or ()]
     check_outputs([lists, report], inputs)
-    return _as_json(run_replay(source, loaded, scoring, articles=articles, lists=lists, report=report))
+    return _as_json(run_replay(source, loaded, scoring, articles=articles, rules=rules, lists=lists, report=report))
 
 
 def _load_settings(config: FilePath | Settings | None, keywords: dict[str, Any]) -> Settings:
@@ -192,16 +225,6 @@ def _load_settings(config: FilePath | Settings | None, keywords: dict[str, Any])
     if config is not None and not isinstance(config, str | os.PathLike):
         raise UserError("`config` names a TOML file. Give settings as keywords, such as models=['blend'].")
     return load_settings(Path(config) if config else None, keywords, "the keywords")
-
-
-def _as_query(value: object) -> str:
-    """A parameter as a URL would carry it, so that it meets the same checks."""
-    if isinstance(value, Iterable) and not isinstance(value, str):
-        # The space keeps a backslash that ends an id from escaping the comma.
-        return " ,".join(_as_query(item).replace(",", "\\,") for item in value)
-    if value is None or (isinstance(value, float) and (value.is_integer() or value != value)):
-        return as_text(value)  # a data frame gives the id 7 as 7.0, and none as NaN
-    return str(value)
 
 
 def _as_json(value: msgspec.Struct) -> dict[str, Any]:

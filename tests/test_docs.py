@@ -109,7 +109,9 @@ def test_a_request_is_answered(words, newsroom):
     request = urllib.request.Request(newsroom[0].workers[0].url + path, body, {"Content-Type": "application/json"})
     with urllib.request.urlopen(request, timeout=60) as response:
         assert response.status == 200
-        assert not path.startswith("/v1/recommendations") or "items" in json.load(response)
+        if path.startswith("/v1/recommendations"):
+            answer = json.load(response)
+            assert all("items" in each for each in answer.get("lists", [answer]))
 
 
 @pytest.mark.parametrize("words", calls("make"))

@@ -23,6 +23,9 @@ from nextread.cli.options import (
 def command(
     files: FilesArgument,
     articles: ArticlesOption = None,
+    rules: Annotated[
+        Path | None, Option("--rules", metavar="FILE.json", help="Editors' rules, as an array or one on each line.")
+    ] = None,
     start: Annotated[
         str | None,
         Option("--from", metavar="TIME", help="Score only lists made from then on, such as 2024-05-01T00:00Z."),
@@ -57,6 +60,7 @@ def command(
     result = nextread.replay(
         files,
         articles=articles,
+        rules=rules,
         start=start,
         freeze=freeze,
         min_views=min_views,

@@ -50,17 +50,34 @@ class Experiment(Section, frozen=True):
                 )
 
 
-class Placement(Section, frozen=True):
+class Filter(Section, frozen=True, kw_only=True):
+    """Which articles a placement or a request takes."""
+
+    categories: tuple[str, ...] = ()
+    """List only articles of one of these categories."""
+    exclude_categories: tuple[str, ...] = ()
+    """List no article of these categories."""
+    tags: tuple[str, ...] = ()
+    """List only articles with one of these tags."""
+    exclude_tags: tuple[str, ...] = ()
+    """List no article with one of these tags."""
+    languages: tuple[str, ...] = ()
+    """List only articles in one of these languages, such as `en`, whatever the language of the page."""
+    exclude_languages: tuple[str, ...] = ()
+    """List no article in these languages."""
+    max_age: Duration | None = None
+    """List only articles younger than this."""
+    min_age: Duration | None = None
+    """List only articles older than this."""
+
+
+class Placement(Filter, frozen=True):
     """A block on a page, asked for with `placement=NAME`."""
 
     model: str | None = None
     """The model that fills it; the reader's own by default."""
     top: Annotated[int, Meta(ge=1, le=MAX_TOP)] | None = None
     """Its length."""
-    max_age: Duration | None = None
-    """List only articles younger than this."""
-    tags: tuple[str, ...] = ()
-    """List only articles with one of these tags."""
 
 
 class Site(Identity, frozen=True):
@@ -84,6 +101,8 @@ class Site(Identity, frozen=True):
     """Never list articles whose URL holds a match of one of these regular expressions, such as `/sponsored/`."""
     per_category: Annotated[int, Meta(ge=1, le=MAX_TOP)] | None = None
     """The most articles of one category in a list."""
+    one_per_story: bool = True
+    """Let articles with the same `story`, or else with nearly the same title, share one place in a list."""
     min_readers: Annotated[int, Meta(ge=0, le=100)] = 10
     """Readers who must have seen a title or link that only views give, so that a draft or a forgery is not listed."""
     same_language: bool = True

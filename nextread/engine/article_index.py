@@ -9,6 +9,7 @@ import numpy as np
 
 from nextread.engine.catalogue import Catalogue, Sighting
 from nextread.engine.catalogue.polls import ANONYMOUS, VOTER_BITS
+from nextread.engine.catalogue.twins import Twins
 from nextread.engine.hearing import CATEGORY_BITS, TITLE_BITS, URL_BITS, digest_views
 from nextread.engine.id_cache import PAIR, IdCache, find_pairs, spread_pairs
 from nextread.engine.readers.sessions import forget_in_trails
@@ -22,6 +23,7 @@ from nextread.kernels.jit import kernel, mix
 from nextread.kernels.pools import allocate, release
 from nextread.kernels.structs import Bytes, Longs, Records
 from nextread.store.articles import FRESH_MS, TO_ANONYMOUS, UNSETTLED
+from nextread.store.rules import release_labels, write_labels
 
 
 class ArticleIndex:
@@ -39,6 +41,10 @@ class ArticleIndex:
         self._retired = np.zeros(0, np.int64)
         self._scheduled: set[int] = set()
         self._schedule_changed = False
+        self._twins = Twins(state.articles.rows, state.visit.twins)
+        self.clear_outs = 0  # how often articles have lost their numbers
+        self.watched: set[int] = set()  # the labels of pinned articles
+        self.has_news_of_watched = False
 
     def find(self, site: int, article: str) -> int:
         return self._numbers[site].get(self._catalogue.resolve(self._sites.names[site], article), 0)
@@ -127,6 +133,8 @@ class ArticleIndex:
         if url or title or category:
             agreeing = compress((URL_BITS, TITLE_BITS, CATEGORY_BITS), self._catalogue.agrees(name, article, said))
             _set_agreed(self._state, number, row, sum(agreeing))
+        if self._twins.waiting:
+            self._twins.catch_up()
 
     def update(self, record: ArticleRecord) -> None:
         changed = self._catalogue.update(record, self._state.wall_ms)
@@ -140,6 +148,8 @@ class ArticleIndex:
         self._after_update(site, article_id(record.url, rules), published, changed)
 
     def _after_update(self, name: str, article: str, published: int | None, changed: Iterable[str]) -> None:
+        if self.watched:
+            self.has_news_of_watched |= not self.watched.isdisjoint(self._catalogue.labels(name, article))
         if published is not None and (site := self._sites.number(name)):
             rules = self._sites.rows[site]
             rules["heard_ms"] = self._state.wall_ms
@@ -164,7 +174,9 @@ class ArticleIndex:
         story = self._numbers[site].get(standing.story, 0)
         listens = UNSETTLED * (not standing.settled) | TO_ANONYMOUS * standing.hears_anonymous
         marks = (category, standing.readers_needed, standing.reason.value, standing.language, story, listens)
-        _set_standing(self._state, number, times, standing.placements, marks)
+        _set_standing(self._state, number, times, np.array(standing.labels, np.int64), marks)
+        self._twins.note(number, standing.twin_title, standing.twin_story)
+        self.has_news_of_watched |= not self.watched.isdisjoint(standing.labels)
         if texts := self._state.counts.texts:
             texts.set_text(number, standing.text)
         if standing.published_ms or number in self._scheduled:
@@ -172,6 +184,8 @@ class ArticleIndex:
             self._schedule_changed = True
 
     def update_schedule(self) -> None:
+        if self._twins.waiting:
+            self._twins.catch_up()
         if texts := self._state.counts.texts:
             texts.catch_up(self._sites.rows["clock_ms"], self._state.wall_ms)
         if not self._schedule_changed:
@@ -194,6 +208,8 @@ class ArticleIndex:
         doomed = np.zeros(len(self.names), np.int32)
         doomed[numbers] = 1
         self.id_cache.forget(numbers)
+        self._twins.forget(numbers.tolist())
+        self.clear_outs += 1
         state.counts.forget_articles(doomed)
         if state.counts.texts:
             state.counts.texts.forget(numbers)
@@ -237,10 +253,10 @@ def _set_name(state: State, number: int, site: int, quoted: Bytes | bytes) -> No
 
 
 @kernel
-def _set_standing(state: State, number: int, times: tuple[int, ...], placements: int, marks: tuple[int, ...]) -> None:
+def _set_standing(state: State, number: int, times: tuple[int, ...], labels: Longs, marks: tuple[int, ...]) -> None:
     row = state.articles.rows[number]
     row.from_ms, row.until_ms, row.dated_ms, row.published_ms = times
-    row.placements = placements
+    write_labels(state.visit.rules, number, labels)
     row.category, row.readers_needed, row.reason, row.language, row.story, row.listens = marks
 
 
@@ -262,3 +278,4 @@ def _release(state: State, numbers: Longs) -> None:
         row = state.articles.rows[number]
         release(state.arena, row.name, row.name_size // 4 + 1)
         release(state.arena, row.readers, row.reader_count)
+        release_labels(state.visit.rules, number)

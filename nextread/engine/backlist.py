@@ -1,8 +1,8 @@
 """The catalogued articles that fill a short list whatever their age, and whether or not anyone has read them.
 
 Kernels see only articles that have a number, and an archive is too large to number. So each site keeps a pool of its
-newest listable articles, and one more for each placement with tags. A change of the catalogue costs as much as the
-records that it touches. A site's whole catalogue is searched only after a restore, and when a pool has lost half.
+newest listable articles. A change of the catalogue costs as much as the records that it touches.
+A site's whole catalogue is searched only after a restore, and when a pool has lost half.
 """
 
 import heapq
@@ -28,7 +28,6 @@ Rank = tuple[int, str]  # minus an article's date, and its id
 
 @dataclass
 class _Pool:
-    placement: int  # the bit that its articles have, or 0
     members: list[Rank] = field(default_factory=list)  # newest first
     is_cut: bool = False  # older articles found no room
 
@@ -114,8 +113,7 @@ class Backlist:
         self.archive = Archive(state, index, catalogue, settings.limits)
         self._room = _ROOM * settings.limits.articles
         self._size = min(POOL_SIZE, settings.limits.articles // 4)
-        self._placements = [0, *(1 << at for at, each in enumerate(settings.placements.values()) if each.tags)]
-        self._pools: dict[str, list[_Pool]] = {}
+        self._pools: dict[str, _Pool] = {}
         self._changed: defaultdict[str, set[str]] = defaultdict(set)
         self._numbers: dict[str, list[int]] = {}  # of each site's members
         self._numbered_at = (0, 0)  # the clear-outs and the sites that there had been
@@ -132,10 +130,10 @@ class Backlist:
         for site in self._catalogue.sites():
             self._changed[site].update(self._catalogue.records(site))
 
-    def refresh(self, clear_outs: int) -> None:
-        """`clear_outs` is how often articles have lost their numbers."""
+    def refresh(self) -> None:
         if not (self._pools or self._changed):
             return
+        clear_outs = self._index.clear_outs
         sites = self._state.sites
         now_ms = self._state.wall_ms or int(sites.rows["clock_ms"].max())
         while self._due and self._due[0][0] <= now_ms:
@@ -145,11 +143,11 @@ class Backlist:
         if not self._changed and self._numbered_at == (clear_outs, len(sites.numbers)):
             return
         for site, changed in self._changed.items():
-            for pool in self._pools.setdefault(site, list(map(_Pool, self._placements))):
-                self._choose(site, pool, changed, now_ms)
-                if pool.is_cut and len(pool.members) < self._size // 2:
-                    pool.is_cut = False
-                    self._choose(site, pool, self._catalogue.records(site), now_ms)
+            pool = self._pools.setdefault(site, _Pool())
+            self._choose(site, pool, changed, now_ms)
+            if pool.is_cut and len(pool.members) < self._size // 2:
+                pool.is_cut = False
+                self._choose(site, pool, self._catalogue.records(site), now_ms)
             self._numbers.pop(site, None)
             self.archive.update(site, changed)
         self._changed.clear()
@@ -165,7 +163,7 @@ class Backlist:
         ranks = [rank for rank in pool.members if rank[1] not in changed]
         for article in changed:
             entry = records.get(article)
-            if entry is None or (pool.placement and not self._catalogue.placements(entry) & pool.placement):
+            if entry is None:
                 continue
             if entry.published and entry.published > now_ms:
                 self._look_again(entry.published, site, article)
@@ -208,6 +206,6 @@ class Backlist:
         records = self._catalogue.records(site)
         return [
             index.number(site_number, article) if index.count < self._room else index.find(site_number, article)
-            for _, article in sorted({rank for pool in self._pools[site] for rank in pool.members})
+            for _, article in self._pools[site].members
             if article in records
         ]

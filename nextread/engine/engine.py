@@ -7,11 +7,13 @@ import msgspec
 import numpy as np
 
 from nextread.config.settings import Settings
+from nextread.config.sites import Filter
 from nextread.engine import held_back, inspect, step
 from nextread.engine.article_index import ArticleIndex
 from nextread.engine.backlist import Backlist
 from nextread.engine.batch_result import BatchResult
 from nextread.engine.catalogue import Catalogue, HeldBack
+from nextread.engine.editing import Editing
 from nextread.engine.eviction import Eviction
 from nextread.engine.feedback.items import number_items
 from nextread.engine.metrics.demand import Demand
@@ -19,10 +21,12 @@ from nextread.engine.metrics.experiments import Experiments
 from nextread.engine.readers.consent import has_refused
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.engine.requests import Listing, Request, RequestHandler
+from nextread.engine.rules.rule import Rule
 from nextread.engine.snapshots import training_state
 from nextread.engine.snapshots.chunks import from_chunks, to_chunks
 from nextread.engine.snapshots.snapshot import Snapshots
 from nextread.engine.state import MAX_BATCH, State, raise_kept_failure
+from nextread.engine.why import Why
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
 from nextread.events.kinds import Kind
@@ -64,7 +68,9 @@ class Engine:
         self._backlist = Backlist(self._state, self._index, self.catalogue, settings)
         self._eviction = Eviction(self._state, self._index, settings.limits, self._backlist.archive.numbers)
         self._requests = RequestHandler(self._state, self._index, self.catalogue, settings, key)
-        self._snapshots = Snapshots(self._state, self._index, self.catalogue, self.experiments)
+        self._editing = Editing(self._state, self._index, self.catalogue, self._requests, settings)
+        self.rules = self._editing.book
+        self._snapshots = Snapshots(self._state, self._index, self.catalogue, self.experiments, self.rules)
         self._demand: Demand | None = None
         self.model_names = self._state.sites.model_names
 
@@ -112,14 +118,28 @@ class Engine:
         self.tidy()
         for record in records:
             self._index.update(record)
-            self._backlist.note(record.site, record.article)
+            self._note_change(record.site, record.article)
 
     def update_pages(self, site: str, records: Iterable[PageRecord]) -> None:
         """Take in what a site's feeds and pages say."""
         self.tidy()
         for record in records:
             self._index.update_page(site, record)
-            self._backlist.note(site, article_id(record.url, self._settings.of_site(site)))
+            self._note_change(site, article_id(record.url, self._settings.of_site(site)))
+
+    def _note_change(self, site: str, article: str) -> None:
+        self._backlist.note(site, article)
+        self._requests.search.note(site, article)
+
+    def update_rules(self, rules: Iterable[Rule]) -> None:
+        """Take in new rules, and known ones that have ended."""
+        now_ms = self.now_ms()
+        for rule in rules:
+            self.rules.update(rule, now_ms)
+
+    def now_ms(self) -> int:
+        """The time that rules go by; 0 where that is the events' own, and there has been none."""
+        return self._wall_clock() if self._wall_clock else max(self.clocks().values(), default=0)
 
     @contextmanager
     def watching(self) -> Iterator[Demand]:
@@ -136,6 +156,18 @@ class Engine:
         listing = self._requests.recommend(request)
         self._report_failure()
         return listing
+
+    def preview(self, request: Request, rule: Rule) -> tuple[Listing, Listing]:
+        """One list without a rule and with it. The rule is not kept."""
+        before = self.recommend(request)
+        with self._editing.tables.trying(rule):
+            return before, self.recommend(request)
+
+    def why_not_here(self, request: Request, article: str) -> Why:
+        """What became of an article in one list."""
+        self._sync_clock()
+        self._update_candidates()
+        return self._editing.inquiry.why_not_here(request, article)
 
     def _report_failure(self) -> None:
         if self._state.failure and self._on_model_error:
@@ -174,8 +206,10 @@ class Engine:
 
     def _update_candidates(self) -> None:
         """Bring up to date which articles may be listed before anyone has read them."""
-        self._backlist.refresh(self._eviction.clear_outs)
+        self._backlist.refresh()
         self._index.update_schedule()
+        if self.rules.changes:
+            self._editing.tables.refresh()
 
     def _prepare(self, views: Views, *, resolved: bool = False) -> BatchResult:
         if len(views) > MAX_BATCH:
@@ -192,11 +226,17 @@ class Engine:
         row = 0
         articles = outcomes["article"]
         sites = outcomes["site"]
+        if self.rules.has_undated and len(views):
+            self.rules.start_clock(views.rows["ts"].item(0))
         self._update_candidates()
         mode_value = mode.value  # numba is slow to find the type of an enum
         texts = views.texts.items
         while (row := step.run(self._state, views.rows, texts, outcomes, result.results, row, mode_value)) < len(views):
             self._index.describe(views, row, articles.item(row), sites.item(row))
+            if self._index.has_news_of_watched:
+                self._editing.tables.refresh()
+        if self.rules.changes:
+            self._editing.effects.observe(views, outcomes)
         self._report_failure()
         if self._demand:
             self._demand.note(views, outcomes, result.items)
@@ -330,6 +370,7 @@ class Engine:
         spare.apply(ReplicatedBatch.unpack(result.replicated().pack()))
         for model in self.model_names:
             spare.recommend(Request(article="a", model=model, explain=True))
+        spare.recommend(Request(article="new", filter=Filter(exclude_tags=("x",))))
         spare.most_read("default", 1)
         spare.readers_of("default", "a")
         Engine(settings).restore(spare.snapshot())

@@ -29,7 +29,6 @@ class Eviction:
         self._sites_checked_ms = 0
         self.evicted_readers = 0
         self.evicted_articles = 0
-        self.clear_outs = 0  # how often articles have lost their numbers
 
     def enforce(self) -> None:
         """Called between batches."""
@@ -56,10 +55,6 @@ class Eviction:
         erase_readers(self._state.readers, nobody := np.zeros(0, np.int64))
         _remove_keys(self._state.consent.index, nobody)
 
-    def _forget(self, numbers: Longs) -> None:
-        self._index.forget(numbers)
-        self.clear_outs += 1
-
     def _clear_out_articles(self) -> None:
         numbers = self._index.used()
         rows = self._state.articles.rows
@@ -82,9 +77,9 @@ class Eviction:
             read_again = np.isin(numbers, counts[counts[:, 0] > 1, -1])
             evicted = _highest(numbers, idle_ms - read_again * (1 << 60), self._limits.articles)
             self.evicted_articles += len(evicted) - len(unused)
-            self._forget(evicted)
+            self._index.forget(evicted)
         elif len(unused) > len(numbers) // 16 or len(numbers) > self._limits.articles:
-            self._forget(unused)
+            self._index.forget(unused)
         self._articles_checked = self._index.count
 
     def _forget_silent_sites(self) -> None:
@@ -102,7 +97,7 @@ class Eviction:
         numbers = self._index.used()
         slots = state.readers.index.used()
         erase_readers(state.readers, slots[np.isin(state.readers.rows["site"][slots], sites)])
-        self._forget(numbers[np.isin(state.articles.rows["site"][numbers], sites)])
+        self._index.forget(numbers[np.isin(state.articles.rows["site"][numbers], sites)])
         for site in sites:
             state.counts.forget_site(site)
             for model in state.models:

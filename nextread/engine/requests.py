@@ -7,12 +7,16 @@ import msgspec
 import numpy as np
 
 from nextread.config.settings import MAX_TOP, Settings
+from nextread.config.sites import Filter, Placement
 from nextread.engine import list_ids
 from nextread.engine.article_index import ArticleIndex
 from nextread.engine.catalogue import FOREVER, Catalogue
+from nextread.engine.catalogue.labels import label
 from nextread.engine.readers.consent import identify
 from nextread.engine.readers.passed import add_pass, load_passed
 from nextread.engine.readers.sessions import IDLE_MS, add_to_visit, continues_session, idle_ms, load_trail
+from nextread.engine.rules.filters import apply_filters
+from nextread.engine.rules.search import Search
 from nextread.engine.sites import CONTROL, key_on_site, site_key
 from nextread.engine.state import MAX_EXCLUDED, State, make_list, set_rules
 from nextread.errors import UserError
@@ -21,7 +25,8 @@ from nextread.kernels.jit import kernel
 from nextread.kernels.pools import find_key
 from nextread.kernels.structs import Bytes, Ints
 from nextread.store.articles import are_public
-from nextread.store.lists import source_of_fill
+from nextread.store.lists import PINNED, source_of_fill
+from nextread.store.rules import stand_in
 from nextread.store.visit import CONTEXT, HISTORY, SESSION_ARTICLES, interest_in
 
 _PATIENCE = 200_000  # a placement with a rare tag is worth a longer search than a view is
@@ -42,6 +47,8 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     n: int | None = None
     model: str | None = None  # one of the engine's, in place of the reader's own
     placement: str | None = None
+    filter: Filter | None = None  # beside the placement's
+    with_rules: bool = True
     context: Mapping[str, str] = {}
     explain: bool = False
     serial: int = 0  # 63 bits that tell this list's id from all others
@@ -73,6 +80,7 @@ class RequestHandler:
         self._catalogue = catalogue
         self._settings = settings
         self._key = key
+        self.search = Search(state, index, catalogue, settings)
         self._id_text = np.zeros(list_ids.LONGEST_WITHOUT_ENTRIES + MAX_TOP * list_ids.ENTRY, np.uint8)
 
     def recommend(self, request: Request) -> Listing:
@@ -93,7 +101,11 @@ class RequestHandler:
         visit.context[:] = [context_code(request.context.get(field, "")) for field in CONTEXT]
         visit.excluded_size = min(len(request.exclude), MAX_EXCLUDED)
         visit.excluded[: visit.excluded_size] = [find(site, article) for article in request.exclude[:MAX_EXCLUDED]]
-        placed_model = self._place(request.placement) if request.placement else None
+        placement = self._place(request.placement) if request.placement else None
+        placed_model = placement.model if placement else None
+        filters = tuple(each for each in (placement, request.filter) if each)
+        if filters:
+            apply_filters(visit, filters)
         visit.top = max(1, min(request.n or visit.top, MAX_TOP))
         experiment = self._settings.of_site(request.site).experiment
         if experiment and experiment.placement and variant >= 0:
@@ -109,13 +121,31 @@ class RequestHandler:
         if model == CONTROL:
             visit.length = 0
             return Listing(None, self._label(site, variant), [], self._id(request, site, key, variant, True))
-        _list(state, model)
+        self._make_list(request, filters, model)
         list_id = self._id(request, site, key, variant, False)
         numbers = visit.items[: visit.length].tolist()
         scores = visit.scores[: visit.length].tolist()
         reasons = self._reasons(request.site, model, numbers, scores) if request.explain else [None] * len(numbers)
         items = list(map(Item, map(self._index.names.__getitem__, numbers), scores, reasons))
         return Listing(sites.model_names[model], self._label(site, variant), items, list_id)
+
+    def _make_list(self, request: Request, filters: tuple[Filter, ...], model: int) -> None:
+        """If filters or rules leave the list short, look further, and make it again."""
+        visit = self._state.visit
+        if not request.with_rules:
+            visit.rules.are_off = True
+        self._make_under_page(request, model)
+        if visit.length < visit.top and (filters or visit.rules.apply):
+            visit.found = self.search.more_candidates(request.site, filters)
+            visit.found_size = len(visit.found)
+            if visit.found_size:
+                self._make_under_page(request, model)
+
+    def _make_under_page(self, request: Request, model: int) -> None:
+        visit = self._state.visit
+        if request.article and self._index.names[visit.article] != request.article:  # it may have no number
+            stand_in(visit.rules, np.array(self._catalogue.labels(request.site, request.article), np.int64))
+        _list(self._state, model)
 
     def _label(self, site: int, variant: int) -> str:
         sites = self._state.sites
@@ -125,24 +155,22 @@ class RequestHandler:
         """The id of the visit's list. `key` is the reader's, or 0 if the list is for anyone."""
         flags = list_ids.FOR_ANYONE * (not key) | list_ids.FOR_CONTROL * is_control
         header = (request.serial, flags, variant, list_ids.placement_code(request.placement))
-        label = self._label(site, variant).encode()
+        prefix = self._label(site, variant).encode()
         text = self._id_text.data
-        text[: len(label)] = label
-        end = _put_id(self._state, header, site, site_key(request.site), key, self._id_text, len(label))
+        text[: len(prefix)] = prefix
+        end = _put_id(self._state, header, site, site_key(request.site), key, self._id_text, len(prefix))
         return str(text[:end], "ascii")
 
-    def _place(self, name: str) -> str | None:
-        """Apply a placement's rules to the visit, and return its model."""
+    def _place(self, name: str) -> Placement:
+        """Give the visit a placement's length, and let its rules hold."""
         visit = self._state.visit
         placements = self._settings.placements
         if name not in placements:
             raise UserError(f"There is no placement {name!r}. The config has: {', '.join(placements) or 'none'}.")
         placement = placements[name]
         visit.top = placement.top or visit.top
-        visit.placement = 1 << list(placements).index(name) if placement.tags else 0
-        if placement.max_age:
-            visit.oldest_ms = max(visit.oldest_ms, visit.editorial_ms - placement.max_age)
-        return placement.model
+        visit.rules.placement = label("placement", name)
+        return placement
 
     def _reasons(self, site: str, model: int, numbers: list[int], scores: list[float]) -> Sequence[str | None]:
         visit = self._state.visit
@@ -155,7 +183,9 @@ class RequestHandler:
             return self._catalogue.entry(site, names[number]).title or names[number]
 
         return [
-            self._state.models[model].reason(visit, number, title) if score else source_of_fill(views)
+            self._state.models[model].reason(visit, number, title)
+            if score and views != PINNED
+            else source_of_fill(views)
             for number, score, views in zip(numbers, scores, visit.views.tolist(), strict=False)
         ]
 

@@ -19,6 +19,8 @@ from nextread.models.registry import parse_model
 from nextread.store.articles import Articles
 from nextread.store.counts import Counts
 from nextread.store.lists import begin_list, fill_list
+from nextread.store.pins import place_pins
+from nextread.store.rules import NEVER, Rules, clear_request
 from nextread.store.visit import Visit
 
 MAX_BATCH = 1_000_000  # the limits are enforced between batches, so each array has this much room beyond its own
@@ -65,7 +67,8 @@ class State(Struct):
         self.dedup = Dedup(self.readers, capacity=limits.readers + MAX_BATCH)
         self.consent = Consent(self.readers, capacity=limits.readers + MAX_BATCH)
         self.carrier = Carrier(rows=MAX_BATCH)
-        self.visit = Visit(self.articles, top=MAX_TOP, excluded=MAX_EXCLUDED)
+        rules = Rules(self.arena, articles=len(self.articles.rows), sites=sites)
+        self.visit = Visit(self.articles, rules, top=MAX_TOP, excluded=MAX_EXCLUDED)
         self.list_ids = ListIds(key)
         self.shown_items = reserve(MAX_BATCH * MAX_TOP, np.int32)
         self.shown_starts = reserve(MAX_BATCH + 1, np.int64)
@@ -83,11 +86,14 @@ def set_rules(state: State, site: int, at_ms: int) -> None:
     visit.now_ms = rules.clock_ms
     visit.top = state.top
     visit.editorial_ms = state.wall_ms or at_ms
-    visit.oldest_ms = visit.editorial_ms - rules.max_age_ms if rules.max_age_ms else -(1 << 62)
+    visit.oldest_ms = visit.editorial_ms - rules.max_age_ms if rules.max_age_ms else -NEVER
+    visit.newest_ms = NEVER
+    visit.any_language = 0
     visit.per_category = rules.per_category
     visit.patience = 4096
     visit.history_last = not readers_return(state.sites, site)
-    visit.placement = 0
+    clear_request(visit.rules)
+    visit.found_size = 0
     visit.excluded_size = 0
     visit.teaches = 0
     visit.session = 0
@@ -119,4 +125,7 @@ def make_list(state: State, model: int) -> None:
     begin_list(state.visit)
     if not call_model(state, model, hooks.rank):
         begin_list(state.visit)
-    fill_list(state.visit, struct_at(hooks.model, _MODEL).popular)
+    popular = struct_at(hooks.model, _MODEL).popular
+    fill_list(state.visit, popular)
+    if state.visit.rules.apply:
+        place_pins(state.visit, popular)

@@ -44,6 +44,7 @@ class ArticleRecord(msgspec.Struct, omit_defaults=True, gc=False):
     recommendable: bool | UnsetType = UNSET
     description: str | UnsetType | None = UNSET
     language: str | UnsetType | None = UNSET
+    story: str | UnsetType | None = UNSET
     unreadable: tuple[str, ...] = ()  # fields that were given, but could not be read
 
 
@@ -133,6 +134,12 @@ def _text(name: str, value: object, limit: int = MAX_ID_LENGTH) -> str | None:
     return text or None
 
 
+def _story(_name: str, value: object) -> str | None:
+    """A publisher's records may use this name for something else, such as the whole text."""
+    text = as_text(value)
+    return text if text and text != WRONG and len(text) <= MAX_ID_LENGTH else None
+
+
 def _article(name: str, value: object) -> str:
     if article := _text(name, value):
         return article
@@ -173,6 +180,7 @@ _READERS: dict[str, Callable[[str, object], Any]] = {
     "article": _article,
     **dict.fromkeys(("title", "description", "category", "language"), _text),
     **dict.fromkeys(("url", "image"), lambda name, value: _text(name, value, MAX_URL_LENGTH)),
+    "story": _story,
     "tags": _tags,
     "recommendable": _truth,
 }

@@ -13,6 +13,7 @@ IGNORED_REASONS = ("not_view", "duplicate", "reload", "bot", "front_page", "not_
 REJECTED_REASONS = (
     *("empty", "too_large", "bad_encoding", "bad_json", "bad_row", "bad_frame", "bad_key"),
     *("bad_field", "too_long", "no_article", "bad_url", "bad_time", "too_many_sites", "too_many_withdrawals"),
+    *("bad_rule", "too_many_rules"),
 )
 
 

@@ -14,7 +14,7 @@ from nextread.models.plain import PlainModel, Session
 from nextread.store.articles import Articles
 from nextread.store.cells import Cells
 from nextread.store.counts import Counts
-from nextread.store.lists import offer
+from nextread.store.lists import is_settled, offer
 from nextread.store.visit import Visit
 
 
@@ -66,9 +66,9 @@ def _compiled_offer() -> Callable[[Visit, Cells, int, float], bool]:
 
 
 def _offer(visit: Visit, popular: Cells, article: int, score: float) -> bool:
-    """Return whether the list is now full. Article 0 is never listed."""
+    """Return whether no later article can get in. Article 0 is never listed."""
     offer(visit, popular, article, score)
-    return visit.length == visit.top
+    return is_settled(visit, score)
 
 
 def _learn(model: "PlainAdapter", visit: Visit) -> None:

@@ -10,9 +10,11 @@ from pathlib import Path
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
 from nextread.errors import UserError
+from nextread.events.site_names import DEFAULT
 from nextread.events.times import ADVICE, EARLIEST_MS, iso, to_ms
 from nextread.offline.files import Log, read_articles
 from nextread.offline.files.memory import Records
+from nextread.offline.files.rules import GivenRules, read_rules
 from nextread.offline.replay import Replay, Result, Scoring
 
 log = logging.getLogger(__name__)
@@ -34,14 +36,18 @@ def run_replay(
     scoring: Scoring,
     *,
     articles: str | os.PathLike[str] | Records | None,
+    rules: GivenRules | None = None,
     lists: Path | None,
     report: Path | None,
 ) -> Result:
     # Whatever can be wrong fails before the engine compiles, and before an earlier run's lists are written over.
     records = [] if articles is None else list(read_articles(articles, settings))
+    site = events.site or (min(settings.sites) if len(settings.sites) == 1 else DEFAULT)
+    book = [] if rules is None else read_rules(rules, settings, site=site)
     events.load()
     engine = Engine(settings)
     engine.update_articles(records)
+    engine.update_rules(book)
     del records
     if report:
         from nextread.offline.report.replay import ReplayReport
@@ -60,6 +66,8 @@ def run_replay(
         log.warning("%s rejected as %s. The first: %s", f"{events.rejected[reason]:,}", reason, example)
     if articles is not None and (strangers := engine.clocks().keys() - engine.catalogue.sites()):
         log.warning("The catalogue has no article of the site %r; a record names its site in `site`.", min(strangers))
+    if strangers := {rule.site for rule in book} - engine.clocks().keys():
+        log.warning("The log has no view of the site %r, so its rules did nothing. Check their `site`.", min(strangers))
     if why_empty := _why_no_cases(result, scoring, engine.clocks().values()):
         log.warning("%s", why_empty)
     if report:

@@ -7,14 +7,25 @@ from typing import Any
 import msgspec
 
 from nextread.config.settings import MAX_TOP, Settings
+from nextread.config.sites import Filter
 from nextread.engine.engine import Engine
-from nextread.engine.requests import Request
+from nextread.engine.requests import Listing, Request
 from nextread.events.context import context_value
 from nextread.events.format import Format
 from nextread.events.urls import article_id, is_url
-from nextread.serving.parameters import bad_parameter, flag, number, text, texts
+from nextread.serving.parameters import bad_parameter, duration, flag, number, text, texts
 from nextread.store.visit import CONTEXT
 
+FILTERS = {
+    "categories": texts("Only articles of one of these categories.", 50),
+    "exclude_categories": texts("No article of these categories.", 50),
+    "tags": texts("Only articles with one of these tags.", 50),
+    "exclude_tags": texts("No article with one of these tags.", 50),
+    "languages": texts("Only articles in one of these languages, whatever the page's.", 50),
+    "exclude_languages": texts("No article in these languages.", 50),
+    "max_age": duration("Only articles younger than this."),
+    "min_age": duration("Only articles older than this."),
+}
 PARAMETERS = {
     "site": text("The site. If left out: the only one in the config, else the only one with views, else `default`."),
     "article": text("The article being read, as an id or a URL."),
@@ -28,6 +39,7 @@ PARAMETERS = {
     "model": text("One of the config's models, as typed there, in place of the reader's own."),
     "explain": flag("Give each item's reason."),
     **{field: text(f"The view's `{field}`, as events give it.") for field in CONTEXT},
+    **FILTERS,
 }
 
 
@@ -65,13 +77,17 @@ class Lists:
 
     def make(self, engine: Engine, query: dict[str, Any], *, history: bool) -> Recommendations:
         """`query` holds `PARAMETERS`, as read."""
+        request = self.request(engine, query, history=history)
+        return self.answer(engine, request.site, engine.recommend(request))
+
+    def request(self, engine: Engine, query: dict[str, Any], *, history: bool) -> Request:
         for name, known in ("placement", self._settings.placements), ("model", engine.model_names):
             if name in query and query[name] not in known:
                 raise bad_parameter(name, f"must be one that the config names ({', '.join(known) or 'it names none'})")
         site = query.get("site") or implied_site(self._settings, engine)
         reader = query.get("reader", "")
         identify = partial(article_named, self._settings, engine, site)
-        request = Request(
+        return Request(
             site=site,
             article=identify(query["article"]) if "article" in query else "",
             reader="" if reader in self._placeholders else reader,
@@ -83,11 +99,13 @@ class Lists:
             n=query.get("n"),
             model=query.get("model"),
             placement=query.get("placement"),
+            filter=None if FILTERS.keys().isdisjoint(query) else _filter(query),
             context={field: context_value(field, query[field]) for field in CONTEXT if field in query},
             explain=query.get("explain", False),
             serial=getrandbits(63),
         )
-        listing = engine.recommend(request)
+
+    def answer(self, engine: Engine, site: str, listing: Listing) -> Recommendations:
         entry_of = engine.catalogue.entry
         items = []
         for article, score, reason in listing.items:
@@ -97,6 +115,12 @@ class Lists:
                      entry.published, entry.updated, reason, entry.description)
             )  # fmt: skip
         return Recommendations(listing.id, listing.model, listing.variant, items)
+
+
+def _filter(query: dict[str, Any]) -> Filter:
+    given: dict[str, Any] = {name: query[name] for name in FILTERS.keys() & query.keys()}
+    given.update({name: tuple(value) for name, value in given.items() if isinstance(value, list)})
+    return Filter(**given)
 
 
 def article_named(settings: Settings, engine: Engine, site: str, given: str) -> str:

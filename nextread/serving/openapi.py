@@ -9,8 +9,11 @@ from typing import Any
 
 import msgspec
 
-from nextread.serving import figures, lists, status
+from nextread.engine.rules.rule import Rule
+from nextread.engine.why import Why
+from nextread.serving import figures, lists, rules, status
 from nextread.serving.collector import Event
+from nextread.serving.many_lists import ListsMade
 from nextread.serving.parameters import Parameter
 from nextread.serving.replies import JSON, Problem, Stored
 
@@ -68,12 +71,39 @@ def _plain_path(name: str, summary: str, media_type: str, meanings: dict[str, st
     return {"get": {"operationId": name, "summary": summary, "responses": responses}}
 
 
+def _post(name: str, summary: str, body: Any, answer: Any, problem: Any, code: str = "200") -> dict[str, Any]:
+    operation = _json_path(name, summary, {}, answer, problem)["get"]
+    operation["responses"][code] = operation["responses"].pop("200")
+    return {"post": operation | {"requestBody": {"required": True, "content": {JSON: {"schema": body}}}}}
+
+
+def _rule_paths(request: Any, problem: Any, rule: Any, listed: Any, preview: Any, why: Any) -> dict[str, Any]:
+    new = {"type": "object", "required": ["action"], "description": "A `Rule` without `id`, `made` and `ended`."}
+    trial = {"type": "object", "required": ["rule"], "properties": {"rule": new, "request": request}}
+    add = _post("addRule", "The rule, which now holds.", new, rule, problem, "201")
+    end = _json_path("endRule", "The rule, which has now ended.", rules.END_PARAMETERS, rule, problem)["get"]
+    end["parameters"].append({"name": "id", "in": "path", "required": True, "schema": {"type": "string"}})
+    for operation in add["post"], end:
+        operation["responses"]["202"] = {"description": "It is stored, but this worker has not applied it yet."}
+    return {
+        rules.PATH: _json_path("rules", "Editors' rules.", rules.PARAMETERS, listed, problem) | add,
+        rules.ONE: {"delete": end},
+        rules.PREVIEW: _post("previewRule", "A list without a rule and with it.", trial, preview, problem),
+        "/v1/why": _json_path("why", "What became of an article in a list.", rules.WHY_PARAMETERS, why, problem),
+    }
+
+
 @cache
 def openapi() -> dict[str, Any]:
     (listing, report, successors, earned, event, stored, problem), components = msgspec.json.schema_components(
         [lists.Recommendations, status.Report, status.Successors, figures.FiguresReport, Event, Stored, Problem],
         ref_template="#/components/schemas/{name}",
     )
+    (many, *of_rules), more = msgspec.json.schema_components(
+        [ListsMade, Rule, rules.RuleList, rules.Preview, Why], ref_template="#/components/schemas/{name}"
+    )
+    components |= more
+    request = {"type": "object", "properties": {name: each.schema for name, each in lists.PARAMETERS.items()}}
     article = {"type": "object", "required": ["article"], "description": "A record of the `articles` topic."}
     text = "text/plain"
     as_csv = _json_path("figuresCsv", "Each hour's or day's figures.", figures.PARAMETERS, {}, problem)
@@ -86,7 +116,9 @@ def openapi() -> dict[str, Any]:
             "description": "Any worker answers for any reader. A GET teaches nothing. Times are epoch ms.",
         },
         "paths": {
-            "/v1/recommendations": _json_path("recommend", "A list.", lists.PARAMETERS, listing, problem),
+            "/v1/recommendations": _json_path("recommend", "A list.", lists.PARAMETERS, listing, problem)
+            | _post("recommendMany", "Many lists.", {"type": "array", "items": request}, many, problem),
+            **_rule_paths(request, problem, *of_rules),
             "/v1/status": _json_path("status", "The status page's figures.", status.STATUS_PARAMETERS, report, problem),
             "/v1/successors": _json_path(
                 "successors", "Where readers go next.", status.SUCCESSOR_PARAMETERS, successors, problem

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 from aiohttp import web
 
+from nextread.durations import Duration
+from nextread.events.columns import as_text
 from nextread.events.records import JSON_ERRORS
 from nextread.serving.replies import JSON, Refusal
 
@@ -53,7 +55,7 @@ def texts(description: str, most: int) -> Parameter:
     def read(value: str) -> list[str]:
         parts = [part.strip().replace("\\,", ",") for part in _SEPARATOR.split(value)]
         if len(parts) > most:
-            raise ValueError(f"may hold at most {most} articles, not {len(parts)}")
+            raise ValueError(f"may hold at most {most} names, not {len(parts)}")
         return [_text(part) for part in parts if part]
 
     schema = {"type": "array", "maxItems": most, "items": {"type": "string", "maxLength": MAX_TEXT}}
@@ -76,6 +78,35 @@ def flag(description: str) -> Parameter:
         return _FLAGS[value.lower()]
 
     return Parameter(description, {"type": "boolean"}, read)
+
+
+def duration(description: str) -> Parameter:
+    def read(value: str) -> Duration:
+        try:
+            return Duration.parse(value)
+        except ValueError:
+            raise ValueError(f"must be a duration such as 30m, 12h or 7d, not {value[:40]!r}") from None
+
+    return Parameter(description, {"type": "string", "examples": ["12h"]}, read)
+
+
+def read_fields(fields: object, parameters: Mapping[str, Parameter]) -> dict[str, Any]:
+    """Like `read_query`, for a JSON object or Python's keywords."""
+    if not isinstance(fields, Mapping):
+        raise Refusal(400, 'A request is a JSON object of parameters, such as {"reader": "r1"}.')
+    return read_query(((name, _as_query(name, value)) for name, value in fields.items()), parameters)
+
+
+def _as_query(name: str, value: object, *, is_item: bool = False) -> str:
+    """A parameter as a URL would carry it, so that it meets the same checks."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        if is_item or isinstance(value, Mapping):
+            raise bad_parameter(name[:40], "must be a plain value, or an array of them")
+        # The space keeps a backslash that ends an id from escaping the comma.
+        return " ,".join(_as_query(name, item, is_item=True).replace(",", "\\,") for item in value)
+    if value is None or (isinstance(value, float) and (value.is_integer() or value != value)):
+        return as_text(value)  # a data frame gives the id 7 as 7.0, and none as NaN
+    return str(value)
 
 
 def read_query(pairs: Iterable[tuple[str, str]], parameters: Mapping[str, Parameter]) -> dict[str, Any]:

@@ -19,11 +19,12 @@ from nextread.engine.metrics.activity import Activity
 from nextread.errors import Unavailable, UserError
 from nextread.events.articles import ArticleReader, PartlyRead, article_key
 from nextread.events.records import MAX_RECORD_BYTES, BadRecord
-from nextread.serving import figures, lists, status
+from nextread.serving import figures, lists, rules, status
 from nextread.serving.access import Access
 from nextread.serving.admission import Admission
 from nextread.serving.collector import PREFLIGHT, Collector
 from nextread.serving.connections import CappedServer
+from nextread.serving.many_lists import ManyLists
 from nextread.serving.metrics import Metrics
 from nextread.serving.openapi import openapi
 from nextread.serving.parameters import Parameter, read_query, read_records
@@ -43,6 +44,7 @@ log = logging.getLogger(__name__)
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 Route = Callable[[web.BaseRequest, bool], web.Response]  # the flag: whether the request is trusted
+Query = Callable[[web.BaseRequest, bool], Awaitable[web.Response]]
 Write = Callable[[web.BaseRequest], Awaitable[web.Response]]
 
 
@@ -59,6 +61,8 @@ class Server:
         self._lists = lists.Lists(settings)
         self._status = status.Status(settings, activity)
         self._figures = figures.Figures(settings, activity)
+        self._rules = rules.Rules(settings, self.restored, append)
+        self._many_lists = ManyLists(settings, self.restored)
         static = {path.name: path.read_bytes() for path in files(__package__).joinpath("static").iterdir()}
         self._page = static.pop("index.html")
         self.routes: dict[str, Route] = {
@@ -67,6 +71,8 @@ class Server:
             "/v1/successors": partial(self._report, status.SUCCESSOR_PARAMETERS, self._status.successors),
             "/v1/figures": partial(self._report, figures.PARAMETERS, self._figures.report),
             "/v1/figures.csv": partial(self._report, figures.PARAMETERS, self._figures.as_csv),
+            rules.PATH: partial(self._report, rules.PARAMETERS, rules.list_rules),
+            "/v1/why": partial(self._report, rules.WHY_PARAMETERS, self._rules.why),
             "/metrics": lambda *_: reply(self._metrics.text(), CONTENT_TYPE_PLAIN_0_0_4),
             "/healthz": lambda *_: reply(b"alive\n", TEXT),
             "/readyz": lambda *_: self._readiness(),
@@ -77,7 +83,10 @@ class Server:
         }
         self.writes: dict[str, dict[str, Write]] = {  # by path and method; all take an editor's rights
             "/v1/articles": {"POST": ArticleWrites(settings, append).post},
+            rules.PATH: {"POST": self._rules.add},
+            rules.ONE: {"DELETE": self._rules.end},
         }
+        self.queries: dict[str, Query] = {LISTS: self._list_many, rules.PREVIEW: self._preview}  # POSTs that only read
         sizes = {"max_line_size": MAX_LINE_BYTES, "max_field_size": MAX_LINE_BYTES}
         self._admission = Admission()
         self._collector = Collector(settings, append, self._admission) if settings.collects else None
@@ -110,6 +119,9 @@ class Server:
     async def _answer(self, request: web.BaseRequest) -> web.Response:
         self._http.note_request(request)
         path = request.path
+        if path.startswith(f"{rules.PATH}/") and path != rules.PREVIEW:
+            path = rules.ONE
+        query = self.queries.get(path)
         route = self.routes.get(path)
         writes = self.writes.get(path, {})
         try:
@@ -119,11 +131,13 @@ class Server:
             elif write := writes.get(request.method):
                 self._access.check_write(request)
                 response = await write(request)
+            elif query and request.method == "POST":
+                response = await query(request, trusted)
             elif route and request.method in ("GET", "HEAD"):
                 work = partial(route, request, trusted)
                 response = work() if path in PROBES else await self._admission.run(work, urgent=path == "/metrics")
-            elif route or writes:
-                allowed = ", ".join([*(("GET", "HEAD") if route else ()), *writes])
+            elif route or writes or query:
+                allowed = ", ".join([*(("GET", "HEAD") if route else ()), *(("POST",) if query else ()), *writes])
                 response = Refusal(405, f"This path takes only {allowed}.").reply()
                 response.headers["Allow"] = allowed
             else:
@@ -135,7 +149,7 @@ class Server:
             response = Refusal(500, "The worker failed to answer. Its log says why.").reply()
         if path in (LISTS, EVENTS):
             response.headers.update(self._cors(request, path))
-        self._metrics.requests[path if route or writes or path == EVENTS else "(other)", response.status] += 1
+        self._metrics.requests[path if route or writes or query or path == EVENTS else "(other)", response.status] += 1
         return response
 
     def _cors(self, request: web.BaseRequest, path: str) -> dict[str, str]:
@@ -172,6 +186,16 @@ class Server:
         response = json_reply(self._lists.make(self.restored(), query, history=trusted))
         self._metrics.request_seconds.add(time.perf_counter() - started)
         return response
+
+    async def _list_many(self, request: web.BaseRequest, trusted: bool) -> web.Response:
+        if not trusted:
+            raise self._access.distrust()
+        return await self._many_lists.post(request)
+
+    async def _preview(self, request: web.BaseRequest, _trusted: bool) -> web.Response:
+        if not self._access.may_look(request):
+            raise self._access.distrust()
+        return await self._rules.preview(request)
 
     def _report(
         self,

@@ -27,7 +27,7 @@ ARTICLE = np.dtype(  # two lines of the processor's cache; the first is what dec
         ("from_ms", "i8"),  # it may be listed in [from_ms, until_ms)
         ("until_ms", "i8"),
         ("dated_ms", "i8"),  # what a maximum age counts from; 0 for the first view
-        ("placements", "i8"),  # a bit for each placement whose tags it has
+        ("spare", "i8"),  # keeps the two lines whole
         ("first_ms", "i8"),
         ("category", "i4"),  # a hash; 0 for none
         ("readers_needed", "i4"),

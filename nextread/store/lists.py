@@ -4,9 +4,10 @@ import numpy as np
 
 from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.simd import WIDTH, count_bits, load, mask_above, prefetch, splat, store
-from nextread.kernels.structs import Doubles, Floats, Ints, Struct
-from nextread.store.articles import RECENT, id_precedes, is_public, languages_fit, published_until
+from nextread.kernels.structs import Doubles, Floats, Ints, Record, Struct
+from nextread.store.articles import ANY_LANGUAGE, RECENT, id_precedes, is_public, languages_fit, published_until
 from nextread.store.cells import Cells, count_of, places_of, prefetch_direct
+from nextread.store.rules import BLOCKED, BURIED, open_scopes, weight_of
 from nextread.store.top_k import top_k
 from nextread.store.visit import Visit
 
@@ -14,6 +15,9 @@ from nextread.store.visit import Visit
 _RECENT = 0
 _CATALOGUE = -(1 << 32)
 _HISTORY = -(2 << 32)
+RETURNED = -(3 << 32)  # a twin of a listed article
+_BURIED = -(4 << 32)
+PINNED = -(5 << 32)  # whatever its score
 
 
 @inner
@@ -21,12 +25,14 @@ def begin_list(visit: Visit) -> None:
     visit.length = 0
     visit.ticket = 0
     visit.has_interests = 0
-    visit.language = visit.articles.rows[visit.article].language
-    _bar_read(visit)
+    visit.aside_size = 0
+    visit.language = ANY_LANGUAGE if visit.any_language else visit.articles.rows[visit.article].language
+    open_scopes(visit.rules, visit.site, visit.article, visit.editorial_ms)
+    offer_anew(visit)
 
 
 @inline
-def _bar_read(visit: Visit) -> None:
+def offer_anew(visit: Visit) -> None:
     """Let every article be offered anew, but for the excluded ones and those of the session."""
     visit.stamp += 1
     rows = visit.articles.rows
@@ -40,18 +46,32 @@ def _bar_read(visit: Visit) -> None:
 
 
 @inline
+def _is_fit(visit: Visit, row: Record) -> bool:
+    dated_ms = row.dated_ms + (row.dated_ms == 0) * row.first_ms
+    return bool(
+        is_public(row, visit.editorial_ms)
+        & (dated_ms >= visit.oldest_ms)
+        & (dated_ms <= visit.newest_ms)
+        & languages_fit(row.language, visit.language)
+    )
+
+
+@inner
+def is_allowed(visit: Visit, article: int) -> bool:
+    """Whether the rules allow an article in this list, whoever its reader is."""
+    return _is_fit(visit, visit.articles.rows[article]) and weight_of(visit.rules, article) != BLOCKED
+
+
+@inline
 def take_if_allowed(visit: Visit, article: int) -> bool:
     """Whether the rules allow an article in this list. Only the first call for an article can say yes."""
     row = visit.articles.rows[np.uint64(article)]
     stamp = row.stamp
     row.stamp = visit.stamp
-    return bool(
-        (stamp != visit.stamp)
-        & is_public(row, visit.editorial_ms)
-        & ((row.dated_ms + (row.dated_ms == 0) * row.first_ms) >= visit.oldest_ms)
-        & (row.placements & visit.placement == visit.placement)
-        & languages_fit(row.language, visit.language)
-    )
+    is_open: bool = (stamp != visit.stamp) & _is_fit(visit, row)
+    if visit.rules.apply:
+        return is_open and weight_of(visit.rules, article) != BLOCKED
+    return is_open
 
 
 @inline
@@ -65,25 +85,52 @@ def _beats(visit: Visit, article: int, score: float, views: int, place: int) -> 
 
 @inline
 def out_of_reach(visit: Visit, score: float) -> bool:
-    return visit.length == visit.top and bool(score < visit.scores[visit.top - 1])
+    return visit.length == visit.top and bool(score * visit.rules.reach < visit.scores[visit.top - 1])
+
+
+@inline
+def is_settled(visit: Visit, score: float) -> bool:
+    """For articles that come best first: whether none from this score on can get in. Only a rule can reorder them."""
+    return out_of_reach(visit, score) if visit.rules.apply and score else visit.length == visit.top
 
 
 @inner
-def place_article(visit: Visit, article: int, score: float, views: int) -> None:
-    """Put an allowed article where it belongs: by score, then by views in the window, then by id."""
-    for at in range(visit.start if visit.history_last else 0):  # only now, so that a model still learns about these
-        read = visit.trail[at]
-        if read == article or visit.articles.rows[read].story == article:
-            return
-    leaving = min(visit.length, visit.top - 1)
-    category = visit.articles.rows[article].category if visit.per_category else 0
-    if category:
-        alike = 0
-        for place in range(visit.length):
-            alike += visit.articles.rows[visit.items[place]].category == category
-            if alike == visit.per_category:
-                leaving = place
-                break
+def _set_aside(visit: Visit, article: int, score: float) -> None:
+    if visit.aside_size < len(visit.aside):
+        visit.aside[visit.aside_size] = article
+        visit.aside_scores[visit.aside_size] = score
+        visit.aside_size += 1
+
+
+@inner
+def _place_of_twin(visit: Visit, article: int) -> int:
+    for place in range(visit.length):
+        if visit.twins[visit.items[place]] == visit.twins[article]:
+            return place
+    return -1
+
+
+@inner
+def _last_of_full_category(visit: Visit, article: int) -> int:
+    """The place of the last listed article of this one's category, if that is at its cap; else -1."""
+    category = visit.articles.rows[article].category
+    alike = 0
+    for place in range(visit.length if category else 0):
+        alike += visit.articles.rows[visit.items[place]].category == category
+        if alike == visit.per_category:
+            return place
+    return -1
+
+
+@inline
+def _same_category(visit: Visit, article: int, place: int) -> bool:
+    return bool(visit.articles.rows[article].category == visit.articles.rows[visit.items[place]].category)
+
+
+@inline
+def _put(visit: Visit, article: int, score: float, views: int, rival: int) -> None:
+    """Insert an article. If it has a `rival`, it must beat that one, which then leaves."""
+    leaving = rival if rival >= 0 else min(visit.length, visit.top - 1)
     if leaving == visit.length:
         visit.length += 1
     elif not _beats(visit, article, score, views, leaving):
@@ -102,6 +149,30 @@ def place_article(visit: Visit, article: int, score: float, views: int) -> None:
     items[place] = article
     scores[place] = score
     tie_breaks[place] = views
+
+
+@inner
+def place_article(visit: Visit, article: int, score: float, views: int) -> None:
+    """Put an allowed article where it belongs: by score, then by views in the window, then by id."""
+    for at in range(visit.start if visit.history_last else 0):  # only now, so that a model still learns about these
+        read = visit.trail[at]
+        if read == article or visit.articles.rows[read].story == article:
+            return
+    if visit.rules.apply:
+        weight = weight_of(visit.rules, article)
+        if weight == BURIED:
+            _set_aside(visit, article, score)
+            return
+        score *= weight
+    capped = _last_of_full_category(visit, article) if visit.per_category else -1
+    twin = _place_of_twin(visit, article) if visit.twins[np.uint64(article)] else -1
+    if twin < 0:
+        _put(visit, article, score, views, capped)
+    elif (capped < 0 or _same_category(visit, article, twin)) and _beats(visit, article, score, views, twin):
+        _set_aside(visit, visit.items[twin], visit.scores[twin])
+        _put(visit, article, score, views, twin)
+    else:
+        _set_aside(visit, article, score)
 
 
 @inner
@@ -129,9 +200,8 @@ def offer(visit: Visit, popular: Cells, article: int, score: float) -> None:
     """Offer an article with a positive score. The first lane of `popular` breaks ties."""
     if not out_of_reach(visit, score):
         views = count_of(popular, visit.site, article, 0)
-        if (visit.length < visit.top or _beats(visit, article, score, views, visit.top - 1)) and take_if_allowed(
-            visit, article
-        ):
+        may_enter = visit.length < visit.top or _beats(visit, article, score * visit.rules.reach, views, visit.top - 1)
+        if may_enter and take_if_allowed(visit, article):
             place_article(visit, article, score, views)
 
 
@@ -147,7 +217,7 @@ def offer_most_read(visit: Visit, popular: Cells, weight: float) -> None:
     """Fill the list with the most read of the first lane, scored by `weight` times their views."""
     most_read = top_k(popular, visit.site, 0)
     for entry in most_read:
-        if visit.length == visit.top:
+        if is_settled(visit, weight * entry.count):
             return
         if take_if_allowed(visit, entry.article):
             place_article(visit, entry.article, weight * entry.count, entry.count)
@@ -186,18 +256,35 @@ def _fill_from_catalogue(visit: Visit) -> None:
     for at in range(visit.backlist_starts[visit.site], visit.backlist_starts[visit.site + 1]):
         if _fill_with(visit, visit.backlist[at], _CATALOGUE - fresh - at):
             return
+    for at in range(visit.found_size):
+        if _fill_with(visit, visit.found[at], _CATALOGUE - fresh - len(visit.backlist) - at):
+            return
 
 
 @inner
 def _fill_from_history(visit: Visit) -> None:
     visit.history_last = 0
-    _bar_read(visit)
+    offer_anew(visit)
     for place in range(visit.length):
         visit.articles.rows[visit.items[place]].stamp = visit.stamp
     for at in range(visit.start):
         if _fill_with(visit, visit.trail[at], _HISTORY - at):
             break
     visit.history_last = 1
+
+
+@inner
+def _take_back(visit: Visit) -> None:
+    """Fill the list with what was set aside: twins, and then buried articles, each by its score."""
+    for at in range(visit.aside_size):
+        article = visit.aside[at]
+        ahead = 0
+        for other in range(visit.aside_size):
+            ahead += visit.aside_scores[other] > visit.aside_scores[at] or (
+                visit.aside_scores[other] == visit.aside_scores[at] and other < at
+            )
+        source = _BURIED if weight_of(visit.rules, article) == BURIED else RETURNED
+        _put(visit, article, 0.0, source - ahead, _last_of_full_category(visit, article) if visit.per_category else -1)
 
 
 @inner
@@ -210,15 +297,23 @@ def fill_list(visit: Visit, popular: Cells) -> None:
         _fill_from_catalogue(visit)
     if visit.length < visit.top and visit.history_last:
         _fill_from_history(visit)
+    if visit.length < visit.top and visit.aside_size:
+        _take_back(visit)
 
 
 def source_of_fill(views: int) -> str:
-    """The reason for an article that only fills its list."""
+    """The reason for an article that no model chose."""
     if views > _RECENT:
         return "filled from most-read"
     if views > _CATALOGUE:
         return "filled from recently read"
-    return "filled from the catalogue" if views > _HISTORY else "filled from an earlier visit"
+    if views > _HISTORY:
+        return "filled from the catalogue"
+    if views > RETURNED:
+        return "filled from an earlier visit"
+    if views > _BURIED:
+        return "another version of a listed story"
+    return "buried by an editor" if views > PINNED else "pinned by an editor"
 
 
 class Sums(Struct):

@@ -3,15 +3,17 @@
 import numpy as np
 
 from nextread.kernels.jit import inline, reserve
-from nextread.kernels.structs import Bytes, Doubles, Ints, Longs, Struct
+from nextread.kernels.structs import Bytes, Doubles, Ints, Ints2, Longs, Struct
 from nextread.store.articles import Articles
 from nextread.store.block import Block
+from nextread.store.rules import Rules
 
 HISTORY = 24  # articles kept from earlier sessions
 COUNTED_VIEWS = 100  # views of a session that add to counts
 SESSION_ARTICLES = 1000  # articles kept of an open session
 PASSED = 64  # articles kept of those that an open session's reader was shown
 CATEGORY_SLOTS = 4096
+_ASIDE = 1024  # far more than a list can take back
 CONTEXT = ("device", "os", "region", "referrer")
 CONTEXT_FIELDS = len(CONTEXT)
 DEVICE, SYSTEM, REGION, REFERRER = range(CONTEXT_FIELDS)
@@ -50,8 +52,11 @@ class Visit(Struct):
     # The rules of the list.
     top: int
     oldest_ms: int  # articles dated earlier are too old
-    placement: int  # the bit that articles must have, or 0
+    newest_ms: int  # and those dated later too young
+    rules: Rules  # the editors', and a request's filters
+    twins: Longs  # [article] equal for those that tell one story; 0 for one that has no twin
     language: int  # that of the page being read
+    any_language: int  # whether that does not matter
     per_category: int  # 0 for no cap
     patience: int  # the longest row that is searched whole when the rules leave a list short
     history_last: int  # whether articles of earlier sessions come after all others
@@ -59,6 +64,8 @@ class Visit(Struct):
     backlist_starts: Longs  # [site + 1] where each site's begin
     excluded: Ints
     excluded_size: int
+    found: Ints  # more articles that can fill the list, from a search
+    found_size: int
 
     # The list, best first. A score of 0 marks a fill, whose source shows in `views`.
     items: Ints
@@ -66,11 +73,21 @@ class Visit(Struct):
     views: Longs
     length: int
     stamp: int  # the list's serial number
+    aside: Ints  # buried articles, and twins of listed ones; they come back if the list stays short
+    aside_scores: Doubles
+    aside_size: int
+    pinned: Ints2  # scratch: an article and its place for each pin
     interests: Bytes  # [article] the `interest_code` of each with a score, to come back in `block`
     has_interests: int  # whether the model has set them
 
-    def __init__(self, articles: Articles, *, top: int, excluded: int) -> None:
+    def __init__(self, articles: Articles, rules: Rules, *, top: int, excluded: int) -> None:
         self.articles = articles
+        self.rules = rules
+        self.twins = reserve(len(articles.rows), np.int64)
+        self.found = np.zeros(0, np.int32)
+        self.aside = np.zeros(_ASIDE, np.int32)
+        self.aside_scores = np.zeros(_ASIDE)
+        self.pinned = np.zeros((top, 2), np.int32)
         self.context, self.context_before = np.zeros((2, CONTEXT_FIELDS), np.int32)
         self.trail = np.zeros(HISTORY + SESSION_ARTICLES + 1, np.int32)
         self.backlist = np.zeros(0, np.int32)

@@ -11,6 +11,7 @@ import cramjam
 import msgspec
 
 from nextread.engine.metrics.figures import SiteHour
+from nextread.engine.rules.rule import Rule
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
 from nextread.events.page_records import PageRecord
@@ -128,6 +129,12 @@ class Pages(Record, tag="Pages"):
     records: list[PageRecord]
 
 
+class Rules(Record, tag="Rules"):
+    """Editors' rules that are new or have ended. A repeat changes nothing."""
+
+    rules: list[Rule]
+
+
 class Report(Record, tag="Report"):
     """`metrics` holds all scores from below `position`, and the commands below `done` have been carried out."""
 
@@ -196,6 +203,7 @@ Entry = (
     | Commit
     | Changes
     | Pages
+    | Rules
     | Report
     | FiguresSent
     | Weights

@@ -27,7 +27,7 @@ def test_a_restoring_worker_is_alive_but_not_ready_and_leaves_its_engine_alone(s
 
 def test_the_server_serves_only_its_routes_and_methods(served):
     server = served()
-    assert [server.get("/v1/recommendations", method=method).status for method in ("HEAD", "POST")] == [200, 405]
+    assert [server.get("/v1/recommendations", method=method).status for method in ("HEAD", "PUT")] == [200, 405]
     assert {server.get(path).status for path in ("/v2", "/static/", "/static/../server.py")} == {404}
 
 
@@ -51,7 +51,7 @@ def test_the_published_openapi_file_is_valid_and_is_the_servers_own(served):
     server = served()
     validate(PUBLISHED)
     assert server.get("/openapi.json").json == PUBLISHED, "python -m nextread.serving.openapi > docs/openapi.json"
-    paths = {*server.server.routes, *server.server.writes, "/v1/events"}
+    paths = {*server.server.routes, *server.server.writes, *server.server.queries, "/v1/events"}
     assert set(PUBLISHED["paths"]) == {path for path in paths if not path.startswith("/static/")}
 
 

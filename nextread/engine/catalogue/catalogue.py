@@ -10,6 +10,7 @@ from nextread.config.settings import Settings
 from nextread.config.sites import Site
 from nextread.engine.catalogue.headlines import Headlines
 from nextread.engine.catalogue.hearsay import Sighting, Testimony
+from nextread.engine.catalogue.labels import field_labels, label
 from nextread.engine.catalogue.languages import language_of
 from nextread.engine.catalogue.reasons import Reason
 from nextread.engine.catalogue.site import Entry, SiteCatalogue, bare_entry
@@ -32,7 +33,7 @@ class Standing(NamedTuple):
     dated_ms: int  # updated, else published, else 0
     published_ms: int  # 0 if unknown
     category: str
-    placements: int  # bit i: it passes the tags of the i-th placement
+    labels: list[int]  # by which rules and filters find it
     readers_needed: int  # for a page that format 1 knew only by its URL, the readers that the engine must count
     reason: Reason  # why `until_ms` is 0
     language: int
@@ -40,6 +41,8 @@ class Standing(NamedTuple):
     hears_anonymous: bool
     settled: bool  # more views matter to the catalogue only if they differ
     text: str  # its title, tags and description
+    twin_title: str  # these two tell which articles share a place in a list
+    twin_story: str
 
 
 class _Page(msgspec.Struct, omit_defaults=True):
@@ -63,7 +66,6 @@ class Catalogue:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._placement_tags = [_folded(placement.tags) for placement in settings.placements.values()]
         self._site_names = SiteNames(settings)
         self._sites: dict[str, SiteCatalogue] = {}
         self._headlines: dict[str, Headlines] = {}  # of the sites that have been searched
@@ -181,10 +183,15 @@ class Catalogue:
             if headlines.is_outdated:
                 del self._headlines[site]
 
-    def placements(self, entry: Entry) -> int:
-        """A bit for each placement whose tags the entry passes."""
-        tags = _folded(entry.tags or ())
-        return sum(1 << i for i, wanted in enumerate(self._placement_tags) if not wanted or wanted & tags)
+    def labels(self, site: str, article: str) -> list[int]:
+        """What rules and filters find an article by."""
+        catalogue = self._sites.get(site) or SiteCatalogue(site, self._settings.of_site(site))
+        article = catalogue.resolve(article)
+        return _labels(catalogue, article, catalogue.entry(article))
+
+    def named(self, site: str, name: str) -> list[str]:
+        """The articles that an id or an alias may stand for, the likeliest first."""
+        return self._sites[site].named(name) if site in self._sites else [name]
 
     def standing(self, site: str, article: str) -> Standing:
         catalogue = self._sites.get(site) or SiteCatalogue(site, self._settings.of_site(site))
@@ -202,7 +209,7 @@ class Catalogue:
             dated_ms=entry.updated or entry.published or 0,
             published_ms=entry.published or 0,
             category=entry.category or "",
-            placements=self.placements(entry),
+            labels=_labels(catalogue, article, entry),
             readers_needed=rules.min_readers if testimony and testimony.stored and testimony.by_url else 0,
             reason=reason,
             language=language if rules.same_language else ANY_LANGUAGE,
@@ -210,6 +217,8 @@ class Catalogue:
             hears_anonymous=not rules.min_readers,
             settled=seen.settled,
             text="\n".join(filter(None, (entry.title, *(entry.tags or ()), entry.description))),
+            twin_title=entry.title or "" if rules.one_per_story else "",
+            twin_story=entry.story or "" if rules.one_per_story else "",
         )
 
     def save(self) -> Iterator[bytes]:
@@ -316,8 +325,8 @@ class _RecordsAndPages(Mapping[str, Entry]):
         return alias in self._catalogue.pages.records and self._catalogue.resolve(alias) == alias
 
 
-def _folded(names: Iterable[str]) -> set[str]:
-    return {name.casefold() for name in names}
+def _labels(catalogue: SiteCatalogue, article: str, entry: Entry) -> list[int]:
+    return [*(label("article", name) for name in catalogue.names(article)), *field_labels(entry)]
 
 
 def _url_rules(rules: Site) -> str:

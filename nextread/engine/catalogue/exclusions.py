@@ -15,7 +15,7 @@ _BETWEEN_WORDS = re.compile(r"[\s_.'\"\[\]\u2010-\u2019\u200b-\u200f\ufeff\u00ad
 
 
 @lru_cache(maxsize=4096)
-def _spellings(name: str) -> tuple[str, ...]:
+def spellings(name: str) -> tuple[str, ...]:
     """The name without case, accents, entities or spaces; then each of its parts, if it is a list or a path."""
     decomposed = normalize("NFKD", html.unescape(html.unescape(name)).casefold().replace("\u0131", "i"))
     folded = _BETWEEN_WORDS.sub("", "".join(each for each in decomposed if not combining(each)))
@@ -24,11 +24,11 @@ def _spellings(name: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1024)
 def _folded(names: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(_spellings(name)[0] for name in names)
+    return frozenset(spellings(name)[0] for name in names)
 
 
 def _names_any(excluded: tuple[str, ...], names: Iterable[str]) -> bool:
-    return bool(excluded) and any(not _folded(excluded).isdisjoint(_spellings(name)) for name in names if name)
+    return bool(excluded) and any(not _folded(excluded).isdisjoint(spellings(name)) for name in names if name)
 
 
 def exclusion(rules: Site, *, category: str, tags: Iterable[str], url: str) -> Reason:

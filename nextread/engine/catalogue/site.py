@@ -37,6 +37,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     description: str | None = None
     unreadable: tuple[str, ...] = ()  # the fields whose latest value could not be read
     language: str | None = None
+    story: str | None = None  # shared by the versions of one story
 
 
 _FROM_PAGES = tuple(name for name in Entry.__struct_fields__ if name in PageRecord.__struct_fields__)
@@ -256,6 +257,16 @@ class SiteCatalogue:
             return Reason.NONE
         # A page may call by another name the section that the editors excluded by its name in views.
         return exclusion(self.rules, category=self.hearsay.of(article).category, tags=(), url="")
+
+    def names(self, article: str) -> set[str]:
+        """Its id, and the aliases by which an editor may name it."""
+        listed = self._listed_alias(article) or article
+        aliases = (*self._urls.get(article, ()), *self._addresses(article), *self.hearsay.same_story(article))
+        return {article, listed, *aliases}
+
+    def named(self, name: str) -> list[str]:
+        """The articles that an id or an alias may stand for, the likeliest first. One view's word does not count."""
+        return [self.resolve(name), *sorted(each for each in self._also_at.get(name, ()) if self.entry(each).url)]
 
     def story_of(self, article: str) -> str:
         """The id under which this article's story is listed."""

@@ -18,6 +18,7 @@ from nextread.engine.hearing import HEARING_STATE
 from nextread.engine.metrics.experiments import Experiments
 from nextread.engine.readers.consent import Consent
 from nextread.engine.readers.dedup import Dedup, belong_to
+from nextread.engine.rules.book import RuleBook
 from nextread.engine.sites import ENOUGH_RETURNS
 from nextread.engine.snapshots import format_1
 from nextread.engine.snapshots.readers import load_keyed, load_readers, save_keyed, save_readers
@@ -67,7 +68,10 @@ def slices_of(table: Table, site: int, lane: int) -> Iterator[tuple[int, Ints]]:
 class Snapshots:
     """Saves an engine's state as parts, and loads them into a new engine."""
 
-    def __init__(self, state: State, index: ArticleIndex, catalogue: Catalogue, experiments: Experiments) -> None:
+    def __init__(
+        self, state: State, index: ArticleIndex, catalogue: Catalogue, experiments: Experiments, rules: RuleBook
+    ) -> None:
+        self._rules = rules
         self._state = state
         self._index = index
         self._catalogue = catalogue
@@ -86,6 +90,7 @@ class Snapshots:
         yield self._save_contents(limits, max(map(len, (readers, repeats, consent))), sorted(left_out))
         yield from (_part("catalogue", chunk=chunk) for chunk in self._catalogue.save())
         yield from (_part("experiments", chunk=chunk) for chunk in self._experiments.save())
+        yield from (_part("rules", chunk=chunk) for chunk in self._rules.save())
         yield from self._save_sites()
         yield from map(self._save_articles, _in_parts(self._index.used()))
         yield from self._save_counts()
@@ -199,6 +204,9 @@ class Snapshots:
 
     def _load_experiments(self, chunk: bytes) -> None:
         self._experiments.load(chunk)
+
+    def _load_rules(self, chunk: bytes) -> None:
+        self._rules.load(chunk)
 
     def _load_site(
         self,

@@ -22,6 +22,7 @@ from nextread.streams.records import (
     Pages,
     Part,
     Report,
+    Rules,
     Weights,
     decode,
     unpack_batch,
@@ -140,6 +141,9 @@ class Replica:
                 case Pages():
                     self._apply(batches, observe)
                     self.engine.update_pages(entry.site, entry.records)
+                case Rules():
+                    self._apply(batches, observe)
+                    self.engine.update_rules(entry.rules)
                 case Report():
                     committed.minutes.mark_sent(entry.position)
                 case FiguresSent():

@@ -1,4 +1,4 @@
-"""Changes to the catalogue go straight to the changelog, so that no backlog of views can delay a takedown."""
+"""Changes to the catalogue, and editors' rules, go straight to the changelog, ahead of any backlog of views."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -6,12 +6,14 @@ from contextlib import closing
 
 import msgspec
 
+from nextread.engine.rules.commands import Command
 from nextread.events.articles import ArticleRecord, PartlyRead
 from nextread.events.records import BadRecord
 from nextread.events.urls import article_id
 from nextread.streams.changelog.replica import Replica
-from nextread.streams.context import Context
+from nextread.streams.context import Context, now_ms
 from nextread.streams.ingest.inputs import Gaps, PatientDecoder, read_inputs, record_times
+from nextread.streams.ingest.rules import Sent, decide, decode_command, in_records
 from nextread.streams.log.partition import Partition, Records, skip_gap
 from nextread.streams.records import MAX_RECORD_BYTES, Changes, SourceOffsets, encode
 from nextread.streams.rejects import Fault
@@ -49,8 +51,8 @@ class CatalogueIngest:
                 await reader.poll()
                 for partition in reader.partitions:
                     if records := partition.take(RECORDS_AT_A_TIME):
-                        changes, faults = await self._decode(partition.source, records)
-                        await self._accept(partition, changes)
+                        changes, commands, faults = await self._decode(partition.source, records)
+                        await self._accept(partition, changes, commands)
                         await self._note_faults(partition, any_new=bool(faults))
                 if not any(partition.behind for partition in reader.partitions):
                     self.caught_up.set()
@@ -92,7 +94,7 @@ class CatalogueIngest:
 
     async def _reject_some(self, partition: Partition) -> None:
         source = partition.source
-        _, faults = await self._decode(source, partition.take(RECORDS_AT_A_TIME))
+        _, _, faults = await self._decode(source, partition.take(RECORDS_AT_A_TIME))
         if faults:
             await self._context.reject(faults)
         had_suspects = self._has_suspects(source)
@@ -111,7 +113,7 @@ class CatalogueIngest:
                 for partition in reader.partitions:
                     changes = await self._item_updates(partition.take(SCANNED_AT_A_TIME))
                     if changes or partition.position > saved.get(partition.source, 0) + MAX_UNSAVED:
-                        await self._accept(partition, changes)
+                        await self._accept(partition, changes, [])
                         saved[partition.source] = partition.position
 
     async def _item_updates(self, scanned: Records) -> list[Change]:
@@ -123,24 +125,48 @@ class CatalogueIngest:
         updates = zip(decoded.article_sources, decoded.articles, strict=True)
         return [(records.offsets[row], int(times[row]), update) for (row, _), update in updates]
 
-    async def _decode(self, source: str, records: Records) -> tuple[list[Change], list[Fault]]:
+    async def _decode(self, source: str, records: Records) -> tuple[list[Change], list[Sent], list[Fault]]:
         changes = []
+        commands = []
         faults = []
         columns = records.offsets, record_times(records).tolist(), records.keys, self._decoder.values(records)
         for offset, at_ms, key, value in zip(*columns, strict=True):
             try:
-                changes.append((offset, at_ms, await self._decoder.article(key, value)))
+                record = await self._read(key, value, f"{source}/{offset}")
+                if isinstance(record, ArticleRecord):
+                    changes.append((offset, at_ms, record))
+                else:
+                    commands.append(Sent(offset, at_ms, value, record))
             except BadRecord as bad:
                 faults.append(Fault(bad.reason, bad.detail, source, offset, value))
                 if isinstance(bad, PartlyRead):
                     changes.append((offset, at_ms, bad.record))
-        return changes, faults
+        return changes, commands, faults
 
-    async def _accept(self, partition: Partition, changes: list[Change]) -> None:
+    async def _read(self, key: bytes | None, value: bytes | None, position: str) -> ArticleRecord | Command:
+        """Only a record that names no article can be about a rule."""
+        try:
+            return await self._decoder.article(key, value)
+        except BadRecord as bad:
+            if bad.reason == "no_article" and value:
+                command = decode_command(value, self._context.settings, position)
+                if command is not None:
+                    return command
+            raise
+
+    async def _accept(self, partition: Partition, changes: list[Change], commands: list[Sent]) -> None:
         source = partition.source
+        faults: list[Fault] = []
+        if commands:
+            rules, faults = decide(self._replica.engine.rules, source, commands, now_ms())
+            for entry in in_records(rules):
+                await self._context.append(entry)
         refused = await self._refuse_past_limit(source, changes)
         await self._write(source, [change for change in changes if change[0] not in refused], partition.position)
-        if any(change.recommendable is not msgspec.UNSET for _, _, change in changes):  # the next count needs them
+        if faults:
+            await self._context.reject(faults)
+        # The next decision needs these.
+        if commands or any(change.recommendable is not msgspec.UNSET for _, _, change in changes):
             await self._replica.until(lambda: self._start(source) >= partition.position)
 
     async def _refuse_past_limit(self, source: str, changes: list[Change]) -> dict[int, ArticleRecord]:

@@ -1,4 +1,4 @@
-"""`forget` and `withdraw`: sent on a topic, and confirmed by the leading worker's report in the changelog."""
+"""`forget`, `withdraw` and `rules`: sent on a topic, and confirmed by the leading worker's report in the changelog."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
@@ -9,11 +9,13 @@ import msgspec
 
 from nextread.config.kafka import Kafka, Role
 from nextread.config.settings import Settings
+from nextread.engine.rules.commands import Command, key_of
+from nextread.engine.rules.rule import Rule
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord, article_key
 from nextread.streams.log.interface import Log
 from nextread.streams.log.opening import log_for_command
-from nextread.streams.records import Changes, Entry, Forget, Part, Report, decode
+from nextread.streams.records import Changes, Entry, Forget, Part, Report, Rules, decode
 from nextread.streams.tools.tail import all_bounds, read_from, take_all
 
 
@@ -36,7 +38,14 @@ def withdraw(settings: Settings, site: str, article: str, timeout_s: float = 30)
     accepted = asyncio.run(_send(settings.kafka, "articles", article_key(record), [record], timeout_s))
     if accepted is None:
         return None
-    takedown = next((each for each in accepted if _withdraws(each.record, record)), None)
+    takedowns = (
+        Takedown(change, entry.withdrawn_titles.get(offset))
+        for entry in accepted
+        if isinstance(entry, Changes)
+        for offset, _, change in entry.changes
+        if _withdraws(change, record)
+    )
+    takedown = next(takedowns, None)
     if takedown is None:
         raise UserError(
             "The workers refused this takedown, so the article may still be listed. `nextread tail rejected` gives the "
@@ -45,14 +54,22 @@ def withdraw(settings: Settings, site: str, article: str, timeout_s: float = 30)
     return takedown
 
 
+def send_about_rules(settings: Settings, command: Command, timeout_s: float = 30) -> list[Rule] | None:
+    """Return the rules that the workers wrote down meanwhile, the latest last. None is as for `withdraw`."""
+    accepted = asyncio.run(_send(settings.kafka, "articles", key_of(command), [command], timeout_s))
+    if accepted is None:
+        return None
+    return [rule for entry in accepted if isinstance(entry, Rules) for rule in entry.rules]
+
+
 def _withdraws(change: ArticleRecord, wanted: ArticleRecord) -> bool:
     return (change.site, change.article, change.recommendable) == (wanted.site, wanted.article, False)
 
 
 async def _send(
     kafka: Kafka, role: Role, key: bytes, commands: Sequence[msgspec.Struct], timeout_s: float
-) -> list[Takedown] | None:
-    """Once the workers have read past the commands, return the takedowns that they took in meanwhile; else None."""
+) -> list[Changes | Rules] | None:
+    """Once the workers have read past the commands, return the changes that they took in meanwhile; else None."""
     topic = kafka.topic(role)
     with log_for_command(kafka) as log:
         partitions = (await log.open_topics({role: ("WRITE",), "changelog": ("READ",)}))[role]
@@ -61,21 +78,17 @@ async def _send(
         await log.append(topic, list(map(msgspec.json.encode, commands)), keys=[key] * len(commands))
         _, after = await all_bounds(log, topic, partitions, uncommitted=True)
         waiting = {f"{topic}/{number}": end for number, end in enumerate(after) if end > before[number]}
-        takedowns = []
+        accepted: list[Changes | Rules] = []
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s), aclosing(_entries(log, kafka, changelog_end)) as entries:
                 async for entry in entries:
-                    if isinstance(entry, Changes):
-                        takedowns += [
-                            Takedown(change, entry.withdrawn_titles.get(offset))
-                            for offset, _, change in entry.changes
-                            if change.recommendable is False
-                        ]
+                    if isinstance(entry, Changes | Rules):
+                        accepted.append(entry)
                     elif isinstance(entry, Report):
                         done = {source.rpartition("/")[0]: offset for source, offset in entry.done.items()}
                         waiting = {name: end for name, end in waiting.items() if done.get(name, 0) < end}
                         if not waiting:
-                            return takedowns
+                            return accepted
     return None
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nextread.config.limits import Limits
 from nextread.config.settings import Settings
-from nextread.config.sites import Placement, Site
+from nextread.config.sites import Site
 from nextread.engine.catalogue import FOREVER, Catalogue, Entry, Sighting
 from nextread.events.articles import ArticleRecord
 from nextread.events.urls import url_identity
@@ -277,12 +277,6 @@ def test_a_host_named_like_the_site_and_links_to_many_domains_disturb_no_other_a
     assert (listable(catalogue, "a"), listable(catalogue, "b")) == (True, False)
     put(catalogue, "a", url=STORM)
     assert "b" not in put(catalogue, "link", url="https://partner.example/story")
-
-
-def test_a_placement_takes_articles_with_one_of_its_tags():
-    catalogue = Catalogue(Settings(placements={"free": Placement(tags=("free", "open")), "any": Placement()}))
-    put(catalogue, "a", tags=("Free",))
-    assert [catalogue.standing(SITE, article).placements for article in "ab"] == [0b11, 0b10]
 
 
 def test_a_flood_of_expiring_records_is_bounded_too():
