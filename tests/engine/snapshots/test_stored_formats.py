@@ -68,6 +68,15 @@ def with_other_columns():
     return to_chunks(parts), msgspec.msgpack.encode(fields), rearranged_views(views)
 
 
+def with_fields_of(released, value):
+    """Without the fields that were added since the release."""
+    if isinstance(released, list):
+        return [with_fields_of(*pair) for pair in zip(released, value, strict=True)]
+    if isinstance(released, dict):
+        return {field: with_fields_of(released[field], value[field]) for field in released}
+    return value
+
+
 @pytest.mark.parametrize("stored", [as_released, as_written_today, with_other_columns])
 def test_an_engine_carries_on_from_stored_bytes_as_their_writer_did(stored):
     snapshot, replicated, views = stored()
@@ -78,11 +87,8 @@ def test_an_engine_carries_on_from_stored_bytes_as_their_writer_did(stored):
     assert result.ranks.tolist() == STORED["ranks"]
     assert [each | {"id": ""} for each in lists_of(result)] == [each | {"id": ""} for each in STORED["lists"]]
     assert engine.digest() == STORED["digest"]
-    [report] = msgspec.to_builtins(engine.experiments.report())
-    [released] = STORED["experiments"]
-    assert {field: report[field] for field in released} | {"variants": []} == released | {"variants": []}
-    for variant, stored_variant in zip(report["variants"], released["variants"], strict=True):
-        assert {field: variant[field] for field in stored_variant} == stored_variant
+    reports = msgspec.to_builtins(engine.experiments.report())
+    assert with_fields_of(STORED["experiments"], reports) == STORED["experiments"]
 
 
 def test_every_column_of_released_views_is_read():
