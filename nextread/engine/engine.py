@@ -163,6 +163,12 @@ class Engine:
         with self._editing.tables.trying(rule):
             return before, self.recommend(request)
 
+    def rules_for(self, site: str, article: str) -> list[Rule]:
+        """The live rules that name an article, its category or one of its tags."""
+        self._sync_clock()
+        self._update_candidates()
+        return self._editing.tables.naming(site, self.catalogue.labels(site, article))
+
     def why_not_here(self, request: Request, article: str) -> Why:
         """What became of an article in one list."""
         self._sync_clock()

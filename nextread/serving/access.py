@@ -85,6 +85,13 @@ class Access:
         bearer = _bearer(request)
         return _matches(bearer, self._token) or _matches(bearer, self._editor_token)
 
+    def may_write(self, request: BaseRequest) -> bool:
+        try:
+            self.check_write(request)
+        except Refusal:
+            return False
+        return True
+
     def check_write(self, request: BaseRequest) -> None:
         """Refuse a request that may not change articles or rules. Call `trusts` first, which checks the Host."""
         if _is_cross_origin(request):

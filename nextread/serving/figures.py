@@ -82,7 +82,7 @@ class Figures:
         """`article` is an id, already resolved."""
         counts = self._activity.figures.of_article(site, article, engine.clocks().get(site, 0))
         return ArticleFigures(
-            engine.readers_of(site, article), engine.windows_ms()["most_read"], Row.of(article, counts)
+            engine.readers_of(site, article), int(engine.windows_ms()["most_read"]), Row.of(article, counts)
         )
 
     def _chosen(self, engine: Engine, query: dict[str, Any]) -> tuple[str, Unit, dict[int, Period]]:

@@ -125,14 +125,19 @@ def _filter(query: dict[str, Any]) -> Filter:
 
 def article_named(settings: Settings, engine: Engine, site: str, given: str) -> str:
     """A URL stands for the id that events derive from it, unless the site's ids are whole URLs themselves."""
-    if engine.knows(site, given):
+    if is_known(engine, site, given):
         return given
     rules = settings.of_site(site)
     if "." in given and not is_url(given):  # an address as people type it, with no scheme
         typed = article_id(f"https://{given}", rules)
-        if engine.knows(site, typed):
+        if is_known(engine, site, typed):
             return typed
     return article_id(given, rules)
+
+
+def is_known(engine: Engine, site: str, article: str) -> bool:
+    """Whether a view, a record or one of the site's pages has named it."""
+    return engine.knows(site, article) or engine.catalogue.resolve(site, article) in engine.catalogue.records(site)
 
 
 def implied_site(settings: Settings, engine: Engine) -> str:

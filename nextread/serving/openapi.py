@@ -11,7 +11,7 @@ import msgspec
 
 from nextread.engine.rules.rule import Rule
 from nextread.engine.why import Why
-from nextread.serving import figures, lists, rules, status
+from nextread.serving import desk, figures, lists, rules, status
 from nextread.serving.collector import Event
 from nextread.serving.many_lists import ListsMade
 from nextread.serving.parameters import Parameter
@@ -40,6 +40,7 @@ EVENT_REFUSALS = {
     "429": "This client has sent too many events.",
     "503": "The events are not known to be stored, as when the disk is full. Send them again.",
 }
+PAGE_ANSWERS = {"200": "The page.", "401": "It asks for the token."}
 BEARER: list[dict[str, list[str]]] = [{"token": []}, {}]  # on loopback with no token set, none is needed
 
 
@@ -93,6 +94,15 @@ def _rule_paths(request: Any, problem: Any, rule: Any, listed: Any, preview: Any
     }
 
 
+def _desk_paths(problem: Any, outline: Any, found: Any, story: Any) -> dict[str, Any]:
+    return {
+        "/desk": _plain_path("desk", "The editors' desk.", "text/html", PAGE_ANSWERS),
+        "/v1/desk": _json_path("outline", "What the desk offers.", desk.OUTLINE_PARAMETERS, outline, problem),
+        "/v1/stories": _json_path("stories", "Stories by headline or link.", desk.SEARCH_PARAMETERS, found, problem),
+        "/v1/story": _json_path("story", "One story, and where it is listed.", desk.STORY_PARAMETERS, story, problem),
+    }
+
+
 @cache
 def openapi() -> dict[str, Any]:
     (listing, report, successors, earned, event, stored, problem), components = msgspec.json.schema_components(
@@ -101,6 +111,10 @@ def openapi() -> dict[str, Any]:
     )
     (many, *of_rules), more = msgspec.json.schema_components(
         [ListsMade, Rule, rules.RuleList, rules.Preview, Why], ref_template="#/components/schemas/{name}"
+    )
+    components |= more
+    of_desk, more = msgspec.json.schema_components(
+        [desk.Outline, desk.Found, desk.StoryReport], ref_template="#/components/schemas/{name}"
     )
     components |= more
     request = {"type": "object", "properties": {name: each.schema for name, each in lists.PARAMETERS.items()}}
@@ -134,9 +148,8 @@ def openapi() -> dict[str, Any]:
             "/healthz": _plain_path("health", "Liveness.", text, {"200": "The worker is alive."}),
             "/readyz": _plain_path("readiness", "Readiness.", text, {"200": "Restored.", "503": "Restoring."}),
             "/openapi.json": _plain_path("openapi", "This file.", JSON, {"200": "This file."}),
-            "/": _plain_path(
-                "page", "The status page.", "text/html", {"200": "The page.", "401": "It asks for the token."}
-            ),
+            "/": _plain_path("page", "The status page.", "text/html", PAGE_ANSWERS),
+            **_desk_paths(problem, *of_desk),
         },
         "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
     }

@@ -19,7 +19,7 @@ from nextread.engine.metrics.activity import Activity
 from nextread.errors import Unavailable, UserError
 from nextread.events.articles import ArticleReader, PartlyRead, article_key
 from nextread.events.records import MAX_RECORD_BYTES, BadRecord
-from nextread.serving import figures, lists, rules, status
+from nextread.serving import desk, figures, lists, rules, status
 from nextread.serving.access import Access
 from nextread.serving.admission import Admission
 from nextread.serving.collector import PREFLIGHT, Collector
@@ -64,7 +64,8 @@ class Server:
         self._rules = rules.Rules(settings, self.restored, append)
         self._many_lists = ManyLists(settings, self.restored)
         static = {path.name: path.read_bytes() for path in files(__package__).joinpath("static").iterdir()}
-        self._page = static.pop("index.html")
+        self._admission = Admission()
+        self._desk = desk.Desk(settings, self.restored, activity, self._admission)
         self.routes: dict[str, Route] = {
             LISTS: self._list,
             "/v1/status": partial(self._report, status.STATUS_PARAMETERS, self._status.report),
@@ -73,13 +74,19 @@ class Server:
             "/v1/figures.csv": partial(self._report, figures.PARAMETERS, self._figures.as_csv),
             rules.PATH: partial(self._report, rules.PARAMETERS, rules.list_rules),
             "/v1/why": partial(self._report, rules.WHY_PARAMETERS, self._rules.why),
+            "/v1/desk": self._outline,
             "/metrics": lambda *_: reply(self._metrics.text(), CONTENT_TYPE_PLAIN_0_0_4),
             "/healthz": lambda *_: reply(b"alive\n", TEXT),
             "/readyz": lambda *_: self._readiness(),
             "/openapi.json": lambda *_: json_reply(openapi()),
             "/widget.js": Widget(settings).get,
-            "/": self._status_page,
+            "/": partial(self._page, static.pop("index.html")),
+            "/desk": partial(self._page, static.pop("desk.html")),
             **{f"/static/{name}": _file(name, body) for name, body in static.items()},
+        }
+        self.long_routes: dict[str, Query] = {  # GETs that take several turns
+            "/v1/stories": partial(self._long_report, desk.SEARCH_PARAMETERS, self._desk.search),
+            "/v1/story": partial(self._long_report, desk.STORY_PARAMETERS, self._desk.story),
         }
         self.writes: dict[str, dict[str, Write]] = {  # by path and method; all take an editor's rights
             "/v1/articles": {"POST": ArticleWrites(settings, append).post},
@@ -88,7 +95,6 @@ class Server:
         }
         self.queries: dict[str, Query] = {LISTS: self._list_many, rules.PREVIEW: self._preview}  # POSTs that only read
         sizes = {"max_line_size": MAX_LINE_BYTES, "max_field_size": MAX_LINE_BYTES}
-        self._admission = Admission()
         self._collector = Collector(settings, append, self._admission) if settings.collects else None
         self._http = CappedServer(
             self._answer, settings.http, access_log=None, logger=log, auto_decompress=False, **sizes
@@ -123,7 +129,9 @@ class Server:
             path = rules.ONE
         query = self.queries.get(path)
         route = self.routes.get(path)
+        long_route = self.long_routes.get(path)
         writes = self.writes.get(path, {})
+        is_known = route or long_route or writes or query
         try:
             trusted = self._access.trusts(request)
             if path == EVENTS:
@@ -136,8 +144,11 @@ class Server:
             elif route and request.method in ("GET", "HEAD"):
                 work = partial(route, request, trusted)
                 response = work() if path in PROBES else await self._admission.run(work, urgent=path == "/metrics")
-            elif route or writes or query:
-                allowed = ", ".join([*(("GET", "HEAD") if route else ()), *(("POST",) if query else ()), *writes])
+            elif long_route and request.method in ("GET", "HEAD"):
+                response = await long_route(request, trusted)
+            elif is_known:
+                gets = ("GET", "HEAD") if route or long_route else ()
+                allowed = ", ".join([*gets, *(("POST",) if query else ()), *writes])
                 response = Refusal(405, f"This path takes only {allowed}.").reply()
                 response.headers["Allow"] = allowed
             else:
@@ -149,7 +160,7 @@ class Server:
             response = Refusal(500, "The worker failed to answer. Its log says why.").reply()
         if path in (LISTS, EVENTS):
             response.headers.update(self._cors(request, path))
-        self._metrics.requests[path if route or writes or query or path == EVENTS else "(other)", response.status] += 1
+        self._metrics.requests[path if is_known or path == EVENTS else "(other)", response.status] += 1
         return response
 
     def _cors(self, request: web.BaseRequest, path: str) -> dict[str, str]:
@@ -193,7 +204,8 @@ class Server:
         return await self._many_lists.post(request)
 
     async def _preview(self, request: web.BaseRequest, _trusted: bool) -> web.Response:
-        if not self._access.may_look(request):
+        # With no token set, the desk's own POST is not trusted, since a browser gives it an Origin.
+        if not (self._access.may_look(request) or self._access.may_write(request)):
             raise self._access.distrust()
         return await self._rules.preview(request)
 
@@ -212,9 +224,24 @@ class Server:
                 reject.detail = "The editors' token does not show what an event held."
         return reply(answer, figures.CSV) if isinstance(answer, bytes) else json_reply(answer)
 
-    def _status_page(self, request: web.BaseRequest, trusted: bool) -> web.Response:
+    async def _long_report(
+        self,
+        parameters: dict[str, Parameter],
+        report: Callable[[dict[str, Any]], Awaitable[object]],
+        request: web.BaseRequest,
+        _trusted: bool,
+    ) -> web.Response:
+        if not self._access.may_look(request):
+            raise self._access.distrust()
+        return json_reply(await report(read_query(request.query.items(), parameters)))
+
+    def _outline(self, request: web.BaseRequest, trusted: bool) -> web.Response:
+        outline = partial(self._desk.outline, may_write=self._access.may_write(request))
+        return self._report(desk.OUTLINE_PARAMETERS, outline, request, trusted)
+
+    def _page(self, html: bytes, request: web.BaseRequest, trusted: bool) -> web.Response:
         """A browser cannot be told to send a token, so the page, which holds no data, comes with the 401 and asks."""
-        response = reply(self._page, "text/html; charset=utf-8", 200 if self._access.may_look(request) else 401)
+        response = reply(html, "text/html; charset=utf-8", 200 if self._access.may_look(request) else 401)
         response.headers.update({"Content-Security-Policy": PAGE_POLICY, "Referrer-Policy": "no-referrer"})
         return response
 

@@ -15,7 +15,7 @@ from nextread.engine.metrics.accuracy import cutoffs
 from nextread.engine.metrics.activity import Activity
 from nextread.engine.metrics.experiments import ExperimentReport
 from nextread.engine.metrics.traffic import SCORES, STEP_MS, STEPS, Recent
-from nextread.serving.lists import PARAMETERS, article_named, first_model, implied_site
+from nextread.serving.lists import PARAMETERS, article_named, first_model, implied_site, is_known
 from nextread.serving.parameters import text
 
 STORIES = 10
@@ -147,11 +147,11 @@ class Status:
         site = query.get("site") or implied_site(self._settings, engine)
         given = query.get("article", "")
         article = engine.catalogue.resolve(site, article_named(self._settings, engine, site, given))
-        if not _is_known(engine, site, article):
+        if not is_known(engine, site, article):
             article = _with_headline(engine, site, given) or article
         stories = _stories(engine, site, engine.successors(site, article, STORIES))
         return Successors(
-            article, _is_known(engine, site, article), engine.catalogue.entry(site, article).title, stories
+            article, is_known(engine, site, article), engine.catalogue.entry(site, article).title, stories
         )
 
     def _variant_models(self, site: str) -> dict[str, str | None]:
@@ -177,10 +177,6 @@ class Status:
 
 def _stories(engine: Engine, site: str, counts: list[tuple[str, int]]) -> list[Story]:
     return [Story(article, engine.catalogue.entry(site, article).title, count) for article, count in counts]
-
-
-def _is_known(engine: Engine, site: str, article: str) -> bool:
-    return engine.knows(site, article) or bool(engine.catalogue.entry(site, article).title)
 
 
 def _with_headline(engine: Engine, site: str, headline: str) -> str | None:

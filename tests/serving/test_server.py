@@ -51,7 +51,13 @@ def test_the_published_openapi_file_is_valid_and_is_the_servers_own(served):
     server = served()
     validate(PUBLISHED)
     assert server.get("/openapi.json").json == PUBLISHED, "python -m nextread.serving.openapi > docs/openapi.json"
-    paths = {*server.server.routes, *server.server.writes, *server.server.queries, "/v1/events"}
+    paths = {
+        *server.server.routes,
+        *server.server.long_routes,
+        *server.server.writes,
+        *server.server.queries,
+        "/v1/events",
+    }
     assert set(PUBLISHED["paths"]) == {path for path in paths if not path.startswith("/static/")}
 
 
@@ -63,6 +69,7 @@ def test_real_answers_fit_the_openapi_file(served):
     requests = [("/v1/recommendations", {"reader": f"r{number}", "explain": "true"}) for number in range(8)]
     requests += [("/v1/recommendations", {"n": 0}), ("/v1/successors", {"article": "storm"})]
     requests += [("/v1/status", {}), ("/v1/status", {"site": "unknown"})]
+    requests += [("/v1/desk", {}), ("/v1/stories", {"q": "flood"}), ("/v1/story", {"article": "flood"})]
     for path, query in requests:
         answer = server.get(path, **query)
         content = PUBLISHED["paths"][path]["get"]["responses"][str(answer.status)]["content"]

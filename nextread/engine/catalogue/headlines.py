@@ -75,7 +75,7 @@ class Search:
         """Go through one block. Return False once none is left."""
         if self._blocks:
             text = self._blocks.pop().text
-            if self._parts[0] in text.lines:
+            if all(map(text.lines.__contains__, self._parts)):
                 self._take(text, b"\n" + self._whole + b"\n", is_whole=True)
                 self._take(text, self._parts[0], is_whole=False)
         return bool(self._blocks)

@@ -98,6 +98,13 @@ class RuleTables:
         }
         return list(rules.values())
 
+    def naming(self, site: str, labels: Collection[int]) -> list[Rule]:
+        """The live rules for an article with these labels, wherever they hold. The newest come first."""
+        by_target = self._by_target.get(site, {})
+        rules = {entry.rule.id: entry.rule for target in labels for entry in by_target.get(target, ())}
+        live = (rule for rule in rules.values() if rule.is_live(self._state.wall_ms))
+        return sorted(live, key=lambda rule: -rule.made)
+
     def _names(self, site: str, given: str) -> list[str]:
         """What an editor may have meant: an id, a URL, or an address with no scheme."""
         rules = self._catalogue.rules(site)

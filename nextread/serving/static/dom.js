@@ -2,6 +2,8 @@
 
 const SVG = new Set(["svg", "g", "line", "path", "rect", "circle", "text"]);
 
+export const $ = (id) => document.getElementById(id);
+
 export function h(tag, attributes, ...children) {
   const node = SVG.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -37,6 +39,18 @@ function patch(parent, model) {
       patch(old, node);
     }
   });
+}
+
+export const options = (names, none) => [none && h("option", { value: "" }, none), names.map((name) => h("option", { value: name }, name))];
+
+// The word in the header that says how the worker answers.
+export function state(text, tone) {
+  $("state").className = tone;
+  show($("state"), text);
+}
+
+export function onSubmit(id, act) {
+  $(id).addEventListener("submit", (event) => { event.preventDefault(); act(); });
 }
 
 export const count = (value) => Math.round(value).toLocaleString("en");

@@ -1,10 +1,10 @@
 // What our lists earned: blocks seen, clicks and goals.
 
-import { count, h, percent, show } from "./dom.js";
+import { $, count, h, percent, show } from "./dom.js";
 import { plot } from "./plot.js";
+import { FEWEST_SHOWN, STEADY_CLICKS } from "./rates.js";
 
-const FEWEST_SHOWN = 100, STEADY_CLICKS = 20, ROWS = 10; // the first two are the worker's own rules for a thin rate
-const $ = (id) => document.getElementById(id);
+const ROWS = 10;
 const plotShown = plot($("shown-plot")), plotRate = plot($("rate-plot"));
 
 function rate({ click_through, thin }) {

@@ -1,11 +1,10 @@
 // The parts of the page that only show a report.
 
-import { clock, compact, count, dated, h, percent, show, span, sum } from "./dom.js";
+import { $, clock, compact, count, dated, h, percent, show, span, sum } from "./dom.js";
 import { plot } from "./plot.js";
 
 const STEADY_CASES = 400; // a hit rate over this many is within five points of the truth
 const RECENT_MS = 3_600_000, SILENT_MS = 300_000, REJECTS = 6;
-const $ = (id) => document.getElementById(id);
 const plotTraffic = plot($("traffic")), plotAccuracy = plot($("accuracy"));
 const signed = (value, digits) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(digits)}`;
 // An interval stays in the figure's own unit. As a share of the baseline it would leave out the baseline's own noise.

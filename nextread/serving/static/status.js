@@ -1,21 +1,15 @@
 // Asks the worker for its figures every two seconds, and answers the page's controls.
 
 import { ask, respond, takeTokenFromLink } from "./ask.js";
-import { clock, count, dated, h, show } from "./dom.js";
+import { $, clock, count, dated, h, onSubmit, options, show, state } from "./dom.js";
 import { earned } from "./earned.js";
 import * as panels from "./panels.js";
 
 const EVERY_MS = 2_000, EARNED_EVERY_MS = 10_000, LIST_LENGTH = 6, DAY_MS = 86_400_000;
-const $ = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 
 let site = new URLSearchParams(location.search).get("site") ?? "";
 let article = "", report, answeredMs, timer, listFailed = false, earnedMs = 0;
-
-function state(text, tone) {
-  $("state").className = tone;
-  show($("state"), text);
-}
 
 async function refresh() {
   try {
@@ -58,10 +52,10 @@ async function render(fresh) {
   state(...(alarms.length ? ["Needs attention", "bad"] : ["Live", "good"]));
   show($("alarms"), alarms.map((sentence) => h("p", {}, sentence)));
 
-  const options = (names, none) => [none && h("option", { value: "" }, none), names.map((name) => h("option", { value: name }, name))];
   show($("site"), options([...new Set([...report.sites, report.site])]));
   $("site").value = report.site;
   $("site").hidden = !report.sites.length;
+  $("other-page").search = new URLSearchParams({ site });
   show($("try").elements.model, options(report.models, "The reader's own"));
   show($("try").elements.placement, options(report.placements, "None"));
 
@@ -168,10 +162,6 @@ async function tryList() {
 function follow(id) {
   article = $("try").elements.article.value = id;
   return Promise.allSettled([showStories(), tryList()]); // the next refresh reports an outage
-}
-
-function onSubmit(id, act) {
-  $(id).addEventListener("submit", (event) => { event.preventDefault(); act(); });
 }
 
 onSubmit("try", tryList);
