@@ -23,7 +23,7 @@ _OWNS_UP = re.compile(r"(?<!cu)bot\b|crawl|spider|compatible|headless|preview|ht
 _PHONE_MODEL = re.compile(r"(?<=; )[^;()]* Build/[^;)]*")
 
 
-class Memo(dict[str, T]):
+class TextCache(dict[str, T]):
     """A function of text that remembers its recent answers, in bounded memory. A hit runs no Python."""
 
     def __init__(self, function: Callable[[str], T], shared_by: int = 1) -> None:

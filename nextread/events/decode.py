@@ -14,7 +14,7 @@ from nextread.config.settings import Settings
 from nextread.events.articles import ArticleReader, ArticleRecord
 from nextread.events.clocks import ahead_of_record
 from nextread.events.columns import Mask, either
-from nextread.events.context import Memo, agent_device, agent_os, context_value, is_bot
+from nextread.events.context import TextCache, agent_device, agent_os, context_value, is_bot
 from nextread.events.dates import is_ambiguous
 from nextread.events.draft import Draft
 from nextread.events.fates import Fates
@@ -113,9 +113,9 @@ class Decoder:
         self._site_of_app = {app: name for name, site in settings.sites.items() for app in site.app_ids}
         self._pages = PageRules(settings)
         self._articles = ArticleReader(settings, self.format)
-        self._bots = Memo(is_bot)
-        self._from_agent = {"device": Memo(agent_device), "os": Memo(agent_os)}
-        self._context = {name: Memo(partial(_context_code, name)) for name in CONTEXT}
+        self._bots = TextCache(is_bot)
+        self._from_agent = {"device": TextCache(agent_device), "os": TextCache(agent_os)}
+        self._context = {name: TextCache(partial(_context_code, name)) for name in CONTEXT}
 
     def decode(
         self,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nextread.config.settings import Settings
 from nextread.events.columns import WRONG, Column, Mask, either
-from nextread.events.context import Memo
+from nextread.events.context import TextCache
 from nextread.events.draft import Draft
 from nextread.events.records import MAX_ID_LENGTH, shown
 from nextread.events.site_names import SiteNames
@@ -38,8 +38,8 @@ class PageRules:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._site_names = SiteNames(settings)
-        self._hosts = Memo(plain_host)
-        self._pages = {name: self._memo(name) for name in (None, *settings.sites)}  # None: all other sites
+        self._hosts = TextCache(plain_host)
+        self._pages = {name: self._cache(name) for name in (None, *settings.sites)}  # None: all other sites
 
     def name_sites(self, draft: Draft) -> None:
         """The site that lists each URL's host, else the one that the event names, else the host."""
@@ -94,17 +94,17 @@ class PageRules:
             draft.fates.ignore(anonymous, "reload")
 
     def _read(self, sites: Column, urls: Column) -> Pages:
-        memos = [self._pages.get(name, self._pages[None]) for name in sites.texts]
-        if all(memo is memos[0] for memo in memos):
-            return Pages.of(urls.codes, list(map(memos[0].__getitem__, urls.texts)))
+        caches = [self._pages.get(name, self._pages[None]) for name in sites.texts]
+        if all(cache is caches[0] for cache in caches):
+            return Pages.of(urls.codes, list(map(caches[0].__getitem__, urls.texts)))
         width = len(urls.texts)
         pairs, codes = np.unique(sites.codes.astype(np.int64) * width + urls.codes, return_inverse=True)
-        pages = [memos[pair // width][urls.texts[pair % width]] for pair in pairs.tolist()]
+        pages = [caches[pair // width][urls.texts[pair % width]] for pair in pairs.tolist()]
         return Pages.of(codes.astype(np.int32), pages)
 
-    def _memo(self, name: str | None) -> Memo[Page]:
+    def _cache(self, name: str | None) -> TextCache[Page]:
         site = self._settings.site if name is None else self._settings.sites[name]
-        return Memo(lambda url: read_page(url, site), shared_by=len(self._settings.sites) + 1)
+        return TextCache(lambda url: read_page(url, site), shared_by=len(self._settings.sites) + 1)
 
 
 def follow_clicks(draft: Draft) -> None:

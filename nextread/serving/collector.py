@@ -10,7 +10,7 @@ from msgspec import Meta
 from nextread.config.settings import MAX_TOP, Settings
 from nextread.errors import Unavailable
 from nextread.events.clocks import wall_clock_ms
-from nextread.events.context import Memo, agent_device, agent_os, context_value, is_bot
+from nextread.events.context import TextCache, agent_device, agent_os, context_value, is_bot
 from nextread.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH
 from nextread.events.reports import MAX_GOAL_LENGTH
 from nextread.events.site_names import DEFAULT, SiteNames
@@ -84,9 +84,9 @@ class Collector:
         self._rate = RateLimit(settings.http)
         self._names = SiteNames(settings)
         self._sites = settings.sites or {DEFAULT: settings.site}
-        self._referrers = Memo(partial(context_value, "referrer"))
-        self.agents = Memo(Agent.of)
-        self.sites_at = Memo(self._sites_at)
+        self._referrers = TextCache(partial(context_value, "referrer"))
+        self.agents = TextCache(Agent.of)
+        self.sites_at = TextCache(self._sites_at)
 
     def _sites_at(self, origin: str) -> list[str]:
         """The sites whose `hosts` take in an origin."""
