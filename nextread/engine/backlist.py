@@ -32,7 +32,7 @@ class _Pool:
     is_cut: bool = False  # older articles found no room
 
 
-class _Shelf:
+class _Newest:
     """One site's newest articles."""
 
     def __init__(self) -> None:
@@ -64,30 +64,30 @@ class Archive:
         self._catalogue = catalogue
         self._size = min(ARCHIVE_SIZE, limits.articles // 4)
         self._room = limits.articles // 2  # the rest is left to views
-        self._shelves: dict[str, _Shelf] = {}
+        self._of_site: dict[str, _Newest] = {}
 
     def update(self, site: str, changed: Collection[str]) -> None:
         """Call it with the articles whose records or pages have changed."""
         if not self._state.counts.texts:
             return
-        shelf = self._shelves.setdefault(site, _Shelf())
+        newest = self._of_site.setdefault(site, _Newest())
         records = self._catalogue.records(site)
         titled = []
         for article in changed:
             if (entry := records.get(article)) and entry.title:
                 titled.append((entry.published or 0, article))
             else:
-                shelf.published.pop(article, None)
-        newest = heapq.nlargest(self._size, titled)
-        for published, article in newest:
-            shelf.put(article, published, self._size)
-        self._number(site, [article for _, article in newest if article in shelf.published])
+                newest.published.pop(article, None)
+        best = heapq.nlargest(self._size, titled)
+        for published, article in best:
+            newest.put(article, published, self._size)
+        self._number(site, [article for _, article in best if article in newest.published])
 
     def renumber(self) -> None:
         """Call it after articles have lost their numbers, or a site has got one."""
-        for site, shelf in self._shelves.items():
+        for site, newest in self._of_site.items():
             records = self._catalogue.records(site)
-            self._number(site, [article for article in shelf.published if article in records])
+            self._number(site, [article for article in newest.published if article in records])
 
     def _number(self, site: str, articles: list[str]) -> None:
         if site_number := self._state.sites.numbers.get(site):
@@ -99,8 +99,8 @@ class Archive:
     def numbers(self) -> Longs:
         sites = self._state.sites.numbers
         find = self._index.find
-        shelves = ((sites[site], shelf) for site, shelf in self._shelves.items() if site in sites)
-        return np.array([find(site, article) for site, shelf in shelves for article in shelf.published], np.int64)
+        numbered = ((sites[site], newest) for site, newest in self._of_site.items() if site in sites)
+        return np.array([find(site, article) for site, newest in numbered for article in newest.published], np.int64)
 
 
 class Backlist:

@@ -7,7 +7,7 @@ from nextread.engine.article_index import ArticleIndex
 from nextread.engine.catalogue import Catalogue, HeldBack, Reason
 from nextread.engine.state import State
 from nextread.kernels.structs import Longs, Records
-from nextread.store.articles import ANY_LANGUAGE, ARTICLE, are_one_language
+from nextread.store.articles import ANY_LANGUAGE, ARTICLE, FRESH_MS, are_one_language
 
 
 def why_not_listed(state: State, index: ArticleIndex, catalogue: Catalogue, site: str, article: str) -> HeldBack | None:
@@ -31,7 +31,10 @@ def held_back(state: State, index: ArticleIndex, catalogue: Catalogue, site: str
         return []
     rules = catalogue.rules(site)
     rows = state.articles.rows[: len(index.names)]
-    on_site = rows["site"] == site_number
+    # An unread archive has numbers too, for its texts' sake.
+    is_archived = (rows["first_ms"] == 0) & (rows["published_ms"] > 0)
+    is_archived &= rows["published_ms"] < _now_ms(state, site_number) - FRESH_MS
+    on_site = (rows["site"] == site_number) & ~is_archived
     reasons = _reasons(state, site_number, rows, rules)
     counts = np.bincount(reasons[on_site], minlength=len(Reason))
     counts[Reason.OTHER_LANGUAGE] = _in_other_languages(rows["language"][on_site & (reasons == Reason.NONE)])
@@ -39,9 +42,13 @@ def held_back(state: State, index: ArticleIndex, catalogue: Catalogue, site: str
     return sorted(found, key=lambda each: -each.articles)
 
 
+def _now_ms(state: State, site: int) -> int:
+    return state.wall_ms or int(state.sites.rows["clock_ms"][site])
+
+
 def _reasons(state: State, site: int, rows: Records, rules: Site) -> Longs:
     """The catalogue's reason, else one of those that `take_if_allowed` finds by the clock and the readers."""
-    now_ms = state.wall_ms or int(state.sites.rows["clock_ms"][site])
+    now_ms = _now_ms(state, site)
     dated_ms = np.where(rows["dated_ms"], rows["dated_ms"], rows["first_ms"])
     tests = {
         Reason.EMBARGOED: now_ms < rows["from_ms"],

@@ -24,6 +24,8 @@ _INDEX_PAGE = re.compile(
     r"|/(?:topics?|them(?:a|en)|temas?|autor(?:en|es?)?|auteurs?|yazar(?:lar)?)/[^\W\d]+(?:-[^\W\d]+){0,3}$"
     r"|^(?:/[^/\d]+)?/(?:19|20)\d\d(?:/\d\d?){1,2}$|/ar[cs]h?iv\w*/(?:19|20)\d\d$"
     r"|^/(?:[a-z]{2}(?:-[a-z]{2})?|suche|recherche|buscar?|cerca|arama|szukaj|zoeken)$"
+    r"|^/(?:feed|rss|sitemap\w*)(?:\.xml)?$"
+    r"|^/(?:terms-(?:and-conditions|of-use|of-service)|(?:privacy|cookies?)(?:-and)?(?:-privacy|-cookies?)?-policy)$"
 )
 _STORY_NUMBER = re.compile(r"[^\W\d]*(\d{5,})")
 _DAY = r"(?:0[1-9]|[12]\d|3[01])"
@@ -80,6 +82,7 @@ class Sections:
     def __init__(self) -> None:
         self._stories = 0
         self._numbered = 0
+        self._unnumbered_at_root: Counter[str] = Counter()  # by host
         self._inside: Counter[str] = Counter()  # folder -> stories directly in it
         self._below: Counter[str] = Counter()  # folder -> stories at any depth
         self._doubtful: dict[str, set[str]] = {}  # folder -> pages without a story's shape that are it, or are in it
@@ -90,27 +93,35 @@ class Sections:
             for folder in {address.folder, address.host + address.path}:
                 change_group(self._doubtful, folder, article, step)
             return set()
-        had_shape = self._stories_have_a_shape()
+        shape = self._shape()
         self._stories += step
         self._numbered += step * address.numbered
         touched: set[str] = set()
         folder = address.folder
-        if add_count(self._inside, folder, step) <= 1:
+        if folder == address.host and not address.numbered:
+            add_count(self._unnumbered_at_root, folder, step)
+        add_count(self._inside, folder, step)
+        if self._inside[folder] - self._unnumbered_at_root[folder] <= 1:
             touched.update(self._doubtful.get(folder, ()))
         while "/" in folder:
             if add_count(self._below, folder, step) <= _STORIES_BELOW:
                 touched.update(self._doubtful.get(folder, ()))
             folder = folder.rpartition("/")[0]
-        return touched if had_shape == self._stories_have_a_shape() else touched.union(*self._doubtful.values())
+        return touched if shape == self._shape() else touched.union(*self._doubtful.values())
 
     def holds_stories(self, address: Address) -> bool:
         return address.is_index or (not address.is_story and self._below[address.host + address.path] >= _STORIES_BELOW)
 
     def is_unlike_stories(self, address: Address) -> bool:
-        return not address.is_story and self._stories_have_a_shape() and not self._inside[address.folder]
+        has_shape, is_numbered = self._shape()
+        # Where most stories have numbers, a long address at the root is more likely a page such as /write-for-us.
+        beside = self._inside[address.folder] - is_numbered * self._unnumbered_at_root[address.folder]
+        return not address.is_story and has_shape and not beside
 
-    def _stories_have_a_shape(self) -> bool:
-        return self._numbered >= _NUMBERED_STORIES or self._stories >= _STORIES
+    def _shape(self) -> tuple[bool, bool]:
+        """Whether the site's stories have a shape, and whether three in four have a date or an id."""
+        has_shape = self._numbered >= _NUMBERED_STORIES or self._stories >= _STORIES
+        return has_shape, has_shape and 4 * self._numbered >= 3 * self._stories
 
 
 def change_group(groups: dict[str, set[str]], key: str, article: str, step: int) -> set[str]:

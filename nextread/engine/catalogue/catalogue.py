@@ -40,7 +40,7 @@ class Standing(NamedTuple):
     story: str  # another id under which the same story is listed, if any
     hears_anonymous: bool
     settled: bool  # more views matter to the catalogue only if they differ
-    text: str  # its title, tags and description
+    text: str  # its title, tags and description; none for an alias, or its story would be found twice
     twin_title: str  # these two tell which articles share a place in a list
     twin_story: str
 
@@ -203,6 +203,7 @@ class Catalogue:
         testimony = None if article in catalogue.entries else hearsay.testimonies.get(article)
         story = catalogue.story_of(article)
         language = language_of(entry.url or seen.likely_url, entry.language, entry.title)
+        is_alias = reason is Reason.OLD_ADDRESS and catalogue.resolve(article) != article
         return Standing(
             from_ms=entry.published or 0,
             until_ms=0 if reason else FOREVER if entry.expires is None else entry.expires,
@@ -216,7 +217,7 @@ class Catalogue:
             story="" if story == article else story,
             hears_anonymous=not rules.min_readers,
             settled=seen.settled,
-            text="\n".join(filter(None, (entry.title, *(entry.tags or ()), entry.description))),
+            text="" if is_alias else "\n".join(filter(None, (entry.title, *(entry.tags or ()), entry.description))),
             twin_title=entry.title or "" if rules.one_per_story else "",
             twin_story=entry.story or "" if rules.one_per_story else "",
         )

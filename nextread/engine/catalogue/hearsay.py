@@ -15,6 +15,8 @@ from nextread.engine.catalogue.reasons import Reason
 from nextread.engine.catalogue.titles import Affixes, fits_address, is_label, says_error
 from nextread.events.records import clean_title
 
+# A count of unread alerts before the title, or what stands in for the title until a script has set it.
+_BY_SCRIPT = re.compile(r"\(\d\d?\+?\) |(?:undefined|null|untitled|loading\W*)$", re.I)
 _WITNESSES = 3  # readers after whom a category is settled, and a page is evidence of how the site's pages look
 _HEADLINE_WORDS = 4
 _FEW = 3  # more pages than this with one title, or at the front page's address, are not one story
@@ -350,7 +352,9 @@ def _number(result: Consensus) -> str:
 
 
 def _as_written(title: str) -> str:
-    """Decode entities, which some sites escape twice."""
+    """Drop what a page's scripts add, and decode entities, which some sites escape twice."""
+    if added := _BY_SCRIPT.match(title):
+        title = title[added.end() :]
     if "&" not in title:
         return title
     for _ in range(2):

@@ -11,7 +11,10 @@ _LANGUAGES = re.compile(
     "|sw|ta|te|th|tr|ur|uz|vi|zh"
 )
 _LANGUAGES_OR_SECTIONS = re.compile("be|bs|ca|eu|ga|gl|hr|id|is|it|ml|mr|ms|no|ua|uk")
-_MAY_BE_MARKED = re.compile(r"[/.][a-z]{2}(?![a-z])", re.I)
+# Not "french" and the like, which may name a section.
+_NAMES = {"english": "en", "eng": "en", "espanol": "es", "francais": "fr", "deutsch": "de", "portugues": "pt"}
+_NAMES |= {"turkce": "tr", "arabic": "ar", "hindi": "hi", "urdu": "ur", "cymraeg": "cy", "rus": "ru", "ukr": "uk"}
+_MAY_BE_MARKED = re.compile(r"[/.][a-z]{2}(?![a-z])|[/.](?:" + "|".join(_NAMES) + ")", re.I)
 _TAG = re.compile(r"([a-z]{2})(?:[-_]\w+)*", re.ASCII)
 _NORWEGIAN = {"no": "nb", "nn": "nb"}
 # Greek, Cyrillic, Armenian, Hebrew, Arabic, Devanagari, Bengali, Tamil, Thai, Georgian, and those of East Asia.
@@ -43,6 +46,8 @@ def _marked(url: str) -> int:
     address = address_of(url)
     subdomain = address.host.partition(".")[0] if address.host.count(".") > 1 else ""
     for part in (address.path[1:].partition("/")[0], subdomain):
+        if part in _NAMES:
+            return _code(_NAMES[part])
         if mark := _MARK.fullmatch(part):
             if _LANGUAGES.fullmatch(mark[1]):
                 return _code(mark[1])

@@ -64,7 +64,8 @@ class SiteCatalogue:
         self.rules = rules
         self.hosts = Hosts(site, rules.hosts)
         self.entries: dict[str, Entry] = {}  # the longest unchanged first
-        self.pages = SitePages(self._alias)
+        self.pages = SitePages(self._alias, max(rules.min_readers, 1))
+        self._went_by_url = False
         self._is_crawled = rules.is_crawled  # if not, pages that were read before are kept, but not used
         self.hearsay = Hearsay(site, rules, self.hosts)
         self.withdrawn: set[str] = set()  # articles and aliases
@@ -111,12 +112,19 @@ class SiteCatalogue:
         before = self.pages.addresses(alias)
         self.pages.update(record)
         touched = self.recount() if record.vouches and self.hosts.add_catalogued(host_of(record.url)) else set()
-        return touched | self._at(alias, *before, *self.pages.addresses(alias))
+        return touched | self._at(alias, *before, *self.pages.addresses(alias)) | self._changed_owners()
 
     def drop_page(self, alias: str) -> set[str]:
         touched = self._at(alias, *self.pages.addresses(alias))
         self.pages.remove(alias)
-        return touched
+        return touched | self._changed_owners()
+
+    def _changed_owners(self) -> set[str]:
+        """The articles whose pages changed hands, if `goes_by_url` has turned since the last call."""
+        if self._went_by_url == self.pages.goes_by_url:
+            return set()
+        self._went_by_url = self.pages.goes_by_url
+        return self._at(*(each for alias in self.pages.weakly_claimed() for each in self.pages.addresses(alias)))
 
     def _at(self, *aliases: str) -> set[str]:
         """All articles that have one of these addresses."""
@@ -307,7 +315,7 @@ class SiteCatalogue:
                 sharing += self._sharing_page(article)
                 self._claim_page(article)
                 sharing += self._sharing_page(article)
-        return articles.union(sharing) if sharing else articles
+        return articles.union(sharing, self._changed_owners()) if self._is_crawled else articles
 
     def _claim_page(self, article: str) -> None:
         """Once a view has given an id with no link, it takes enough readers to give it one."""

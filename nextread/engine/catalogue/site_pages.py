@@ -21,14 +21,32 @@ class Claim(NamedTuple):
 class SitePages:
     """Pages are known by their aliases. Views *claim* a page for their article, by giving its address as their link."""
 
-    def __init__(self, alias_of: Callable[[str], str]) -> None:
+    def __init__(self, alias_of: Callable[[str], str], enough_readers: int) -> None:
         self._alias_of = alias_of
+        self._enough_readers = enough_readers
         self.records: dict[str, PageRecord] = {}  # the longest unchanged first
         self._moved_to: dict[str, str] = {}
         self._moved_from: dict[str, set[str]] = {}
         self._claimed: dict[str, str] = {}  # article -> alias
         self._claims: dict[str, dict[str, Claim]] = {}  # alias -> article -> its claim
         self._strongest: dict[str, Claim] = {}  # by alias
+        self._lead_of_urls = 0  # pages that enough readers viewed with no id, less those that enough viewed with one
+
+    @property
+    def goes_by_url(self) -> bool:
+        """Whether the site's views mostly carry no id. An id with few readers is then likely to be made up."""
+        return self._lead_of_urls > 0
+
+    def _tally(self, alias: str, step: int) -> None:
+        """Call it with -1 before a change at this address, and with 1 after."""
+        claim = self._strongest.get(alias)
+        if claim and claim.readers >= self._enough_readers and alias in self.records:
+            self._lead_of_urls += -step if claim.is_id else step
+
+    def weakly_claimed(self) -> list[str]:
+        """The addresses whose owner depends on `goes_by_url`."""
+        strongest = self._strongest.items()
+        return [alias for alias, claim in strongest if claim.is_id and claim.readers < self._enough_readers]
 
     def update(self, record: PageRecord) -> None:
         alias = self._alias_of(record.url)
@@ -41,8 +59,10 @@ class SitePages:
             others.add(alias)
             self._moved_to[alias] = target
         self.records[alias] = record
+        self._tally(alias, 1)
 
     def remove(self, alias: str) -> None:
+        self._tally(alias, -1)
         self.records.pop(alias, None)
         if target := self._moved_to.pop(alias, None):
             self._moved_from[target].discard(alias)
@@ -67,21 +87,26 @@ class SitePages:
         return self._claims.get(alias, {})
 
     def strongest_claimant(self, addresses: list[str]) -> str:
-        """The canonical alias itself, unless an id has as many readers at one of the addresses as any alias."""
+        """The canonical alias itself, unless a credible id has as many readers at one of the addresses as any alias."""
         claim = max(self._strongest.get(alias, Claim()) for alias in addresses)
-        return claim.article if claim.is_id else addresses[0]
+        is_believed = claim.readers >= self._enough_readers or not self.goes_by_url
+        return claim.article if claim.is_id and is_believed else addresses[0]
 
     def claim(self, alias: str | None, claim: Claim) -> None:
         """Replace an article's claim. The result does not depend on the order of the calls."""
         article = claim.article
         if former := self._claimed.pop(article, None):
+            self._tally(former, -1)
             claims = self._claims[former]
             old = claims.pop(article)
             if not claims:
                 del self._claims[former], self._strongest[former]
             elif self._strongest[former] == old and not (alias == former and claim >= old):
                 self._strongest[former] = max(claims.values())
+            self._tally(former, 1)
         if alias:
+            self._tally(alias, -1)
             self._claimed[article] = alias
             self._claims.setdefault(alias, {})[article] = claim
             self._strongest[alias] = max(self._strongest.get(alias, claim), claim)
+            self._tally(alias, 1)

@@ -113,7 +113,15 @@ def test_workers_agree_in_whatever_order_they_hear_the_views():
 
 @pytest.mark.parametrize(
     "form",
-    ["{} \u2013 The Paper", "The Paper | {}", "{}\uff5c新聞", "The Paper: {}", "{}_新聞_毎日", "{} - World - Paper"],
+    [
+        "{} \u2013 The Paper",
+        "The Paper | {}",
+        "{}\uff5c新聞",
+        "The Paper: {}",
+        "(3) {} | The Paper",
+        "{}_新聞_毎日",
+        "{} - World - Paper",
+    ],
 )
 def test_titles_lose_the_sites_name_and_their_entities(form):
     desk = Desk()
@@ -136,6 +144,7 @@ def test_titles_lose_the_sites_name_and_their_entities(form):
         ("/thema/krieg-in-der-ukraine", {"title": "Krieg in der Ukraine"}, "section_page"),
         ("/tag/new-york-city-council", {}, "section_page"),
         ("/category/world/asia/", {"title": "All our news from Asia"}, "section_page"),
+        ("/terms-and-conditions", {"title": "Our terms and conditions"}, "section_page"),
         ("/turniere/euro-2024", {}, "section_page"),
         ("/en/", {"title": "News from here and there"}, "section_page"),
         ("/world/eski-bir-haber-7003", {"title": "Sayfa bulunamad\u0131"}, "error_page"),
@@ -172,6 +181,23 @@ def test_a_year_in_a_slug_does_not_make_short_addresses_odd():
     desk = Desk()
     stories = {desk.read(path) for path in ("/2026-review", "/best-of-2025", "/essays/grief", "/essays/hope")}
     assert desk.listed() == stories
+
+
+def test_a_long_address_at_the_root_does_not_make_its_neighbours_stories():
+    desk = Desk()
+    contact = desk.read("/contact", title="Contact us")
+    desk.read("/write-for-us")
+    for number in range(1, 4):
+        desk.read(f"/world/story-{number}00")
+    assert desk.why(contact) == "section_page"
+
+
+@pytest.mark.parametrize("title", ["undefined", "Loading..."])
+def test_a_title_that_a_script_has_yet_to_set_is_no_vote(title):
+    desk = Desk()
+    story = desk.read(STORIES[0], title="Quake")
+    desk.read(STORIES[0], 30, title=title)
+    assert desk.title(story) == "Quake"
 
 
 def test_a_beginning_that_some_headlines_share_stays():
@@ -218,7 +244,9 @@ def test_a_renamed_story_is_listed_once_and_never_under_itself():
     assert not items(desk.engine)
 
 
-@pytest.mark.parametrize(("ours", "theirs"), [("/en-gb", "/de"), ("", "/fr"), (HOME, "https://es.herald.example")])
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("/en-gb", "/de"), ("", "/fr"), ("/english", "/turkce"), (HOME, "https://es.herald.example")]
+)
 @pytest.mark.parametrize("same_language", [True, False])
 def test_a_list_keeps_to_its_pages_language(ours, theirs, same_language):
     desk = Desk(same_language=same_language)

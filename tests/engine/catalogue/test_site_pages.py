@@ -11,7 +11,7 @@ from nextread.durations import DAY_MS
 from nextread.events.articles import ArticleRecord
 from nextread.events.page_records import PageRecord
 from nextread.events.views import BY_URL
-from tests.support.engines import START_MS, batch, engine_for, items, view
+from tests.support.engines import START_MS, batch, engine_for, items, scores, view
 
 ORIGIN = "https://daily.example"
 READ = Site(read_pages_from=ORIGIN)
@@ -96,6 +96,35 @@ def test_views_alone_vouch_for_nothing(article):
 def test_a_made_up_id_neither_takes_nor_doubles_a_story_that_has_its_readers(article, invented_readers):
     listed, _ = after([page(), viewed(article, readers=10), viewed("made-up", readers=invented_readers, minute=1)])
     assert listed == [article or ALIAS]
+
+
+def test_where_views_carry_no_ids_a_few_cannot_give_a_new_story_one():
+    derby = f"{ORIGIN}/derby"
+    for steps in permutations([page(), page(derby), viewed(url=derby, readers=10), viewed("a17", readers=9)]):
+        listed, engine = after([*steps, viewed()])
+        assert sorted(listed) == ["daily.example/derby", ALIAS]
+        viewed("a17", readers=10, minute=1)(engine)  # the site has begun to send ids
+        assert sorted(items(engine)) == ["a17", "daily.example/derby"]
+
+
+def test_article_pattern_joins_a_story_to_views_that_carry_only_its_id():
+    site = Site(read_pages_from=ORIGIN, article_pattern=r"^/story/(\d+)")
+    steps = (page(f"{ORIGIN}/story/17-storm"), lambda engine: engine.process(batch([view(0, "ann", "17")])))
+    for listed, engine in in_any_order(*steps, site=site):
+        assert (listed, engine.catalogue.entry("default", "17").title) == (["17"], "Storm")
+        assert engine.most_read("default", 5) == [("17", 1)]
+
+
+@pytest.mark.parametrize("article", [None, "a17"])
+@pytest.mark.parametrize("fields", [{"tags": ("Harbour",)}, {"description": "The harbour is closed."}])
+def test_a_pages_tags_and_description_find_related_stories_once(fields, article):
+    floods = f"{ORIGIN}/floods"
+    for steps in permutations([page(read_ms=0), page(**fields), viewed(article)]):
+        engine = engine_for("similar", site=READ, wall_clock=lambda: START_MS + 600_000)
+        for step in (page(floods, title="Harbour floods"), *steps):
+            step(engine)
+        assert list(scores(engine, article="daily.example/floods")) == [article or ALIAS]
+        assert engine._state.counts.texts.sites["articles"].sum() == 2
 
 
 def test_a_view_cannot_give_a_catalogued_article_another_storys_page():
