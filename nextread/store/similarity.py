@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 
 from nextread.kernels.jit import inline, inline_view, inner, reserve
-from nextread.kernels.simd import WIDTH, load, rough_log2, splat, store, total, where_positive
+from nextread.kernels.simd import WIDTH, load, prefetch, rough_log2, splat, store, total, where_positive
 from nextread.kernels.structs import Floats, Ints, Layout, Longs, Records, Struct
 from nextread.store.terms import MOST_TERMS
 from nextread.store.text_index import NEWEST, TextIndex, enter_due, is_newer
@@ -133,10 +133,15 @@ def find_overlapping(similarity: Similarity, article: int, common_share: float) 
     overlaps = similarity.overlaps
     found = similarity.found
     commonest = max(int(similarity.site_articles * common_share), _NEVER_COMMON)
+    terms = _terms_of(index, article)
+    for term in terms:
+        prefetch(index.postings, term, 1)
     _weigh(similarity, article)
+    for term in terms:
+        prefetch(ints, index.postings[term].block, 4 * NEWEST)
     count = 0
     overlaps[article] = 1  # so it is never found
-    for at, term in enumerate(_terms_of(index, article)):
+    for at, term in enumerate(terms):
         frequency = index.frequencies[term]
         if 1 < frequency <= commonest:
             weight = similarity.weights[at]

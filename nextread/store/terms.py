@@ -52,6 +52,7 @@ def _kind_of(character: str) -> int:
 def code_points(text: str) -> Ints:
     """The text without case, and with one spelling for each character."""
     folded = unicodedata.normalize("NFKC", text[:_MOST_CHARACTERS]).casefold()
+    folded = folded.replace("\u0451", "\u0435")  # Russian writers may leave out the dots of ё
     return np.frombuffer(folded.encode(f"utf-32-{sys.byteorder[0]}e", "replace"), np.int32)
 
 

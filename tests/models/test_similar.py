@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nextread.config.limits import Limits
+from nextread.config.sites import Site
 from nextread.durations import MINUTE_MS
 from nextread.engine import backlist
 from nextread.engine.requests import Request
@@ -38,7 +39,7 @@ def test_scores_are_the_cosines_of_tf_idf_vectors():
     weights = np.array([np.log2(1 + len(stories) / frequencies.get(word, 1)) for word in WORDS])
     vectors = weights * [[word in each.title.split() for word in WORDS] for each in stories]
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    engine = engine_with(stories)
+    engine = engine_with(stories, site=Site(one_per_story=False))
     for one, cosines in zip(stories, vectors @ vectors.T, strict=True):
         found = scores(engine, article=one.article)
         for other, cosine in zip(stories, cosines, strict=True):
@@ -110,7 +111,7 @@ def test_an_old_story_that_nobody_reads_is_found_through_clear_outs_and_a_restar
     restored = engine_with([])
     restored.restore(engine.snapshot())
     assert list(scores(engine, article="a")) == list(scores(restored, article="a")) == ["b"]
-    assert not engine._eviction.clear_outs
+    assert not engine._index.clear_outs
 
 
 def test_of_a_large_archive_the_newest_stories_are_found(monkeypatch):
@@ -120,7 +121,7 @@ def test_of_a_large_archive_the_newest_stories_are_found(monkeypatch):
     assert not engine.knows("default", "s300")
     engine.update_articles([story("new", "Derby")])
     assert scores(engine, article="new") == {}
-    assert set(engine._backlist.archive._shelves["default"].published) == {"new", *(f"s{age}" for age in range(299))}
+    assert set(engine._backlist.archive._of_site["default"].published) == {"new", *(f"s{age}" for age in range(299))}
 
 
 def test_evicted_articles_leave_the_index():

@@ -17,7 +17,8 @@ from nextread.store.visit import Visit, earlier_end
 _NEWEST = 8  # of the articles published in the last 48 hours
 _IN_TURN = 8  # of the rest of those, in rotation
 _PRE_RANKED = 64
-_PRE_RANKED_WITH_TEXTS = 54  # which leaves the rest of the time to related articles
+_PRE_RANKED_WITH_TEXTS = 46  # which leaves the rest of the time to related articles
+_QUIET_PRE_RANKED_WITH_TEXTS = 54
 _MOST_PRE_RANKED = 112
 _RELATED_TO_BUSY = 4  # by their texts, to a page whose counts say much
 _RELATED_TO_PREVIOUS = 4
@@ -133,7 +134,9 @@ def choose_candidates(
     candidates: Candidates, retrieved: Retrieved, tables: Tables, similarity: Similarity, visit: Visit
 ) -> None:
     """`candidates.scores` holds the pre-ranker's. A long list, or one with a cap for each category, takes more."""
-    usual = _PRE_RANKED_WITH_TEXTS if similarity.site_articles else _PRE_RANKED
+    usual = _PRE_RANKED
+    if similarity.site_articles:
+        usual = _QUIET_PRE_RANKED_WITH_TEXTS if is_quiet(tables, visit.site) else _PRE_RANKED_WITH_TEXTS
     enough = _MOST_PRE_RANKED if visit.per_category else min(max(usual, 2 * visit.top), _MOST_PRE_RANKED)
     count = _admit_best(candidates, retrieved, visit, enough)
     candidates.pre_ranked = count

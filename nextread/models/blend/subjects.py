@@ -66,6 +66,7 @@ def write_subjects(subjects: Subjects, rows: Floats, candidates: Candidates, tab
     articles = candidates.articles[skipped : candidates.count]
     for article in articles:
         prefetch(similarity.index.terms, article, 128)
+        prefetch(similarity.index.documents, article, 1)
     first = max(earlier_end(visit) - (_QUIET_TRAIL if is_quiet(tables, visit.site) else _TRAIL), 0)
     _ask(similarity, visit, first)
     for at, article in enumerate(articles):
