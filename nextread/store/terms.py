@@ -56,6 +56,25 @@ def code_points(text: str) -> Ints:
     return np.frombuffer(folded.encode(f"utf-32-{sys.byteorder[0]}e", "replace"), np.int32)
 
 
+def spaced_words(text: str) -> bytes:
+    """The text in UTF-8 for a search: with no case, accents or punctuation, and one space before each word.
+
+    In a script without spaces, each character is a word. Line breaks stay.
+    """
+    folded = unicodedata.normalize("NFKD", text).casefold().replace("\u0131", "i")
+    points = np.frombuffer(folded.encode("utf-32-le", "replace"), "<u4")
+    kinds = character_kinds().take(points, mode="clip")
+    kinds[points >= _NO_LETTERS] = _BREAK
+    points = points[kinds != _ACCENT]
+    kinds = kinds[kinds != _ACCENT]
+    goes_on = np.zeros(len(kinds), bool)
+    goes_on[1:] = (kinds[1:] == _LETTER) & (kinds[:-1] == _LETTER)
+    is_kept = (kinds != _BREAK) | (points == ord("\n"))
+    starts = (kinds != _BREAK) & ~goes_on
+    spaced = np.insert(points[is_kept], starts[is_kept].nonzero()[0], ord(" "))
+    return spaced.tobytes().decode("utf-32-le").encode()
+
+
 @inline
 def _kind(kinds: Bytes, point: int) -> int:
     return int(kinds[min(point, _RARE_HAN)]) if point < _NO_LETTERS else _BREAK

@@ -29,7 +29,8 @@ def test_no_path_tells_an_editor_a_known_reader_from_a_stranger(server, path):
         return got.json | {"id": None}
 
     assert answer(EDITOR, "ann") == answer(EDITOR, "stranger")
-    assert answer(READER, "ann") != answer(READER, "stranger")
+    uses_history = path == "/v1/recommendations"
+    assert (answer(READER, "ann") != answer(READER, "stranger")) == uses_history
 
 
 def test_an_editor_sees_that_an_event_was_faulty_but_not_what_it_held(server):

@@ -5,17 +5,14 @@ goes through at about the speed of memory. An article that changes is copied aga
 checked against the catalogue. A search is a series of short steps, between which the stream runs.
 """
 
-import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple
 
-import numpy as np
-
 from nextread.engine.catalogue.site import SiteCatalogue
-from nextread.store.terms import _ACCENT, _BREAK, _LETTER, _NO_LETTERS, character_kinds
+from nextread.store.terms import spaced_words
 
 BLOCK = 400  # articles
 _SPARE_COPIES = 10_000
@@ -147,22 +144,3 @@ class Headlines:
         while some := tuple(islice(articles, BLOCK)):
             self._blocks.append(_Block(self._site, some))
             self._copies += len(some)
-
-
-def spaced_words(text: str) -> bytes:
-    """The text in UTF-8 for a search: with no case, accents or punctuation, and one space before each word.
-
-    In a script without spaces, each character is a word. Line breaks stay.
-    """
-    folded = unicodedata.normalize("NFKD", text).casefold().replace("\u0131", "i")
-    points = np.frombuffer(folded.encode("utf-32-le", "replace"), "<u4")
-    kinds = character_kinds().take(points, mode="clip")
-    kinds[points >= _NO_LETTERS] = _BREAK
-    points = points[kinds != _ACCENT]
-    kinds = kinds[kinds != _ACCENT]
-    goes_on = np.zeros(len(kinds), bool)
-    goes_on[1:] = (kinds[1:] == _LETTER) & (kinds[:-1] == _LETTER)
-    is_kept = (kinds != _BREAK) | (points == ord("\n"))
-    starts = (kinds != _BREAK) & ~goes_on
-    spaced = np.insert(points[is_kept], starts[is_kept].nonzero()[0], ord(" "))
-    return spaced.tobytes().decode("utf-32-le").encode()
