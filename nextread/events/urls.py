@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from nextread.config.identity import ID_PARAMETERS, Identity
 
 MAX_URL_LENGTH = 4096
+_MOST_REMEMBERED = 300  # characters
 LIST_PARAMETER = "nr_list"
 RULES_VERSION = 3  # raise it when a URL's id changes, so that stored takedowns are normalised anew
 
@@ -102,20 +103,28 @@ def takes_in(listed: str, host: str) -> bool:
 
 def read_page(url: str, site: Identity) -> Page:
     """All that a URL says. One that is not http(s) gives `NO_PAGE`."""
-    if url.startswith("/") and site.hosts:
-        url = f"https:{url}" if url.startswith("//") else f"https://{site.hosts[0]}{url}"
+    is_bare = len(url) <= _MOST_REMEMBERED and "?" not in url  # a query makes most addresses unique
+    return (_read_bare_page if is_bare else _read_page)(url, site.hosts, site.id_parameters, site.article_pattern)
+
+
+def _read_page(url: str, hosts: tuple[str, ...], id_parameters: tuple[str, ...], pattern: str | None) -> Page:
+    if url.startswith("/") and hosts:
+        url = f"https:{url}" if url.startswith("//") else f"https://{hosts[0]}{url}"
     match = _URL.match(_out_of_amp_cache(url.strip()))
     if not match:
         return NO_PAGE
     scheme, host, port, path, given, route = match.groups("")
-    query = _read_query(given, site.id_parameters, path) if given else _NO_QUERY
+    query = _read_query(given, id_parameters, path) if given else _NO_QUERY
     if len(host) + len(path) + len(query.link) + len(route) > MAX_URL_LENGTH:
         return NO_PAGE
-    page = _page(scheme, host, port, path, query.ids, query.link, route, site.hosts, site.article_pattern)
+    page = _page(scheme, host, port, path, query.ids, query.link, route, hosts, pattern)
     if query.preview:
         return page._replace(article="", reason="not_article", private=True)
     list_id = query.list or (route and list_in(url))
     return page._replace(list=list_id) if list_id else page
+
+
+_read_bare_page = lru_cache(maxsize=10_000)(_read_page)  # each list on request names dozens
 
 
 def url_identity(url: str, site: Identity) -> str | None:
