@@ -1,6 +1,7 @@
 """What is done to the workers and the brokers."""
 
 import random
+import re
 import signal
 import time
 from contextlib import contextmanager, suppress
@@ -24,7 +25,10 @@ WITHOUT_DEDUP = (
 
 
 class Chaos:
-    """Each public method is a fault. All end with two or three workers started."""
+    """Each public method is a fault. All end with `most` workers started, or one fewer."""
+
+    config = CONFIG
+    most = 3
 
     def __init__(self, deployment, seed, dedup):
         self._deployment, self._broker, self._random = deployment, deployment.broker, random.Random(seed)
@@ -34,7 +38,7 @@ class Chaos:
         deployment.create("impressions", self._partitions)
 
     def join_or_leave(self):
-        if len(self.workers) < 3:
+        if len(self.workers) < self.most:
             self._start()
         else:
             self._end(self._random.choice(self.workers), signal.SIGTERM)
@@ -103,10 +107,10 @@ class Chaos:
 
     def _end(self, worker, how):
         if how == signal.SIGTERM:
-            worker.joined().stop()
+            worker.in_group().stop()
         worker.kill()
         self.workers.remove(worker)
-        if len(self.workers) < 2:
+        if len(self.workers) < self.most - 1:
             self._start()
 
     def _ingester(self):
@@ -128,6 +132,36 @@ class Chaos:
         with self._deployment.refusing(role):
             wait_until(lambda: alarms() > before, what="the alarm write_refused")
             yield
+
+
+class PartitionedChaos(Chaos):
+    """Up to four workers, of which two hold each reader."""
+
+    config = CONFIG + "kafka.reader_copies = 2\n"
+    most = 4
+
+    def kill_both_holders(self):
+        partition = str(self._random.randrange(4))
+
+        def holders():
+            found = [worker for worker in self.workers if partition in self._held_by(worker)]
+            return len(found) == 2 and found
+
+        doomed = wait_until(holders, timeout=400)
+        for worker in doomed:
+            worker.kill()
+        for worker in doomed:
+            self._end(worker, signal.SIGKILL)
+
+    def replace_all(self):
+        """A rolling update, which waits for each new worker to be ready."""
+        for old in list(self.workers):
+            self._start()
+            self.workers[-1].wait_until_ready()
+            self._end(old, signal.SIGTERM)
+
+    def _held_by(self, worker):
+        return ["", *re.findall(r"Has the readers of partitions \[(.*)\]", worker.log)][-1].split(", ")
 
 
 class ClusterChaos(Chaos):
@@ -173,5 +207,6 @@ class ClusterChaos(Chaos):
             self._deployment.settle(timeout=300)
 
 
-FAULTS = [name for name in vars(Chaos) if not name.startswith("_")]
+FAULTS = [name for name, each in vars(Chaos).items() if callable(each) and not name.startswith("_")]
+PARTITIONED_FAULTS = ["kill_both_holders", "replace_all"]
 CLUSTER_FAULTS = [name for name in vars(ClusterChaos) if not name.startswith("_")]

@@ -3,20 +3,21 @@
 import random
 import time
 
-from benchmarks.chaos.faults import CONFIG, Chaos, ClusterChaos
+from benchmarks.chaos.faults import Chaos, ClusterChaos, PartitionedChaos
 from benchmarks.chaos.outcome import COMMON, compare, long_stalls
 from tests.support.three_brokers import ThreeBrokers
 from tests.support.workers import Deployment
 
 
-def disturb(broker, prefix, folder, faults, *, seed, dedup=True):
+def disturb(broker, prefix, folder, faults, *, seed, dedup=True, partitioned=False):
     """Run `faults` under traffic, and return how the outcome differs from an undisturbed run's."""
-    with Deployment(broker, prefix, folder, config=CONFIG, models=(COMMON,)) as deployment:
-        chaos = (ClusterChaos if isinstance(broker, ThreeBrokers) else Chaos)(deployment, seed, dedup)
+    kind = PartitionedChaos if partitioned else ClusterChaos if isinstance(broker, ThreeBrokers) else Chaos
+    with Deployment(broker, prefix, folder, config=kind.config, models=(COMMON,)) as deployment:
+        chaos = kind(deployment, seed, dedup)
         pauses = random.Random(seed)
-        chaos.join_or_leave()
-        chaos.join_or_leave()
-        chaos.workers[0].joined()
+        for _ in range(kind.most - 1):
+            chaos.join_or_leave()
+        chaos.workers[0].in_group()
         chaos.traffic.start()
         for fault in faults:
             time.sleep(pauses.uniform(0.5, 2.5))

@@ -6,6 +6,8 @@ from msgspec import Meta
 
 from nextread.config.section import Section
 
+MOST_READERS = 500_000_000
+
 
 class Limits(Section, frozen=True):
     """Memory is taken as it is used, so a high cap costs nothing by itself."""
@@ -16,7 +18,7 @@ class Limits(Section, frozen=True):
     """Articles over all sites. Past it, the longest idle are forgotten."""
     withdrawals: Annotated[int, Meta(ge=1, le=100_000_000)] = 2_000_000
     """Withdrawn ids and URLs over all sites. A worker rejects further takedowns as `too_many_withdrawals`."""
-    readers: Annotated[int, Meta(ge=100, le=500_000_000)] = 20_000_000
-    """Readers over all sites. Past it, the longest idle are forgotten."""
+    readers: Annotated[int, Meta(ge=100, le=MOST_READERS)] = 20_000_000
+    """Readers that one worker holds, over all sites. Past it, the longest idle are forgotten."""
     cells: Annotated[int, Meta(ge=10_000, le=500_000_000)] = 20_000_000
     """Pairs in one count table. Past it, the table's oldest counts leave their window early."""

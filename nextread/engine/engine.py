@@ -1,6 +1,6 @@
 """The one engine behind replay, the worker and HTTP. It does no I/O, and one thread uses it at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 import msgspec
@@ -8,7 +8,7 @@ import numpy as np
 
 from nextread.config.settings import Settings
 from nextread.config.sites import Filter
-from nextread.engine import held_back, inspect, step
+from nextread.engine import carried, held_back, inspect, step
 from nextread.engine.article_index import ArticleIndex
 from nextread.engine.backlist import Backlist
 from nextread.engine.batch_result import BatchResult
@@ -18,7 +18,9 @@ from nextread.engine.eviction import Eviction
 from nextread.engine.feedback.items import number_items
 from nextread.engine.metrics.demand import Demand
 from nextread.engine.metrics.experiments import Experiments
+from nextread.engine.partitions import Partitions
 from nextread.engine.readers.consent import has_refused
+from nextread.engine.readers.trails import Trails
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.engine.requests import Listing, Request, RequestHandler
 from nextread.engine.rules.rule import Rule
@@ -71,6 +73,7 @@ class Engine:
         self._editing = Editing(self._state, self._index, self.catalogue, self._requests, settings)
         self.rules = self._editing.book
         self._snapshots = Snapshots(self._state, self._index, self.catalogue, self.experiments, self.rules)
+        self.partitions = Partitions(self._state, self._index, self._eviction, key)
         self._demand: Demand | None = None
         self.model_names = self._state.sites.model_names
 
@@ -98,13 +101,17 @@ class Engine:
     def apply(self, batch: ReplicatedBatch) -> None:
         """Count what another worker processed, and keep its lists as their readers' last."""
         self._stored_limits = batch.limits
-        if len(batch) + len(batch.names) <= MAX_BATCH:
-            self._apply(batch)
-            return
-        models, _, top = batch.items.shape
-        step_rows = MAX_BATCH // (1 + models * top)  # each listed article may be new here too
-        for start in range(0, len(batch), step_rows):
-            self._apply(batch.take(slice(start, start + step_rows)))
+        for each in _in_slices(batch):
+            if each.trails:
+                self._apply_carried(each, each.trails)
+            else:
+                self._apply(each)
+            self.experiments.observe(each)
+
+    def follow(self, batch: ReplicatedBatch, partition: int) -> None:
+        """Bring the readers of an absent partition past a batch that has been counted already."""
+        for each in _in_slices(batch):
+            self.partitions.follow(self._as_its_owner_had_it(each), [partition])
 
     def _apply(self, batch: ReplicatedBatch) -> None:
         result = self._prepare(batch.views, resolved=True)
@@ -112,7 +119,20 @@ class Engine:
             result.outcomes[decided_by_owner] = batch.outcomes[decided_by_owner]
         self._copy_lists(batch, result)
         self._run(result, step.Mode.REPLICATE)
-        self.experiments.observe(batch)
+
+    def _apply_carried(self, batch: ReplicatedBatch, trails: Trails) -> None:
+        result = self._as_its_owner_had_it(batch)
+        carrier = self._state.carrier
+        carrier.put(trails.rows, self.partitions.number_trails(trails, result.outcomes["site"]))
+        self._run(result, step.Mode.REPLICATE, carried.count)
+        carrier.clear(len(batch))
+        self.partitions.follow(result, self.partitions.held())
+
+    def _as_its_owner_had_it(self, batch: ReplicatedBatch) -> BatchResult:
+        result = self._prepare(batch.views, resolved=True)
+        carried.adopt_outcomes(result.outcomes, batch.outcomes)
+        self._copy_lists(batch, result)
+        return result
 
     def update_articles(self, records: Iterable[ArticleRecord]) -> None:
         self.tidy()
@@ -153,6 +173,8 @@ class Engine:
     def recommend(self, request: Request) -> Listing:
         self._sync_clock()
         self._update_candidates()
+        if self.partitions.absent and not self.partitions.holds(self.partitions.of(request.reader)):
+            request = msgspec.structs.replace(request, history=False)  # what a fill has so far may be erased since
         listing = self._requests.recommend(request)
         self._report_failure()
         return listing
@@ -226,7 +248,7 @@ class Engine:
         number_items(self._state, self._index.id_cache, self._index.find, views, result.outcomes["site"])
         return result
 
-    def _run(self, result: BatchResult, mode: step.Mode) -> BatchResult:
+    def _run(self, result: BatchResult, mode: step.Mode, run: Callable[..., int] = step.run) -> BatchResult:
         views = result.views
         outcomes = result.outcomes
         row = 0
@@ -237,7 +259,7 @@ class Engine:
         self._update_candidates()
         mode_value = mode.value  # numba is slow to find the type of an enum
         texts = views.texts.items
-        while (row := step.run(self._state, views.rows, texts, outcomes, result.results, row, mode_value)) < len(views):
+        while (row := run(self._state, views.rows, texts, outcomes, result.results, row, mode_value)) < len(views):
             self._index.describe(views, row, articles.item(row), sites.item(row))
             if self._index.has_news_of_watched:
                 self._editing.tables.refresh()
@@ -249,6 +271,8 @@ class Engine:
         return result
 
     def _observed(self, result: BatchResult) -> BatchResult:
+        if self.partitions.carries_trails:
+            result.trails = self._state.carrier.collect(len(result), self._index.names)
         result.name_goals_articles()
         self.experiments.observe(result)
         return result
@@ -266,14 +290,15 @@ class Engine:
                 result.items[ours, :, :top] = numbers[batch.items[theirs, :, :top]]
                 result.lengths[:, ours] = np.minimum(batch.lengths[:, theirs], top)
 
-    def snapshot(self) -> Iterator[bytes]:
-        """Yield the whole counted state in chunks. It must not change meanwhile."""
-        return to_chunks(self._snapshots.save(self._limits))
+    def snapshot(self, left_out: Collection[int] = ()) -> Iterator[bytes]:
+        """Yield the counted state in chunks, but for the partitions `left_out`. It must not change meanwhile."""
+        return to_chunks(self._snapshots.save(self._limits, {*left_out, *self.partitions.absent}))
 
     def restore(self, chunks: Iterable[bytes]) -> list[str]:
         """Fill a new engine from a snapshot. Return sentences on what starts empty."""
         notes = self._snapshots.load(from_chunks(chunks))
         self._stored_limits = self._snapshots.stored_limits
+        self.partitions.absent = set(self._snapshots.left_out)
         self._backlist.note_all()
         return notes
 
@@ -374,6 +399,10 @@ class Engine:
         result = spare.process(views)
         result.records()
         spare.apply(ReplicatedBatch.unpack(result.replicated().pack()))
+        if self._settings.kafka.is_partitioned:
+            spare.partitions.divide(1)
+            spare.partitions.carry_trails()
+            spare.apply(ReplicatedBatch.unpack(spare.process(views).replicated().pack()))
         for model in self.model_names:
             spare.recommend(Request(article="a", model=model, explain=True))
         spare.recommend(Request(article="new", filter=Filter(exclude_tags=("x",))))
@@ -384,6 +413,14 @@ class Engine:
         spare._eviction.warm_up()
         spare.has_refused("x")
         raise_kept_failure(spare._state)  # there is none
+
+
+def _in_slices(batch: ReplicatedBatch) -> Iterable[ReplicatedBatch]:
+    if len(batch) + len(batch.names) <= MAX_BATCH:
+        return (batch,)
+    models, _, top = batch.items.shape
+    rows = MAX_BATCH // (1 + models * top)  # each listed article may be new here too
+    return (batch.take(slice(start, start + rows)) for start in range(0, len(batch), rows))
 
 
 def _refuse_misuse(_model: str, error: BaseException) -> None:

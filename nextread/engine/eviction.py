@@ -45,7 +45,7 @@ class Eviction:
             worth = np.maximum(choices["erased_ms"], choices["decided_ms"]) + (choices["decision"] == REFUSED) * (
                 1 << 60
             )
-            _remove_keys(state.consent.index, _highest(slots, -worth, limits.readers))
+            remove_keys(state.consent.index, _highest(slots, -worth, limits.readers))
         if self._index.count > min(limits.articles, self._articles_checked * 9 // 8 + 100):
             self._clear_out_articles()
         elif state.wall_ms > self._sites_checked_ms + MINUTE_MS:
@@ -53,7 +53,7 @@ class Eviction:
 
     def warm_up(self) -> None:
         erase_readers(self._state.readers, nobody := np.zeros(0, np.int64))
-        _remove_keys(self._state.consent.index, nobody)
+        remove_keys(self._state.consent.index, nobody)
 
     def _clear_out_articles(self) -> None:
         numbers = self._index.used()
@@ -112,6 +112,6 @@ def _highest(slots: Longs, values: Longs, cap: int) -> Longs:
 
 
 @kernel
-def _remove_keys(index: KeyIndex, slots: Longs) -> None:
+def remove_keys(index: KeyIndex, slots: Longs) -> None:
     for slot in slots:
         remove_key(index, slot)

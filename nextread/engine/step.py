@@ -13,7 +13,6 @@ from nextread.durations import MINUTE_MS
 from nextread.engine.classify import classify
 from nextread.engine.feedback.credit import check_list, note_click, take_click, take_goal, take_shown
 from nextread.engine.hearing import must_hear
-from nextread.engine.id_cache import hash_bytes
 from nextread.engine.outcomes import IS_LISTED, Verdict
 from nextread.engine.prefetch import FURTHEST, prefetch_rows
 from nextread.engine.readers import sessions
@@ -21,11 +20,12 @@ from nextread.engine.readers.consent import identify, take_notice
 from nextread.engine.readers.dedup import is_new, is_new_event, sweep_dedup
 from nextread.engine.readers.passed import load_passed
 from nextread.engine.readers.sessions import GAP_MS, ITEMS, LENGTH, TICKET
+from nextread.engine.readers.trails import carry
 from nextread.engine.sites import MAX_PARTITIONS, key_on_site
 from nextread.engine.state import State, call_model, make_list, set_rules
 from nextread.events.clocks import FAR_MS
 from nextread.events.kinds import IS_NOTICE, IS_REPORT, IS_VIEW, Kind
-from nextread.events.texts import Joined, span
+from nextread.events.texts import Joined
 from nextread.kernels.jit import inline, inner, kernel, mix
 from nextread.kernels.pools import release, resize
 from nextread.kernels.structs import Ints3, Record, Records
@@ -42,6 +42,7 @@ class Mode(IntEnum):
     RECOMMEND = 0  # make lists
     COUNT = 1  # nothing
     REPLICATE = 2  # keep the lists that another worker made
+    FOLLOW = 3  # the same, for the readers alone: see carried.py
 
 
 class Results(NamedTuple):
@@ -94,7 +95,7 @@ def _note_reader(state: State, article: int, reader_key: int) -> None:
 
 
 @inline
-def _learn(state: State, reader_key: int, is_free_choice: bool) -> None:
+def learn_view(state: State, reader_key: int, is_free_choice: bool) -> None:
     visit = state.visit
     row = state.articles.rows[visit.article]
     row.first_ms = row.first_ms or visit.now_ms
@@ -136,9 +137,14 @@ def _recommend(state: State, slot: int, mode: int, results: Results, row: int) -
 
 
 @inline
-def _move_clocks(state: State, site: int, partition: int, at_ms: int) -> None:
-    rules = state.sites.rows[site]
+def move_clocks(state: State, site: int, partition: int, at_ms: int) -> None:
     state.sites.clocks_ms[site, partition] = max(state.sites.clocks_ms[site, partition], at_ms)
+    move_site_clock(state, site, at_ms)
+
+
+@inline
+def move_site_clock(state: State, site: int, at_ms: int) -> None:
+    rules = state.sites.rows[site]
     if at_ms > rules.clock_ms and state.learning:
         rules.clock_ms = at_ms
         advance_counts(state.counts, site, at_ms)
@@ -166,7 +172,7 @@ def _extend_session(state: State, slot: int, outcome: Record, new_session: bool)
 
 
 @inline
-def _note_return(state: State) -> None:
+def note_return(state: State) -> None:
     """Count whether a reader with an earlier visit went on to one of its articles."""
     visit = state.visit
     rules = state.sites.rows[visit.site]
@@ -178,7 +184,7 @@ def _note_return(state: State) -> None:
 
 
 @inner
-def _step(state: State, view: Record, outcome: Record, mode: int, results: Results, row: int) -> None:
+def step_view(state: State, view: Record, outcome: Record, mode: int, results: Results, row: int) -> None:
     readers = state.readers
     visit = state.visit
     site = outcome.site
@@ -188,11 +194,14 @@ def _step(state: State, view: Record, outcome: Record, mode: int, results: Resul
     partition = state.dedup.partition
 
     slot = sessions.find_reader(readers, key) if key else 0
+    was_credited = outcome.credited
     verdict, place = classify(state, view, outcome, slot)
     outcome.verdict = verdict
     reader = readers.rows[slot]
     outcome.known = reader.last_ms > 0
-    if outcome.credited:
+    if mode == Mode.FOLLOW:
+        outcome.credited = was_credited
+    elif outcome.credited:
         take_click(state, view, outcome, mode != Mode.REPLICATE)
     continues = sessions.continues_session(readers, slot, at_ms)
     if not IS_LISTED[outcome.verdict]:
@@ -219,12 +228,13 @@ def _step(state: State, view: Record, outcome: Record, mode: int, results: Resul
     counts = True
     if joins_session:
         slot = slot or sessions.add_reader(readers, key, site, partition)
+        readers.rows[slot].reader_key = view.reader_key
         _extend_session(state, slot, outcome, not continues)
         if outcome.credited:
             note_click(state, slot, outcome)
         counts = place < 0 and outcome.depth < COUNTED_VIEWS
         if counts and continues and visit.start and state.learning and not outcome.discounted:
-            _note_return(state)
+            note_return(state)
     elif slot:  # late views must not let one reader push an article up either
         counts = place < 0 and reader.late < COUNTED_VIEWS
         reader.late += counts
@@ -235,10 +245,28 @@ def _step(state: State, view: Record, outcome: Record, mode: int, results: Resul
     about = state.articles.rows[article]
     outcome.described |= visit.now_ms - about.last_ms > MINUTE_MS  # another worker may have let go of it meanwhile
     about.last_ms = max(about.last_ms, state.sites.clocks_ms[site, partition])
+    if state.carrier.is_on and mode < Mode.REPLICATE:
+        carry(state.carrier, visit, row, counts, state.sites.clocks_ms[site, partition])
     if counts and state.learning:
-        _learn(state, key, not outcome.discounted)
+        learn_view(state, key, not outcome.discounted)
     outcome.age_ms = max(at_ms - (about.published_ms or about.first_ms or at_ms), 0)
     _recommend(state, slot, mode, results, row)
+
+
+@inline
+def note_event(state: State, view: Record, site: int, key: int) -> bool:
+    """Make it the event in hand, and remember its id. Return whether that was known."""
+    dedup = state.dedup
+    dedup.site = site
+    dedup.partition = view.partition % MAX_PARTITIONS
+    dedup.reader = key
+    return view.event != 0 and not is_new_event(dedup, key_on_site(state.sites, site, view.event), view.ts)
+
+
+@inline
+def sweep(state: State, rows: int) -> None:
+    sessions.sweep_readers(state.readers, _SWEEP_STEPS * rows)
+    sweep_dedup(state.dedup, _SWEEP_STEPS // 2 * rows)
 
 
 @inline
@@ -260,24 +288,19 @@ def _take(state: State, view: Record, outcome: Record, texts: Joined, mode: int,
     outcome.model = model
     outcome.experiment = rules.experiment
 
-    dedup = state.dedup
-    dedup.site = site
-    dedup.partition = view.partition % MAX_PARTITIONS
-    dedup.reader = key
     # Ids are shared between partitions, so only the view's owner can say which came first.
-    if view.event and not is_new_event(dedup, key_on_site(state.sites, site, view.event), view.ts):
+    if note_event(state, view, site, key):
         outcome.resent |= mode != Mode.REPLICATE
     if outcome.resent:
         outcome.verdict = Verdict.DUPLICATE
         return True
-    _move_clocks(state, site, dedup.partition, view.ts)
+    move_clocks(state, site, state.dedup.partition, view.ts)
     if IS_VIEW[view.kind]:
-        _step(state, view, outcome, mode, results, row)
+        step_view(state, view, outcome, mode, results, row)
     elif view.kind == Kind.SHOWN:
         outcome.verdict = take_shown(state, view, outcome, mode != Mode.REPLICATE)
     else:
-        start, end = span(texts.data, texts.ends, view.goal)
-        outcome.verdict = take_goal(state, view, outcome, hash_bytes(1, texts.data, start, end))
+        outcome.verdict = take_goal(state, view, outcome, texts)
     return True
 
 
@@ -301,6 +324,5 @@ def run(state: State, views: Records, texts: Joined, outcomes: Records, results:
                 take_notice(state.consent, view.kind, outcome.site, view.reader_key, view.ts)
         else:
             outcome.verdict = Verdict.UNKNOWN_KIND
-    sessions.sweep_readers(state.readers, _SWEEP_STEPS * len(views))
-    sweep_dedup(state.dedup, _SWEEP_STEPS // 2 * len(views))
+    sweep(state, len(views))
     return len(views)

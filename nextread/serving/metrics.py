@@ -108,7 +108,7 @@ class Metrics(Collector):
         yield _gauge("state_bytes", "Memory that the state takes.", (), [((), sizes["bytes"])])
         evicted = {kind.removeprefix("evicted_"): size for kind, size in sizes.items() if kind.startswith("evicted_")}
         held = {kind: size for kind, size in sizes.items() if kind != "bytes" and not kind.startswith("evicted_")}
-        yield _gauge("state_entries", "What the state holds. Every worker holds all of it.", ("kind",), _rows(held))
+        yield _gauge("state_entries", "What this worker's state holds.", ("kind",), _rows(held))
         yield _gauge(
             "state_evicted", "What the state has dropped because a cap was reached.", ("kind",), _rows(evicted)
         )

@@ -186,7 +186,8 @@ class Server:
         return self._engine()
 
     def _readiness(self) -> web.Response:
-        return reply(b"ready\n", TEXT) if self._activity.ready else reply(b"restoring\n", TEXT, 503)
+        is_ready = self._activity.ready and not self._activity.awaits_readers
+        return reply(b"ready\n", TEXT) if is_ready else reply(b"restoring\n", TEXT, 503)
 
     def _list(self, request: web.BaseRequest, trusted: bool) -> web.Response:
         started = time.perf_counter()

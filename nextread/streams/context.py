@@ -1,7 +1,7 @@
 """What all parts of a worker share."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 
@@ -33,6 +33,7 @@ class Context:
         self.log = new_log(settings.kafka, self.alarms)
         self.changelog = settings.kafka.topic("changelog")
         self.state = WorkerState.RESTORING
+        self.address: Callable[[], str] = lambda: ""  # at which other workers can ask this one
 
     def enter(self, state: WorkerState, partitions: int = 0) -> None:
         self.state = state

@@ -1,15 +1,13 @@
 """What the leader does for the whole deployment: the topics `metrics` and `figures`, snapshots and saved weights."""
 
 import asyncio
-import logging
-import time
 from collections.abc import Callable, Coroutine
 
 from xxhash import xxh3_64_intdigest
 
 from nextread.streams.changelog.figures import FiguresPublisher
 from nextread.streams.changelog.replica import Replica, describe_existing
-from nextread.streams.changelog.snapshots import write_chunks
+from nextread.streams.changelog.snapshots import write_snapshot
 from nextread.streams.context import Context, now_ms
 from nextread.streams.log.partition import source_name
 from nextread.streams.records import Report, SourceOffsets, Weights
@@ -17,9 +15,7 @@ from nextread.streams.records import Report, SourceOffsets, Weights
 REPORT_S = 1.0
 WEIGHTS_S = 60.0
 WEIGHT_SITES = 4
-SNAPSHOT_RETRY_S = 60.0
 SHORT_OF_ROOM_BYTES = 100_000  # of changelog, which a snapshot then replaces
-logger = logging.getLogger("nextread")
 
 
 class LeaderTasks:
@@ -64,7 +60,9 @@ class LeaderTasks:
             await self._context.log.append(kafka.topic("metrics"), values, keys=keys)
         moved = {source: offset for source, offset in done.items() if offset != self._reported.get(source)}
         if moved or minutes:
-            await self._context.append(Report(position, moved))
+            await self._context.append(
+                Report(position, moved, committed.snapshot.position if committed.snapshot else 0)
+            )
             self._reported = done
 
     async def _save_weights_often(self) -> None:
@@ -85,26 +83,20 @@ class LeaderTasks:
 
     async def _snapshot_when_due(self) -> None:
         kafka = self._context.kafka
-        alarms = self._context.alarms
         while True:
             await asyncio.sleep(1)
             min_bytes = SHORT_OF_ROOM_BYTES if self._context.log.short_of_room else kafka.snapshot_min_bytes
             if self._committed.snapshot_due(now_ms(), kafka.snapshot_every, min_bytes):
-                try:
-                    await self._snapshot()
-                    alarms.clear("snapshot_failed")
-                except OSError as error:
-                    alarms.ring("snapshot_failed", f"No snapshot could be made, so the changelog grows: {error}.")
-                    await asyncio.sleep(SNAPSHOT_RETRY_S)
+                await write_snapshot(self._context, self._replica, self._seal)
 
     async def _trim_changelog(self) -> None:
         """Apart from the snapshot itself, so that the next leader makes up for one that crashed in between."""
-        trimmed = None
+        trimmed = 0
         while self._context.kafka.trim_changelog:
             await asyncio.sleep(1)
-            if (snapshot := self._committed.snapshot) and snapshot is not trimmed:
-                await self._context.log.trim(self._context.changelog, snapshot.position)
-                trimmed = snapshot
+            if (needed := self._committed.first_needed()) > trimmed:
+                await self._context.log.trim(self._context.changelog, needed)
+                trimmed = needed
 
     async def _release_counted(self) -> None:
         committed = self._committed
@@ -115,16 +107,3 @@ class LeaderTasks:
             parts = {source_name(views, partition, views_id): end for partition, end in committed.offsets.items()}
             self._context.log.release(committed.catalogue_offsets | events | parts)
             await asyncio.sleep(1)
-
-    async def _snapshot(self) -> None:
-        started = time.monotonic()
-        self._seal()
-        manifest = await write_chunks(self._context, self._replica)
-        # The engine was ahead by this worker's own commits, so the snapshot is true only if they count.
-        await self._replica.until(
-            lambda: all(self._committed.sequence(lease) >= at for lease, at in manifest.ahead.items())
-        )
-        await self._context.append(manifest)
-        await self._replica.reach(await self._context.changelog_end())
-        self._context.activity.incidents["snapshot"] += 1
-        logger.info("Wrote a snapshot of %.1f MB in %.1f s.", manifest.size / 1e6, time.monotonic() - started)

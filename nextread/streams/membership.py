@@ -9,11 +9,13 @@ from typing import Any
 from nextread.events.decode import Decoder
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context, Restart
+from nextread.streams.holding import Holding
 from nextread.streams.ingest.crawling import Crawling
 from nextread.streams.ingest.rounds import Round
 from nextread.streams.ingest.service import Ingest
 from nextread.streams.leader import LeaderTasks
 from nextread.streams.log.interface import GroupFailed
+from nextread.streams.planner import Planner
 from nextread.streams.processor import PartitionProcessor
 from nextread.streams.records import SourceOffsets, Spans
 from nextread.streams.state import WorkerState
@@ -39,6 +41,8 @@ class GroupMembership:
         self._leader: LeaderTasks | None = None
         self._leading: list[Task] = []
         self._ending = False
+        self._holding = Holding(context, replica, self._seal, self._rebalance)
+        self.rebalances = 0
 
     @property
     def settled(self) -> bool:
@@ -52,7 +56,9 @@ class GroupMembership:
         self._replica.on_change = lambda: self._processor.check() if self._processor else None
         self._spawn(self._replica.follow())
         self._spawn(self._tidy())
-        self._spawn(context.log.take_part(self._replica.committed.origin.partitions, self))
+        self._spawn(context.log.take_part(self))
+        for job in self._holding.jobs():
+            self._spawn(job)
         self._spawn(Watchdog(context, self._replica, self.offsets).run())
         try:
             await asyncio.shield(self._failure)
@@ -77,6 +83,13 @@ class GroupMembership:
         if self._processor:
             self._processor.discard()
 
+    def share_out(self, workers: list[str]) -> Mapping[str, list[int]]:
+        committed = self._replica.committed
+        return committed.holders.assign(workers, committed.origin.partitions)
+
+    def _rebalance(self) -> None:
+        self.rebalances += 1
+
     async def revoke(self) -> None:
         if self._processor and not self._ending:
             with suppress(TimeoutError):
@@ -88,7 +101,10 @@ class GroupMembership:
             await asyncio.wait([self._spawn(self._take_over(partitions))])
 
     def offsets(self) -> Mapping[int, int]:
-        return self._processor.offsets if self._processor else {}
+        """A partition that waits for its readers is passed over, but need not be fetched from its start for that."""
+        counted = self._replica.committed.offsets
+        waiting = {each: counted[each] for each in self._holding.waiting() if each in counted}
+        return waiting | (self._processor.offsets if self._processor else {})
 
     def receive(self, partition: int, offset: int, value: bytes | None) -> None:
         if self._processor and not self._failure.done():
@@ -108,21 +124,27 @@ class GroupMembership:
         await self._commit_all()
         await _cancel(self._processing)
         self._processor = None
-        if partitions:
-            self._processor = await PartitionProcessor.lease(self._context, self._replica, partitions)
+        if leased := self._holding.take(partitions):
+            self._processor = await PartitionProcessor.lease(self._context, self._replica, leased)
             self._processing = list(map(self._spawn, self._processor.jobs()))
+        self._holding.begin()
         if state is WorkerState.LEADING and not self._leader and not self._ending:
             self._lead()
-        self._context.enter(state, len(partitions))
+        self._context.enter(state, len(leased))
         self._context.activity.incidents["rebalance"] += 1
-        held = f"Holding partitions {', '.join(map(str, partitions))} of views" if partitions else "Standing by"
+        held = f"Holding partitions {', '.join(map(str, leased))} of views" if leased else "Standing by"
         logger.info("%s%s.", held, ", and ingesting" if self._leader else "")
+        if waiting := self._holding.waiting():
+            logger.warning(
+                "No worker holds the readers of partitions %s. Their views wait until this one does.", waiting
+            )
 
     def _lead(self) -> None:
         ingest = Ingest(self._context, self._replica, self._decoder, self)
         self._leader = LeaderTasks(self._context, self._replica, self._seal)
         crawling = Crawling(self._context, self._replica)
-        self._leading = list(map(self._spawn, [*ingest.jobs(), *self._leader.jobs(), *crawling.jobs()]))
+        planner = Planner(self._context, self._replica, self._rebalance)
+        self._leading = list(map(self._spawn, [*ingest.jobs(), *self._leader.jobs(), *crawling.jobs(), planner.run()]))
 
     async def _step_down(self) -> None:
         await _cancel(self._leading)

@@ -68,7 +68,7 @@ class Watchdog:
             return Stall(f"This worker is not in the group {group}.")
         if unheld := self._partitions - assignment.all:
             return Stall(f"The group {group} gave no worker the partitions {_list(unheld)} of views.", may_pass=False)
-        if unread := await self._unread(assignment.own & self._partitions):
+        if unread := await self._unread(assignment.own & self._partitions - self._replica.engine.partitions.absent):
             return Stall(f"This worker does not read its partitions {_list(unread)} of views.", taking_over=True)
         return None
 

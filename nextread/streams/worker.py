@@ -6,7 +6,7 @@ import gc
 import logging
 import platform
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from nextread.events.decode import Decoder
 from nextread.events.views import Views
 from nextread.models.registry import parse_model
 from nextread.streams.changelog import warm
+from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.changelog.replica import Outrun, Replica
 from nextread.streams.changelog.restore import restore
 from nextread.streams.changelog.snapshots import write_chunks
@@ -29,7 +30,9 @@ from nextread.streams.context import Context, Restart
 from nextread.streams.ingest.merge import Merge
 from nextread.streams.ingest.rounds import route
 from nextread.streams.intake import Intake
+from nextread.streams.log.interface import WORKER_NAME
 from nextread.streams.membership import GroupMembership
+from nextread.streams.records import Holder
 from nextread.streams.state import WorkerState
 
 Logs = Iterable[Views | list[ArticleRecord]]
@@ -40,14 +43,35 @@ class Worker:
     """What `nextread run` runs, beside the HTTP server."""
 
     engine: Engine  # there once `activity.ready`, and replaced at each restore
+    name = WORKER_NAME
+    address = ""  # at which other workers can ask it for the readers that it holds
+    _committed: CommitState  # goes with `engine`
 
     def __init__(self, settings: Settings, activity: Activity) -> None:
         self._context = Context(settings, activity)
+        self._context.address = lambda: self.address
         self._decoder = Decoder(settings)
         self._has_restored = False
         self._intakes: dict[Role, Intake] = {}  # once the log is open
         for model in settings.models:
             parse_model(model)  # refuses a wrong one before any topic is made
+
+    @property
+    def key(self) -> int:
+        """The deployment's secret."""
+        return self._committed.origin.key
+
+    def peers(self) -> Mapping[str, Holder]:
+        """The workers of a partitioned deployment by name, this one too."""
+        return self._committed.holders.announced
+
+    def holders_of(self, reader: str) -> list[str] | None:
+        """The addresses of the other workers that hold a reader; None if this one does."""
+        partitions = self.engine.partitions
+        if not (partitions.absent and reader) or partitions.holds(partition := partitions.of(reader)):
+            return None
+        others = (holder for name, holder in self.peers().items() if name != self.name)
+        return [holder.address for holder in others if partition in holder.partitions]
 
     async def append(self, role: Role, values: Sequence[bytes], *, keys: Sequence[bytes] | None = None) -> None:
         """Return once the records are durable on an input topic. Raise `Unavailable` if the log refuses or is away."""
@@ -65,8 +89,10 @@ class Worker:
             if logs is not None:
                 replica = await self._warm(replica, logs)
             _keep_freed_memory()
+            self._context.activity.awaits_readers = bool(replica.engine.partitions.absent)
             while True:
                 self.engine = replica.engine
+                self._committed = replica.committed
                 gc.unfreeze()
                 gc.collect()  # the engine that this one replaces
                 gc.freeze()  # or each full collection walks all of numba, and delays lists

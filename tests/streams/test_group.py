@@ -23,6 +23,7 @@ from nextread.errors import UserError
 from nextread.events.decode import Decoder
 from nextread.streams import watchdog
 from nextread.streams.changelog.commit_state import CommitState
+from nextread.streams.changelog.holders import Holders
 from nextread.streams.changelog.restore import restore
 from nextread.streams.context import Context, Restart
 from nextread.streams.ingest import service
@@ -37,6 +38,7 @@ from tests.support.logs import prepare_topics
 from tests.support.waiting import until
 
 VIEWS = [{"reader": f"r{number}", "article": "storm"} for number in range(20)]
+IN_TURN = SimpleNamespace(rebalances=0, share_out=lambda workers: Holders().assign(workers, 3))
 
 
 class Run:
@@ -148,7 +150,7 @@ def test_a_stranger_in_the_group_is_dealt_nothing_and_rings_if_it_deals_to_itsel
 
     asyncio.run(beside_a_stranger())
     assert "gave no worker the partitions 0, 2 of views" in run.restarts[0]
-    dealt = agent._Assignor("views", 3).assign(None, dict.fromkeys(["nextread-2", "console", "nextread-1"]))
+    dealt = agent._Assignor("views", IN_TURN).assign(None, dict.fromkeys(["nextread-2", "console", "nextread-1"]))
     partitions = {member: [each.partition for each in own.partitions()] for member, own in dealt.items()}
     assert partitions == {"console": [], "nextread-1": [0, 2], "nextread-2": [1]}
     assert agent._Assignor.name == RoundRobinPartitionAssignor.name  # or an upgraded worker could not join older ones
@@ -203,7 +205,7 @@ def test_a_client_that_finds_no_broker_before_its_start_is_awaited_logs_no_trace
         deaf.bind(("127.0.0.1", 0))
         kafka = Kafka(broker=f"127.0.0.1:{deaf.getsockname()[1]}")
         with pytest.raises(GroupFailed, match="Unable to bootstrap"):
-            asyncio.run(agent.take_part(kafka, Brokers(kafka), 4, None))
+            asyncio.run(agent.take_part(kafka, Brokers(kafka), IN_TURN))
     gc.collect()
     assert "Traceback" not in caplog.text
 

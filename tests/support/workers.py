@@ -9,7 +9,7 @@ import sys
 import urllib.parse
 import urllib.request
 from collections import defaultdict
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import kafka
@@ -70,6 +70,20 @@ class Worker:
     def joined(self):
         """Wait until it is restored and has its share of the partitions."""
         return self.wait_for_log("Holding ")
+
+    def in_group(self):
+        """Like `joined`, but it may stand by."""
+        self.wait_for_log("Restored")
+        wait_until(lambda: "Holding " in self.log or "Standing by" in self.log, timeout=START_TIMEOUT_S)
+        return self
+
+    def wait_until_ready(self):
+        def is_ready():
+            with suppress(OSError):
+                return self.get("/readyz")
+
+        wait_until(is_ready, timeout=START_TIMEOUT_S, what=f"/readyz of {self._log}")
+        return self
 
     def get(self, path, **query):
         """The answer to a GET, as JSON where it is that."""

@@ -5,6 +5,7 @@ other workers take the owner's word. Each list is remembered for as long as its 
 """
 
 from nextread.durations import HOUR_MS
+from nextread.engine.id_cache import hash_bytes
 from nextread.engine.list_ids import FOR_CONTROL, find_entry, interest_at, read_id
 from nextread.engine.outcomes import Verdict
 from nextread.engine.readers import sessions
@@ -122,17 +123,38 @@ def teach_block(state: State, view: Record, outcome: Record) -> None:
         _tell_models(state, view, outcome)
 
 
+@inline
+def _is_first_click(state: State, view: Record, outcome: Record) -> bool:
+    """Remember a click on the list in hand, if its id is checked."""
+    if not state.list_ids.is_read or state.list_ids.trusts_all:
+        return True
+    # By the article's key: its number is this worker's own, and could equal a salt.
+    clicked = mix(_list_key(state, view), state.articles.rows[outcome.article].key)
+    return is_new_for_hours(state.dedup, clicked, view.ts, _CLICK_HOURS + 1)
+
+
+@inline
+def _is_first_shown(state: State, view: Record) -> bool:
+    return is_new_for_hours(state.dedup, mix(_list_key(state, view), _SHOWN), view.ts, _SHOWN_HOURS + 1)
+
+
+@inner
+def count_credit(state: State, view: Record, outcome: Record) -> None:
+    """Do with a block or a click that its owner credited all that needs no reader."""
+    if outcome.verdict == Verdict.SHOWN:
+        _is_first_shown(state, view)
+        teach_block(state, view, outcome)
+    else:
+        _is_first_click(state, view, outcome)
+        if outcome.discounted:
+            teach_click(state, view, outcome)
+
+
 @inner
 def take_click(state: State, view: Record, outcome: Record, is_owner: bool) -> None:
     """Decide on a click that is its reader's first on that article."""
     key = _list_key(state, view)
-    ids = state.list_ids
-    if outcome.forged:
-        outcome.credited = False
-    elif ids.is_read and not ids.trusts_all:
-        # By the article's key: its number is this worker's own, and could equal a salt.
-        clicked = mix(key, state.articles.rows[outcome.article].key)
-        outcome.credited = is_new_for_hours(state.dedup, clicked, view.ts, _CLICK_HOURS + 1)
+    outcome.credited = not outcome.forged and _is_first_click(state, view, outcome)
     is_ours = _settle_variant(state, outcome)
     outcome.caused = outcome.credited and is_ours
     if outcome.credited and is_owner:
@@ -152,10 +174,10 @@ def note_click(state: State, slot: int, outcome: Record) -> None:
 
 
 @inline
-def _may_teach(state: State, slot: int, at_ms: int) -> bool:
+def _may_teach(state: State, slot: int) -> bool:
     """Anyone can ask for lists and ignore them, so one reader teaches only so many blocks an hour."""
     reader = state.readers.rows[slot]
-    hour = max(at_ms, state.sites.rows[reader.site].clock_ms) // HOUR_MS & 0xFF
+    hour = state.sites.clocks_ms[reader.site, state.dedup.partition] // HOUR_MS & 0xFF
     if reader.taught_hour != hour:
         reader.taught_hour = hour
         reader.taught = 0
@@ -181,21 +203,28 @@ def _note_situations(state: State, view: Record, outcome: Record, slot: int) -> 
 
 @inner
 def take_shown(state: State, view: Record, outcome: Record, is_owner: bool) -> Verdict:
+    if outcome.forged:
+        return Verdict.UNCREDITED
+    if not _is_first_shown(state, view):
+        return Verdict.DUPLICATE
+    if _settle_variant(state, outcome):
+        take_block(state, view, outcome, is_owner)
+    return Verdict.SHOWN
+
+
+@inner
+def take_block(state: State, view: Record, outcome: Record, is_owner: bool) -> None:
+    """Teach the models a credited block of ours, and note that its reader has passed over its links."""
     readers = state.readers
     visit = state.visit
     block = visit.block
     dedup = state.dedup
-    if outcome.forged:
-        return Verdict.UNCREDITED
-    if not is_new_for_hours(dedup, mix(_list_key(state, view), _SHOWN), view.ts, _SHOWN_HOURS + 1):
-        return Verdict.DUPLICATE
-    if not _settle_variant(state, outcome):
-        return Verdict.SHOWN
     slot = sessions.find_reader(readers, dedup.reader) if dedup.reader else 0
     if dedup.reader and not slot:  # a front page shows blocks before its reader has viewed an article
         slot = sessions.add_reader(readers, dedup.reader, outcome.site, dedup.partition)
+        readers.rows[slot].reader_key = view.reader_key
     load_passed(readers, slot, visit)
-    if (not slot or _may_teach(state, slot, view.ts)) and is_owner:
+    if (not slot or _may_teach(state, slot)) and is_owner:
         _note_situations(state, view, outcome, slot)
     teach_block(state, view, outcome)
     if slot:
@@ -203,14 +232,15 @@ def take_shown(state: State, view: Record, outcome: Record, is_owner: bool) -> V
             if article:
                 add_pass(visit, article)
         store_passed(readers, slot, visit)
-    return Verdict.SHOWN
 
 
 @inner
-def take_goal(state: State, view: Record, outcome: Record, name_key: int) -> Verdict:
+def take_goal(state: State, view: Record, outcome: Record, texts: Joined) -> Verdict:
     """A goal takes the placement, position and article of the last credited click in its reader's session."""
     dedup = state.dedup
     if dedup.reader:
+        start, end = span(texts.data, texts.ends, view.goal)
+        name_key = hash_bytes(1, texts.data, start, end)
         if not is_new(dedup, mix(mix(mix(dedup.reader, name_key), view.ts), _GOAL), view.ts):
             return Verdict.DUPLICATE
         slot = sessions.find_reader(state.readers, dedup.reader)

@@ -51,6 +51,7 @@ class Activity:
     def __init__(self, settings: Settings) -> None:
         self.started_ms = int(time.time() * 1000)
         self.ready = False  # restored; it stays so while the broker is away
+        self.awaits_readers = False  # since its start, not every partition has been held as planned
         self.ingesting = False
         self.partitions = 0  # of `views`, held by this worker
         self.lag: dict[str, int] = {}  # records not yet read, by stage

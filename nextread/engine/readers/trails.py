@@ -15,6 +15,7 @@ from nextread.store.visit import CONTEXT_FIELDS, COUNTED_VIEWS, HISTORY, Visit
 
 CARRIED = np.dtype(
     [
+        ("behind_ms", "<i8"),  # by how much its time lies before its partition's clock
         ("last_visit_ms", "<i8"),
         ("context_before", "u1", CONTEXT_FIELDS),
         ("counts", "?"),  # the view adds to counts
@@ -112,11 +113,12 @@ class Carrier(Struct):
 
 
 @inner
-def carry(carrier: Carrier, visit: Visit, row: int) -> None:
-    """Note the visit of a view that adds to counts."""
+def carry(carrier: Carrier, visit: Visit, row: int, counts: bool, clock_ms: int) -> None:
+    """Note the visit of a view that gets a list. Only one that `counts` needs its trail."""
     carried = carrier.rows[row]
-    carried.counts = True
-    if not visit.session:
+    carried.behind_ms = clock_ms - visit.at_ms
+    carried.counts = counts
+    if not (counts and visit.session):
         return
     carried.last_visit_ms = visit.last_visit_ms
     for field in range(CONTEXT_FIELDS):

@@ -257,6 +257,8 @@ class Snapshots:
             is_known = np.isin(rows["site"], list(self._state.sites.numbers.values()))
             keys = keys[is_known]
             rows = rows[is_known]
+        if len(keyed.index.slots) + len(keys) >= len(keyed.rows):
+            raise UserError("The stored state has more readers' choices and keys than fit. Raise limits.readers.")
         load_keyed(keyed, keys, rows)
 
     def _load_model(self, name: str, part: Any) -> None:

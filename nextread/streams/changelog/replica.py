@@ -17,10 +17,12 @@ from nextread.streams.records import (
     Commit,
     Entry,
     FiguresSent,
+    Holder,
     Lease,
     Manifest,
     Pages,
     Part,
+    Plan,
     Report,
     Rules,
     Weights,
@@ -49,7 +51,7 @@ class Outrun(Restart):
         self.warm = warm
 
 
-async def read_changelog(context: Context, start: int) -> AsyncGenerator[Entries]:
+async def read_changelog(context: Context, start: int, *, shows_lag: bool = True) -> AsyncGenerator[Entries]:
     def outrun(*_: object) -> None:
         raise Outrun("The changelog no longer holds this worker's next record.")
 
@@ -61,7 +63,8 @@ async def read_changelog(context: Context, start: int) -> AsyncGenerator[Entries
                 raise Outrun("The changelog was deleted and made again.")
             for partition in reader.partitions:
                 records = partition.take(ENTRIES_AT_A_TIME)
-                context.activity.lag["changelog"] = partition.lag
+                if shows_lag:
+                    context.activity.lag["changelog"] = partition.lag
                 if partition.position > start:
                     start = partition.position
                     pairs = zip(records.offsets, records.values, strict=True)
@@ -91,6 +94,8 @@ class Replica:
         self.on_change: Callable[[], None] = lambda: None
         self._context = context
         self._changed = asyncio.Event()
+        self.partitioned = asyncio.Event()
+        self._note_partitioning()
 
     async def follow(self, end: int | None = None, *, observe: bool = True) -> None:
         """Read the changelog up to `end`, or for ever. With `observe`, its views go to the status page too."""
@@ -151,6 +156,10 @@ class Replica:
                 case Weights() if not self._context.state.trains:
                     self._apply(batches, observe)
                     self.engine.load_weights(entry.chunk)
+                case Holder() | Plan():
+                    self._apply(batches, observe)
+                    committed.holders.take(entry)
+                    self._note_partitioning()
                 case Manifest():
                     if entry.warm and committed.warmed is None:
                         raise Outrun("Another worker has learned from files.", entry)
@@ -159,8 +168,13 @@ class Replica:
         committed.position = stretch.position
         self.lag = stretch.lag
 
+    def _note_partitioning(self) -> None:
+        if self.committed.holders.is_partitioned and not self.partitioned.is_set():
+            self.engine.partitions.divide(self.committed.origin.partitions)
+            self.partitioned.set()
+
     def _apply(self, batches: list[ReplicatedBatch], observe: bool) -> None:
-        for _, alike in itertools.groupby(batches, lambda batch: (batch.model_names, batch.items.shape[2])):
+        for _, alike in itertools.groupby(batches, lambda batch: batch.form):
             batch = ReplicatedBatch.join(list(alike))
             self.engine.apply(batch)
             if observe:

@@ -8,22 +8,29 @@ from contextlib import aclosing
 from itertools import takewhile
 
 import cramjam
-import msgspec
 
 from nextread.engine.engine import Engine
 from nextread.errors import UserError
 from nextread.streams.changelog.commit_state import CommitState
+from nextread.streams.changelog.fill import fill
 from nextread.streams.changelog.replica import Outrun, Replica, describe_existing, has_topic_ids, read_changelog
+from nextread.streams.changelog.snapshots import read_commit_state
 from nextread.streams.changelog.warm import free_sites
 from nextread.streams.context import Context, now_ms
-from nextread.streams.records import Chunk, Manifest, Origin, Restore
+from nextread.streams.records import Chunk, Manifest, Origin, Report, Restore
 
 MAX_OPEN_SNAPSHOTS = 3
+FIRST_LOOK_BACK = 16  # records
 logger = logging.getLogger("nextread")
 
 
-async def restore(context: Context, warm: Manifest | None = None, *, observe: bool = True) -> Replica:
-    """`warm` is a snapshot to start from, whatever comes before it. `observe` is as for `Replica.follow`."""
+async def restore(
+    context: Context, warm: Manifest | None = None, *, observe: bool = True, whole: bool = False
+) -> Replica:
+    """`warm` is a snapshot to start from, whatever comes before it. `observe` is as for `Replica.follow`.
+
+    Partitions with snapshots of their own are left absent, unless the state is to be `whole`.
+    """
     views = context.kafka.topic("views")
     while True:
         partitions = (await describe_existing(context, views)).partitions
@@ -34,8 +41,11 @@ async def restore(context: Context, warm: Manifest | None = None, *, observe: bo
                 origin = Origin(deployment, key, partitions, now_ms(), await has_topic_ids(context))
                 await context.append(origin)  # of workers that start together, the first one's counts
             warm = warm if warm and warm.position >= first else None
-            replica = await (_from_snapshot(context, first, end, warm) if first or warm else _from_start(context))
+            start = await _latest_snapshot(context, first, end) if context.kafka.is_partitioned and not warm else first
+            replica = await (_from_snapshot(context, start, end, warm) if start or warm else _from_start(context))
             await replica.follow(await context.changelog_end(), observe=observe)
+            if whole:
+                await fill(context, replica, sorted(replica.engine.partitions.absent), replica.follow)
         except Outrun as outrun:
             warm = outrun.warm
             continue
@@ -57,6 +67,26 @@ def _new_engine(context: Context, origin: Origin) -> Engine:
             context.alarms.loss("model_failed", sentence)
 
     return Engine(context.settings, key=origin.key, wall_clock=now_ms, on_model_error=ring)
+
+
+async def _latest_snapshot(context: Context, first: int, end: int) -> int:
+    """Its position, or else `first`. The partitions' snapshots keep much of the log that a start need not read."""
+    records = FIRST_LOOK_BACK
+    while end > first:
+        start = max(end - records, first)
+        found = []
+        async with aclosing(read_changelog(context, start)) as changelog:
+            async for entries, position, _ in changelog:
+                before_end = [entry for offset, _, entry in entries if offset < end]
+                found += [each.snapshot for each in before_end if isinstance(each, Report)]
+                found += [each.position for each in before_end if isinstance(each, Manifest) and each.partition is None]
+                if position >= end:
+                    break
+        if found:
+            return max(first, *found)
+        end = start
+        records *= 4
+    return first
 
 
 async def _from_start(context: Context) -> Replica:
@@ -81,11 +111,11 @@ async def _from_snapshot(context: Context, first: int, end: int, wanted: Manifes
         while position < end:
             entries, position, _ = await anext(changelog)
             for _, _, entry in entries:
-                if isinstance(entry, Chunk):
+                if isinstance(entry, Chunk) and entry.partition is None:
                     chunks[entry.snapshot][entry.index] = entry.data
                     if len(chunks) > MAX_OPEN_SNAPSHOTS:
                         del chunks[next(iter(chunks))]  # left by a worker that crashed
-                elif isinstance(entry, Manifest):
+                elif isinstance(entry, Manifest) and entry.partition is None:
                     own = chunks.pop(entry.snapshot, {})
                     if entry.position >= first and wanted in (None, entry) and len(own) == entry.chunks:
                         return await asyncio.to_thread(_load, context, entry, own)
@@ -99,7 +129,7 @@ async def _from_snapshot(context: Context, first: int, end: int, wanted: Manifes
 
 def _load(context: Context, manifest: Manifest, chunks: dict[int, bytes]) -> Replica:
     unpacked = (bytes(cramjam.zstd.decompress(chunks.pop(index))) for index in range(manifest.chunks))
-    committed = msgspec.msgpack.decode(b"".join(takewhile(bool, unpacked)), type=CommitState)
+    committed = read_commit_state(unpacked)
     engine = _new_engine(context, committed.origin)
     for note in engine.restore(takewhile(bool, unpacked)):
         logger.warning("%s", note)

@@ -4,6 +4,8 @@ A call is repeated until it succeeds, and rings an alarm meanwhile. A repeat may
 reader of our topics allows for.
 """
 
+import secrets
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
@@ -18,6 +20,9 @@ OnGap = Callable[[Partition, int, int], None]
 """Hears a partition's bounds when its next record lies outside them, and may move the partition on."""
 
 NO_TOPIC_ID = "0" * 12
+WORKER_PREFIX = "nextread-"
+WORKER_NAME = f"{WORKER_PREFIX}{time.time_ns() // 1_000_000}-{secrets.token_hex(4)}"
+"""This process in its group. Names sort by age."""
 
 
 class Topic(NamedTuple):
@@ -42,6 +47,11 @@ class Reader(Protocol):
 class Member(Protocol):
     """A worker, as its group sees it."""
 
+    rebalances: int  # how many it has asked for
+
+    def share_out(self, workers: list[str]) -> Mapping[str, list[int]]:
+        """The partitions of each of the group's workers. One member is asked at each rebalance, on another thread."""
+
     async def revoke(self) -> None:
         """Its partitions are about to go to others."""
 
@@ -59,8 +69,16 @@ class Assignment(NamedTuple):
     """Who holds the partitions of `views`, as the group's coordinator has it."""
 
     rebalancing: str  # the group's state, unless it is stable
-    own: set[int] | None  # None if this worker is no member
-    all: set[int]
+    shares: dict[str, set[int]]  # by worker
+
+    @property
+    def own(self) -> set[int] | None:
+        """None if this worker is no member."""
+        return self.shares.get(WORKER_NAME)
+
+    @property
+    def all(self) -> set[int]:
+        return set[int]().union(*self.shares.values())
 
 
 class GroupFailed(Exception):
@@ -125,8 +143,8 @@ class Log(Protocol):
     def release(self, counted: Mapping[str, int]) -> None:
         """All of each source below its offset is counted. A log with retention in its own hands keeps the rest."""
 
-    async def take_part(self, partitions: int, member: Member) -> None:
-        """Be a member of the group that shares the first `partitions` of `views`, until cancelled."""
+    async def take_part(self, member: Member) -> None:
+        """Be a member of the group that shares out `views`, until cancelled."""
 
     async def assignment(self) -> Assignment:
         """One try, which may raise `GroupFailed`."""

@@ -5,16 +5,15 @@ Faust commits no offsets. Where it would seek to the group's, it seeks to where 
 
 import asyncio
 import logging
-import secrets
-import time
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import faust
 import faust.auth
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
-from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
 from aiokafka.errors import InvalidSessionTimeoutError, KafkaError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
@@ -22,16 +21,14 @@ from mode.threads import WorkerThread
 
 from nextread.config.kafka import Kafka
 from nextread.errors import UserError
-from nextread.streams.log.interface import GroupFailed, Member
+from nextread.streams.log.interface import WORKER_NAME, WORKER_PREFIX, GroupFailed, Member
 from nextread.streams.log.kafka.brokers import Brokers
 
 CONNECT_S = 4.0
 LEAVE_S = 2.0
 CHECK_S = 0.5
 FAUST_LOG = logging.getLogger("faust")
-CLIENT_PREFIX = "nextread-"
-# Partitions go round the members in the order of their names, so the oldest worker keeps partition 0, and so ingest.
-CLIENT_ID = f"{CLIENT_PREFIX}{time.time_ns() // 1_000_000}-{secrets.token_hex(4)}"
+_MEMBER_SUFFIX = re.compile(r"-[0-9a-f-]{36}$")  # which a broker adds to a client's id
 
 for _name in ("faust", "mode"):  # they log each retry; what matters becomes an alarm or a restart
     logging.getLogger(_name).setLevel(logging.CRITICAL)
@@ -40,13 +37,23 @@ for _name in ("faust", "mode"):  # they log each retry; what matters becomes an 
 class _Assignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
     """aiokafka's own assigns what its cached metadata lists, which is nothing if the broker was away at the start."""
 
-    def __init__(self, topic: str, partitions: int) -> None:
+    def __init__(self, topic: str, member: Member) -> None:
         self._topic = topic
-        self._partitions = range(partitions)
+        self._member = member
+        self._rebalances = member.rebalances
+
+    @property
+    def must_rejoin(self) -> bool:
+        return self._rebalances != self._member.rebalances
+
+    def metadata(self, topics: Iterable[str]) -> Any:
+        """A broker starts a rebalance only for a member that joins again with other metadata."""
+        self._rebalances = self._member.rebalances
+        return ConsumerProtocolMemberMetadata(self.version, list(topics), str(self._rebalances).encode())
 
     def assign(self, _: object, members: Mapping[str, object]) -> dict[str, Any]:
-        workers = sorted(member for member in members if member.startswith(CLIENT_PREFIX))
-        shares = {each: [(self._topic, self._partitions[turn :: len(workers)])] for turn, each in enumerate(workers)}
+        ours = {_MEMBER_SUFFIX.sub("", each): each for each in sorted(members) if each.startswith(WORKER_PREFIX)}
+        shares = {ours[name]: [(self._topic, share)] for name, share in self._member.share_out(list(ours)).items()}
         return {each: ConsumerProtocolMemberAssignment(self.version, shares.get(each, []), b"") for each in members}
 
 
@@ -95,6 +102,8 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
                 await asyncio.sleep(CHECK_S)
                 self._consumer._coordinator.check_errors()
                 self._leave_lost_brokers()
+                if self.app.views_assignor.must_rejoin:
+                    self._consumer._coordinator.request_rejoin()
         except KafkaError as error:
             self.parent_loop.call_soon_threadsafe(self.app.fail, _explain(error))
 
@@ -168,14 +177,14 @@ def _explain(error: Exception) -> Exception:
     return GroupFailed(f"This worker cannot take part in the group: {error!r}.")
 
 
-async def take_part(kafka: Kafka, brokers: Brokers, partitions: int, member: Member) -> None:
-    """Be a member of the group that shares the first `partitions` of `views`, until cancelled."""
+async def take_part(kafka: Kafka, brokers: Brokers, member: Member) -> None:
+    """Be a member of the group that shares out `views`, until cancelled."""
     session_s = kafka.session_timeout / 1000
     app = _App(
         kafka.group,
         broker=[f"kafka://{server}" for server in brokers.servers],
         broker_credentials=_credentials(brokers.sign_in.aiokafka),
-        broker_client_id=CLIENT_ID,
+        broker_client_id=WORKER_NAME,
         broker_session_timeout=session_s,
         broker_heartbeat_interval=min(session_s / 3, 1.0),
         broker_rebalance_timeout=kafka.rebalance_s,
@@ -199,7 +208,7 @@ async def take_part(kafka: Kafka, brokers: Brokers, partitions: int, member: Mem
     app.member = member
     app.brokers = brokers
     app.fail = fail
-    app.views_assignor = _Assignor(kafka.topic("views"), partitions)
+    app.views_assignor = _Assignor(kafka.topic("views"), member)
     app.transport.Consumer = _Consumer
     views = app.topic(kafka.topic("views"), key_serializer="raw", value_serializer="raw", allow_empty=True, acks=False)
 

@@ -9,7 +9,17 @@ from confluent_kafka import ConsumerGroupState, KafkaException
 
 from nextread.config.kafka import Kafka, Role
 from nextread.streams.alarms import Alarms
-from nextread.streams.log.interface import Assignment, GroupFailed, Member, OnGap, Reader, Rights, Start, Topic
+from nextread.streams.log.interface import (
+    WORKER_PREFIX,
+    Assignment,
+    GroupFailed,
+    Member,
+    OnGap,
+    Reader,
+    Rights,
+    Start,
+    Topic,
+)
 from nextread.streams.log.kafka import topics
 from nextread.streams.log.kafka.admin import Admin
 from nextread.streams.log.kafka.clients import Clients
@@ -107,15 +117,13 @@ class KafkaLog:
         what = f"delete old records (the right DELETE) of {topic}"
         await self._admin.insist(lambda: self._admin.trim(topic, offset), "snapshot_failed", what)
 
-    async def take_part(self, partitions: int, member: Member) -> None:
+    async def take_part(self, member: Member) -> None:
         from nextread.streams.log.kafka import agent  # Faust is slow to import, and only a worker needs it
 
         await self._clients.connect()
-        await agent.take_part(self._kafka, self._clients.brokers, partitions, member)
+        await agent.take_part(self._kafka, self._clients.brokers, member)
 
     async def assignment(self) -> Assignment:
-        from nextread.streams.log.kafka.agent import CLIENT_ID, CLIENT_PREFIX
-
         try:
             group = await self._admin.describe_group(self._kafka.group)
         except KafkaException as error:
@@ -123,7 +131,7 @@ class KafkaLog:
         shares = {
             member.client_id: {each.partition for each in member.assignment.topic_partitions}
             for member in group.members
-            if member.client_id.startswith(CLIENT_PREFIX)
+            if member.client_id.startswith(WORKER_PREFIX)
         }
         state = "" if group.state == ConsumerGroupState.STABLE else group.state.name.lower().replace("_", " ")
-        return Assignment(state, shares.get(CLIENT_ID), set[int]().union(*shares.values()))
+        return Assignment(state, shares)

@@ -13,7 +13,17 @@ from typing import NamedTuple
 from nextread.config.kafka import ROLES, Kafka, Role
 from nextread.errors import UserError
 from nextread.streams.alarms import Alarms
-from nextread.streams.log.interface import NO_TOPIC_ID, Assignment, Member, OnGap, Reader, Rights, Start, Topic
+from nextread.streams.log.interface import (
+    NO_TOPIC_ID,
+    WORKER_NAME,
+    Assignment,
+    Member,
+    OnGap,
+    Reader,
+    Rights,
+    Start,
+    Topic,
+)
 from nextread.streams.log.partition import skip_gap
 from nextread.streams.log.sqlite.database import Database, pack
 from nextread.streams.log.sqlite.folder import Folder
@@ -217,7 +227,7 @@ class SqliteLog:
                     await writer.scrub()
                 scrubbed_at = time.monotonic()
 
-    async def take_part(self, partitions: int, member: Member) -> None:
+    async def take_part(self, member: Member) -> None:
         await member.assign([0])
         views = self._kafka.topic("views")
         with closing(self.read([views], lambda _: member.offsets().get(0, 0), skip_gap)) as reader:
@@ -227,4 +237,4 @@ class SqliteLog:
                     member.receive(0, record.offset, record.value)
 
     async def assignment(self) -> Assignment:
-        return Assignment("", {0}, {0})
+        return Assignment("", {WORKER_NAME: {0}})

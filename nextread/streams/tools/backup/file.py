@@ -74,11 +74,11 @@ def write(file: IO[bytes], header: Header, chunks: Iterable[bytes]) -> None:
 
 @contextmanager
 def reading(path: Path) -> Iterator[tuple[Header, Iterator[bytes]]]:
-    """Check the whole file first. The chunks come compressed, as the changelog holds them."""
+    """Check the whole file first."""
     try:
         with path.open("rb") as file:
             frames = _frames(file, _check(file, path))
-            yield msgspec.msgpack.decode(bytes(cramjam.zstd.decompress(next(frames))), type=Header), frames
+            yield msgspec.msgpack.decode(next(frames), type=Header), frames
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
 
@@ -106,4 +106,4 @@ def _check(file: IO[bytes], path: Path) -> int:
 def _frames(file: IO[bytes], end: int) -> Iterator[bytes]:
     file.seek(len(MAGIC) + 1)
     while file.tell() < end:
-        yield file.read(int.from_bytes(file.read(4)))
+        yield bytes(cramjam.zstd.decompress(file.read(int.from_bytes(file.read(4)))))

@@ -1,17 +1,20 @@
 """`nextread restore`: a backup becomes the first snapshot of a new changelog."""
 
 import secrets
+from collections.abc import Iterable, Iterator
 from contextlib import aclosing, closing
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from nextread.config.settings import Settings
 from nextread.engine.metrics.activity import Activity
+from nextread.engine.snapshots.partitions import repartition
 from nextread.errors import UserError
 from nextread.streams.alarms import FatalAlarms
 from nextread.streams.changelog.commit_state import CommitState
+from nextread.streams.changelog.holders import Holders
 from nextread.streams.changelog.overlap import Overlap
 from nextread.streams.changelog.replica import describe_existing, has_topic_ids, read_changelog
 from nextread.streams.changelog.snapshots import commit_state_chunks, compress
@@ -32,13 +35,39 @@ async def load(settings: Settings, path: Path) -> file.Header:
         await context.append(Restore(header.at_ms))
         position = await _check_empty(context)  # a worker may have started at the same time
         committed = await _moved(context, header, position)
-        snapshot = secrets.randbits(63)
-        sizes: list[int] = []
-        for data in chain(map(compress, commit_state_chunks(committed)), engine_chunks):
-            await context.append(Chunk(snapshot, len(sizes), data))
-            sizes.append(len(data))
-        await context.append(Manifest(snapshot, position, len(sizes), sum(sizes), now_ms(), {}, warm=False))
+        await _write_snapshots(context, committed, _chunks(committed, header, engine_chunks))
     return header
+
+
+def _chunks(committed: CommitState, header: file.Header, saved: Iterator[bytes]) -> Iterator[tuple[int | None, bytes]]:
+    """Each chunk, after the partition into whose snapshot it goes; None for the shared one."""
+    partitions = committed.origin.partitions
+    apart = committed.holders.is_partitioned
+    for partition in (None, *range(partitions if apart else 0)):
+        state = committed if partition is None else CommitState(committed.origin, committed.position)
+        yield from ((partition, chunk) for chunk in commit_state_chunks(state))
+    yield from repartition(takewhile(bool, saved), header.committed.origin.partitions, partitions, apart=apart)
+    yield from ((None, chunk) for chunk in chain([b""], saved))
+
+
+async def _write_snapshots(
+    context: Context, committed: CommitState, chunks: Iterable[tuple[int | None, bytes]]
+) -> None:
+    """The shared snapshot's manifest comes last."""
+    manifests: dict[int | None, Manifest] = {}
+    for partition, chunk in chunks:
+        if partition not in manifests:
+            manifests[partition] = Manifest(
+                secrets.randbits(63), committed.position, 0, 0, now_ms(), {}, warm=False, partition=partition
+            )
+        manifest = manifests[partition]
+        data = compress(chunk)
+        await context.append(Chunk(manifest.snapshot, manifest.chunks, data, partition))
+        manifest.chunks += 1
+        manifest.size += len(data)
+    shared = manifests.pop(None)
+    shared.left_out = len(manifests)
+    await context.append(*manifests.values(), shared)
 
 
 async def _check_empty(context: Context) -> int:
@@ -49,13 +78,17 @@ async def _check_empty(context: Context) -> int:
     async with aclosing(read_changelog(context, first)) as changelog:
         while is_empty and position < end:
             entries, position, _ = await anext(changelog)
-            is_empty = all(isinstance(entry, Restore | Chunk) for _, _, entry in entries)
+            is_empty = all(_is_of_a_restore(entry) for _, _, entry in entries)
     if not is_empty:
         raise UserError(
             f"The deployment on {context.log.name} has a state already, and a restore replaces none. "
             "Restore before the first worker starts: into a new folder, or under a new `kafka.prefix`."
         )
     return end
+
+
+def _is_of_a_restore(entry: object) -> bool:
+    return isinstance(entry, Restore | Chunk) or (isinstance(entry, Manifest) and entry.partition is not None)
 
 
 async def _moved(context: Context, header: file.Header, position: int) -> CommitState:
@@ -88,4 +121,6 @@ async def _moved(context: Context, header: file.Header, position: int) -> Commit
         overlap=Overlap(unknown, header.clocks) if unknown else None,
         snapshot=None,
         bytes_since_snapshot=0,
+        bytes_before_snapshot=0,
+        holders=Holders(context.kafka.is_partitioned),
     )

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from nextread.config.limits import MOST_READERS
 from nextread.config.settings import Settings
-from nextread.engine.snapshots.partitions import on_first_partition
 from nextread.errors import UserError
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.changelog.restore import restore
@@ -21,6 +21,9 @@ RIGHTS: Rights = dict.fromkeys((*EVENTS, "articles", "views", "changelog"), ("RE
 
 async def save(settings: Settings, path: Path) -> tuple[file.Header, list[str]]:
     """Write a backup. Returns its header, and a sentence on each loss that it met."""
+    if settings.kafka.is_partitioned:  # the limit is one worker's, and this command holds all readers
+        readers = min(settings.limits.readers * settings.kafka.partitions, MOST_READERS)
+        settings = replace(settings, limits=replace(settings.limits, readers=readers))
     with file.replacing(path) as output:
         at_ms = now_ms()
         replica, losses = await _whole_state(settings)
@@ -30,7 +33,7 @@ async def save(settings: Settings, path: Path) -> tuple[file.Header, list[str]]:
         engine = replica.engine
         sizes = engine.sizes()
         header = file.Header(at_ms, replica.committed, engine.clocks(), sizes["readers"], sizes["articles"])
-        file.write(output, header, chain(on_first_partition(engine.snapshot()), [b""], engine.save_weights()))
+        file.write(output, header, chain(engine.snapshot(), [b""], engine.save_weights()))
     return header, losses
 
 
@@ -42,7 +45,12 @@ async def _whole_state(settings: Settings) -> tuple[Replica, list[str]]:
             raise UserError(
                 f"No worker has run on {context.log.name}, so there is nothing to back up. Start one first."
             )
-        replica = await restore(context, observe=False)
+        replica = await restore(context, observe=False, whole=True)
+        if replica.committed.holders.snapshots and replica.engine.sizes()["evicted_readers"]:
+            raise UserError(
+                f"The workers hold more than {settings.limits.readers:,} readers, and a backup holds them all. "
+                "Raise limits.readers for this command."
+            )
         setup = replica.committed.setup
         if not setup or setup == (tuple(replica.engine.model_names), settings.format, settings.top):
             await context.count_waiting(replica)
