@@ -53,6 +53,11 @@ class ArticleIndex:
         """The number of this very id, even if it is an alias by now."""
         return self._numbers[site].get(article, 0)
 
+    def numbers_of(self, site: int, articles: Iterable[str]) -> list[int]:
+        """Return the numbers of exactly these ids; 0 for one that has none."""
+        numbers = self._numbers[site]
+        return [numbers.get(article, 0) for article in articles]
+
     def number(self, site: int, article: str, *, viewed: bool = False) -> int:
         """Return the number of exactly this id, new if need be. If `viewed`, its standing waits for `describe`."""
         number = self._numbers[site].get(article)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nextread.config.settings import Settings
 from nextread.config.sites import Filter
-from nextread.engine import carried, held_back, inspect, step
+from nextread.engine import carried, examples, held_back, inspect, step
 from nextread.engine.article_index import ArticleIndex
 from nextread.engine.backlist import Backlist
 from nextread.engine.batch_result import BatchResult
@@ -317,6 +317,14 @@ class Engine:
             if model.name == name and (number := self._state.sites.number(site)):
                 model.load_weights(number, weights)
 
+    def new_examples(self) -> list[bytes]:
+        """Return what the models have learned from since the last call, for `learn_examples` on other workers."""
+        return list(examples.new_examples(self._state, self._index))
+
+    def learn_examples(self, chunk: bytes) -> None:
+        if self.learning:
+            examples.learn_examples(self._state, self._index, chunk)
+
     def save_training_state(self) -> Iterator[bytes]:
         """Yield what the models need, beyond a snapshot and their weights, to go on exactly."""
         return training_state.save_training_state(self._state)
@@ -389,7 +397,7 @@ class Engine:
 
     def warm_up(self) -> None:
         """Compile or load the kernels that a worker needs, on a spare engine, so that no view waits for them."""
-        pairs = ("xa", "xb", "ya", "zb")
+        pairs = ("xa", "xb", "ya", "zb", "yb")
         views = Views.of([{"reader": pair[0], "article": pair[1], "event": pair, "ts": 1} for pair in pairs])
         views = Views.join([views, Views.of([{"kind": Kind.SHOWN, "list": "l", "items": ["a"], "ts": 1}])])
         views.key_readers(0)
@@ -403,6 +411,8 @@ class Engine:
             spare.partitions.divide(1)
             spare.partitions.carry_trails()
             spare.apply(ReplicatedBatch.unpack(spare.process(views).replicated().pack()))
+        for chunk in spare.new_examples():
+            spare.learn_examples(chunk)
         for model in self.model_names:
             spare.recommend(Request(article="a", model=model, explain=True))
         spare.recommend(Request(article="new", filter=Filter(exclude_tags=("x",))))

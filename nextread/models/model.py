@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
@@ -42,6 +42,13 @@ class Hooks:
     """The reader went on to `visit.article` from the list that `rank` gave `visit.ticket`."""
     feedback: Hook | None = None
     """Take in `visit.block`, on every worker: a block that was shown, or a click on one. It comes with no reader."""
+
+
+class SharedExamples(NamedTuple):
+    """Labelled examples on their way to another worker, whose articles have other numbers."""
+
+    articles: Ints  # this worker's numbers; 0 for one that it does not know
+    packed: bytes  # which names each article by its place in `articles`
 
 
 class Model(Struct):
@@ -87,6 +94,13 @@ class Model(Struct):
 
     def load_weights(self, site: int, weights: bytes | None) -> None:
         """Take back a site's weights, or start it afresh."""
+
+    def new_examples(self, most: int) -> SharedExamples | None:
+        """Return the latest of the examples that `reward` has learned from since the last call."""
+        return None
+
+    def learn_examples(self, examples: SharedExamples) -> None:
+        """Learn from what `new_examples` gave on another worker."""
 
 
 @kernel

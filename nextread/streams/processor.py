@@ -22,6 +22,7 @@ from nextread.streams.ingest.rounds import Reassembler, Round
 from nextread.streams.records import (
     MAX_PIECE_BYTES,
     Commit,
+    Examples,
     Lease,
     Part,
     Progress,
@@ -38,6 +39,7 @@ Item = TypeVar("Item")
 COMMIT_EVERY_S = 0.1
 COMMIT_ALONE_EVERY_S = 0.5  # with all partitions, when no other worker's lists wait for these counts
 COMMIT_EVERY_VIEWS = 6_000
+SHARE_EVERY_S = 0.5
 PATIENCE_S = 0.25  # for the rest of a round
 
 
@@ -167,7 +169,19 @@ class PartitionProcessor:
 
     def jobs(self) -> list[Coroutine[None, None, None]]:
         """What must run in the background, so that the agent never waits for the broker."""
-        return [self._write_outputs(), self._seal_often(), self._write_commits(), self._finish_rounds()]
+        jobs = [self._write_outputs(), self._seal_often(), self._write_commits(), self._finish_rounds()]
+        return jobs if self._is_alone() else [*jobs, self._share_examples()]
+
+    def _is_alone(self) -> bool:
+        return len(self.offsets) == self._replica.committed.origin.partitions
+
+    async def _share_examples(self) -> None:
+        """They are outside the commits, since one that is lost or repeated changes no count."""
+        replica = self._replica
+        while True:
+            await asyncio.sleep(SHARE_EVERY_S)
+            if chunks := replica.engine.new_examples():
+                await self._context.append(*(Examples(replica.token, chunk) for chunk in chunks))
 
     async def _write_outputs(self) -> None:
         """All that waits goes in one write, so a slow broker delays lists but does not pile them up."""
@@ -186,7 +200,7 @@ class PartitionProcessor:
                 self._commits.put_nowait(commit)
 
     async def _seal_often(self) -> None:
-        is_alone = len(self.offsets) == self._replica.committed.origin.partitions
+        is_alone = self._is_alone()
         while True:
             await self._processed.wait()
             await asyncio.sleep(COMMIT_ALONE_EVERY_S if is_alone else COMMIT_EVERY_S)

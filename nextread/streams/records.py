@@ -155,6 +155,13 @@ class Weights(Record, tag="Weights"):
     chunk: bytes
 
 
+class Examples(Record, tag="Examples"):
+    """What one model has lately learned from on one worker, for the others to learn from too."""
+
+    sender: int  # the token of its replica
+    chunk: bytes
+
+
 class Holder(Record, tag="Holder"):
     """A worker says where it answers HTTP, and of which partitions it holds the readers."""
 
@@ -207,6 +214,7 @@ Entry = (
     | Report
     | FiguresSent
     | Weights
+    | Examples
     | Holder
     | Plan
     | Chunk

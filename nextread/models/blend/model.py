@@ -10,10 +10,10 @@ import numpy as np
 
 from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.structs import Ints, Layout, Longs, Record, Records
-from nextread.models.blend import reasons, saving
+from nextread.models.blend import reasons, saving, sharing
 from nextread.models.blend.candidates import MOST_CANDIDATES, Candidates, choose_candidates
 from nextread.models.blend.clicks.stage import ClickStage, is_active, rescore, take_feedback
-from nextread.models.blend.embeddings import Embeddings, adjust, embed_reader, list_sources, match
+from nextread.models.blend.embeddings import Embeddings, embed_reader, list_sources, match
 from nextread.models.blend.feature_table import CANDIDATE_FEATURES, SUBJECTS
 from nextread.models.blend.feature_values import Evidence, clear_trail, mark_trail
 from nextread.models.blend.features import Features, choose_rows, write_features
@@ -25,14 +25,17 @@ from nextread.models.blend.pending import (
     find_example,
     keep_features,
     note_case,
+    note_labelled,
     recall_features,
+    take_labelled,
 )
 from nextread.models.blend.pre_ranker import distil, pre_rank
 from nextread.models.blend.retrieval import Retrieved, retrieve
+from nextread.models.blend.sharing import teach_embeddings
 from nextread.models.blend.subjects import Subjects, write_subjects
 from nextread.models.blend.tables import Tables, is_quiet
 from nextread.models.blend.weights import AVERAGE, CONTEXT_SLOTS, GRADIENT, LATEST, LAYOUT, first_weights
-from nextread.models.model import Hooks, Model, Options
+from nextread.models.model import Hooks, Model, Options, SharedExamples
 from nextread.store.counts import Counts
 from nextread.store.lists import place_scored
 from nextread.store.similarity import Similarity, open_site
@@ -132,23 +135,14 @@ def _teach_net(model: "Blend", site: int, place: int) -> bool:
 def _reward(model: "Blend", visit: Visit) -> None:
     place = find_example(model.pending, visit.ticket)
     example = model.pending.ring[place]
-    errors = model.net.scores
     chosen = -1
     for at in range(example.count if place >= 0 else 0):
         chosen = at if example.candidates[at] == visit.article else chosen
     if chosen < 0:
         return
-    # The match is taken afresh: steps from the stale one would overshoot.
-    sources = example.sources[: example.source_count]
-    candidates = example.candidates[: example.count]
-    reader = embed_reader(model.embeddings, sources, example.weights)
-    match(model.embeddings.targets, reader, candidates, errors)
-    for at in range(example.count):
-        errors[at] += example.logits[at]
-    softmax(errors, example.count)
-    errors[chosen] -= 1
-    adjust(model.embeddings, sources, example.weights, candidates, errors, reader)
     example.chosen = chosen
+    teach_embeddings(model.embeddings, example, model.net.scores)
+    note_labelled(model.pending, visit.ticket)
     if _teach_net(model, visit.site, place) and is_quiet(model.tables, visit.site):
         note_case(model.pending, visit.site, visit.ticket)
         for rehearsal in range(_REHEARSALS):
@@ -229,3 +223,9 @@ class Blend(Model):
             self.clicks.forget_site(site)
         self.pending.case_counts[site] = 0
         self.cases[site] = saving.unpack(weights, self.weights[site], self.embeddings, self.popular, site)
+
+    def new_examples(self, most: int) -> SharedExamples | None:
+        return sharing.pack(take_labelled(self.pending, most), self.embeddings)
+
+    def learn_examples(self, examples: SharedExamples) -> None:
+        sharing.learn(examples, self.embeddings, self.net.scores)

@@ -7,7 +7,7 @@ import numpy as np
 from nextread.durations import MINUTE_MS
 from nextread.kernels.jit import inner, mix, reserve
 from nextread.kernels.simd import WIDTH, load, prefetch, store
-from nextread.kernels.structs import Ints2, Layout, Longs, Records, Struct
+from nextread.kernels.structs import Ints, Ints2, Layout, Longs, Records, Struct
 from nextread.models.blend.candidates import MOST_CANDIDATES
 from nextread.models.blend.embeddings import MOST_SOURCES
 from nextread.models.blend.feature_table import ROW, VISIT_ROW
@@ -17,9 +17,10 @@ from nextread.store.visit import CONTEXT_FIELDS, Visit
 _EXAMPLES = 16_384
 _COPIES = 4096
 _REHEARSED = 2048  # of a site's latest cases
+_LABELLED = 1024
 _WAIT_MS = 10 * MINUTE_MS  # on a busy site, only as many lists are kept as can wait this long
 
-_EXAMPLE = np.dtype(
+EXAMPLE = np.dtype(
     [
         ("made_ms", "i8"),
         ("copy", "i8"),  # the serial number of its features; 0 if only the embeddings learn from it
@@ -35,26 +36,29 @@ _EXAMPLE = np.dtype(
         ("logits", "f4", MOST_CANDIDATES),  # without the match
     ]
 )
-_EXAMPLE_BYTES = _EXAMPLE.itemsize
+_EXAMPLE_BYTES = EXAMPLE.itemsize
 _PACE = np.dtype([("now_ms", "i8"), ("skipping", "f8"), ("owed", "f8")])
 
 
 class PendingExamples(Struct):
     """Two rings of fixed size: the examples, and copies of the features of those that the net will learn from."""
 
-    ring: Annotated[Records, Layout(_EXAMPLE)]  # [ticket % _EXAMPLES], then one for a list that teaches nothing
+    ring: Annotated[Records, Layout(EXAMPLE)]  # [ticket % _EXAMPLES], then one for a list that teaches nothing
     copies: Annotated[Records, Layout(np.uint16, 2)]  # [serial % _COPIES] the net's inputs, as bfloat16
     paces: Annotated[Records, Layout(_PACE)]  # [site] lists skipped for each one kept
     cases: Ints2  # [site, serial % _REHEARSED] the tickets of examples that have their label
     case_counts: Longs  # [site]
+    labelled: Ints  # [serial % _LABELLED] the tickets of the latest examples to get their label, on any site
+    labelled_count: int  # since they were last taken
     last_ticket: int
     last_copy: int
 
     def __init__(self, sites: int) -> None:
-        self.ring = reserve(_EXAMPLES + 1, _EXAMPLE, inherited=False)
+        self.ring = reserve(_EXAMPLES + 1, EXAMPLE, inherited=False)
         self.paces = reserve(sites + 1, _PACE)
         self.cases = reserve((sites + 1, _REHEARSED), np.int32)
         self.case_counts = reserve(sites + 1, np.int64)
+        self.labelled = np.zeros(_LABELLED, np.int32)
         self.copies = reserve((_COPIES, VISIT_ROW + MOST_CANDIDATES * ROW), np.uint16, inherited=False)
 
 
@@ -93,6 +97,22 @@ def find_example(pending: PendingExamples, ticket: int) -> int:
 def note_case(pending: PendingExamples, site: int, ticket: int) -> None:
     pending.cases[site, pending.case_counts[site] % _REHEARSED] = ticket
     pending.case_counts[site] += 1
+
+
+@inner
+def note_labelled(pending: PendingExamples, ticket: int) -> None:
+    pending.labelled[pending.labelled_count % _LABELLED] = ticket
+    pending.labelled_count += 1
+
+
+def take_labelled(pending: PendingExamples, most: int) -> Records:
+    """Return the latest of the examples that have got their label since the last call, oldest first."""
+    end = pending.labelled_count
+    pending.labelled_count = 0
+    tickets = pending.labelled[np.arange(end - min(end, most, _LABELLED), end) % _LABELLED]
+    places = tickets % _EXAMPLES
+    examples: Records = pending.ring.take(places[pending.ring["ticket"][places] == tickets])
+    return examples
 
 
 @inner

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import secrets
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, closing
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from nextread.streams.records import (
     Chunk,
     Commit,
     Entry,
+    Examples,
     FiguresSent,
     Holder,
     Lease,
@@ -90,6 +92,7 @@ class Replica:
         self.committed = committed
         self.engine = engine
         self.ahead = ahead
+        self.token = secrets.randbits(63)  # by which it knows the examples of its own engine
         self.lag = 0  # records of the changelog that wait
         self.on_change: Callable[[], None] = lambda: None
         self._context = context
@@ -153,6 +156,9 @@ class Replica:
                     committed.minutes.mark_sent(entry.position)
                 case FiguresSent():
                     committed.figures.mark_sent(entry.position)
+                case Examples() if entry.sender != self.token:
+                    self._apply(batches, observe)
+                    self.engine.learn_examples(entry.chunk)
                 case Weights() if not self._context.state.trains:
                     self._apply(batches, observe)
                     self.engine.load_weights(entry.chunk)
