@@ -29,6 +29,9 @@ spec:
         - name: worker
           image: nextread
           args: [run, --config, /etc/nextread/nextread.toml]
+          env:
+            - name: NEXTREAD_HTTP_ADVERTISE # where the other workers ask this one for its readers
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
           envFrom:
             - secretRef: {name: nextread, optional: true} # NEXTREAD_HTTP_TOKEN and the broker's password
           ports:

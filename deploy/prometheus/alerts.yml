@@ -77,6 +77,15 @@ groups:
         annotations:
           summary: "A quota of the broker slows {{ $labels.instance }}."
 
+      - alert: NextreadHistoryMissing
+        expr: |
+          (sum by (job) (increase(nextread_forwarded_lists_total{result="unanswered"}[5m])) > 5)
+          > 0.01 * sum by (job) (increase(nextread_forwarded_lists_total[5m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1% of the lists that need another worker are made without their reader's history.
+
       - alert: NextreadCapReached
         expr: max by (job, kind) (delta(nextread_state_evicted[15m])) > 0
         labels: {severity: warning}

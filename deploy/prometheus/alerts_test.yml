@@ -153,6 +153,24 @@ tests:
           - exp_labels: {severity: critical, job: nextread, instance: a, name: gap}
             exp_annotations: {summary: a reports gap. Its status page and log say more.}
 
+  - name: lists without their history ring if that goes on, and not if they are few or it is over
+    interval: 1m
+    input_series:
+      - {series: 'nextread_forwarded_lists_total{job="failing", result="answered"}', values: 0+1000x20}
+      - {series: 'nextread_forwarded_lists_total{job="failing", result="unanswered"}', values: 0+50x20}
+      - {series: 'nextread_forwarded_lists_total{job="few", result="answered"}', values: 0+1000x20}
+      - {series: 'nextread_forwarded_lists_total{job="few", result="unanswered"}', values: 0+5x20}
+      - {series: 'nextread_forwarded_lists_total{job="once", result="answered"}', values: 0+1000x20}
+      - {series: 'nextread_forwarded_lists_total{job="once", result="unanswered"}', values: 0x3 900x16}
+    alert_rule_test:
+      - {alertname: NextreadHistoryMissing, eval_time: 8m}
+      - alertname: NextreadHistoryMissing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: failing}
+            exp_annotations:
+              summary: Over 1% of the lists that need another worker are made without their reader's history.
+
   - name: a cap rings while it drops things, and not for what it once dropped
     interval: 1m
     input_series:

@@ -52,7 +52,7 @@ def serve_while(
     """Serve HTTP while `work` runs the worker, which it does until a signal cancels it."""
 
     async def run() -> None:
-        server = await serve(settings, lambda: worker.engine, activity, worker.append)
+        server = await serve(settings, lambda: worker.engine, activity, worker.append, worker)
         working = asyncio.create_task(work(server))
         hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # as under nohup
         for number in (signal.SIGTERM, signal.SIGINT, *hangup):

@@ -9,6 +9,7 @@ from nextread.config.section import Section
 from nextread.durations import SECOND_MS, Duration
 
 MIN_TOKEN = 16
+MAX_PORT = 65_535
 
 
 class Http(Section, frozen=True):
@@ -16,8 +17,10 @@ class Http(Section, frozen=True):
 
     host: str = "127.0.0.1"
     """The address to listen on. Off loopback, the status page and a reader's stored history need `token`."""
-    port: Annotated[int, Meta(ge=0, le=65_535)] = 6066
+    port: Annotated[int, Meta(ge=0, le=MAX_PORT)] = 6066
     """The port to listen on; 0 takes a free one."""
+    advertise: str | None = None
+    """Under `kafka.reader_copies`, the host or host:port at which other workers reach this one, if not its own."""
     token: str | None = None
     """The bearer token for the status page and stored history, 16 characters or more. If set, loopback needs it too."""
     editor_token: str | None = None
@@ -42,7 +45,19 @@ class Http(Section, frozen=True):
     def __repr__(self) -> str:
         return f"Http(host={self.host!r}, port={self.port})"  # never the token
 
+    def advertised(self) -> tuple[str, int | None]:
+        """The host of `advertise`, and its port if it has one."""
+        given = self.advertise or ""
+        if re.fullmatch(r"[0-9a-fA-F]*(:[0-9a-fA-F]*){2,7}", given):  # IPv6, as Kubernetes gives a pod's address
+            return given, None
+        match = re.fullmatch(r"(?:([a-zA-Z0-9_.-]+)|\[([0-9a-fA-F:]+)\])(?::([1-9][0-9]{0,4}))?", given)
+        if not match or int(match[3] or 0) > MAX_PORT:
+            raise ValueError(f"{given!r} in `advertise` is no host; write one such as 10.0.0.5 or worker-1:6066")
+        return match[1] or match[2], int(match[3]) if match[3] else None
+
     def __post_init__(self) -> None:
+        if self.advertise is not None:
+            self.advertised()
         for name, token in (("token", self.token), ("editor_token", self.editor_token)):
             if token is not None and not re.fullmatch(rf"[!-~]{{{MIN_TOKEN},}}", token):
                 raise ValueError(

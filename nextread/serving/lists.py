@@ -85,12 +85,11 @@ class Lists:
             if name in query and query[name] not in known:
                 raise bad_parameter(name, f"must be one that the config names ({', '.join(known) or 'it names none'})")
         site = query.get("site") or implied_site(self._settings, engine)
-        reader = query.get("reader", "")
         identify = partial(article_named, self._settings, engine, site)
         return Request(
             site=site,
             article=identify(query["article"]) if "article" in query else "",
-            reader="" if reader in self._placeholders else reader,
+            reader=self.reader_of(query),
             history=history,
             seen=list(map(identify, query.get("seen", ()))),
             read=list(map(identify, query.get("read", ()))),
@@ -104,6 +103,10 @@ class Lists:
             explain=query.get("explain", False),
             serial=getrandbits(63),
         )
+
+    def reader_of(self, query: dict[str, Any]) -> str:
+        reader: str = query.get("reader", "")
+        return "" if reader in self._placeholders else reader
 
     def answer(self, engine: Engine, site: str, listing: Listing) -> Recommendations:
         entry_of = engine.catalogue.entry

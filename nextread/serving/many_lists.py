@@ -1,7 +1,7 @@
 """Many lists in one request, as for a newsletter. They are made in the time that the stream leaves."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from time import perf_counter
 from typing import Any
 
@@ -13,9 +13,12 @@ from nextread.engine.engine import Engine
 from nextread.serving import lists
 from nextread.serving.admission import PAUSE_TURNS, SLICE_S
 from nextread.serving.parameters import read_fields, read_query, read_records
+from nextread.serving.peers.forwarding import Forwarding, Query
 from nextread.serving.replies import JSON, Problem, Refusal, reply
 
 MAX_ITEMS = 250_000  # in the lists of one request
+AT_A_TIME = 32  # lists that other workers are asked for, so that none is held up for long
+HOLDER_TIMEOUT_S = 5.0  # no page waits, and a newsletter would rather have the history
 
 
 class ListsMade(msgspec.Struct):
@@ -27,7 +30,8 @@ class ListsMade(msgspec.Struct):
 class ManyLists:
     """Answers one request at a time, so that several take no more of the thread or the memory than one."""
 
-    def __init__(self, settings: Settings, engine: Callable[[], Engine]) -> None:
+    def __init__(self, settings: Settings, engine: Callable[[], Engine], forwarding: Forwarding | None) -> None:
+        self._forwarding = forwarding
         self._engine = engine
         self._lists = lists.Lists(settings)
         self._turn = asyncio.Lock()
@@ -41,21 +45,40 @@ class ManyLists:
         items = 0
         async with self._turn:
             pause_at = 0.0
-            for number, fields in enumerate(requests):
+            async for answer in self._answers(requests, shared):
                 if perf_counter() > pause_at:
                     for _ in range(PAUSE_TURNS):
                         await asyncio.sleep(0)
                     pause_at = perf_counter() + SLICE_S
-                answer = self._answer(self._engine(), fields, shared)
                 items += len(getattr(answer, "items", ()))
                 if items > MAX_ITEMS:
                     raise Refusal(413, f"The lists may hold {MAX_ITEMS:,} items. Lower `n`, or send several requests.")
-                body += b"," if number else b""
                 encode_into(answer, body, -1)
-        return reply(bytes(body + b"]}"), JSON)
+                body += b","
+        return reply(bytes(body.removesuffix(b",") + b"]}"), JSON)
 
-    def _answer(self, engine: Engine, fields: object, shared: dict[str, Any]) -> lists.Recommendations | Problem:
+    async def _answers(self, requests: list[Any], shared: Query) -> AsyncIterator[lists.Recommendations | Problem]:
+        for start in range(0, len(requests), AT_A_TIME):
+            queries = [_read(fields, shared) for fields in requests[start : start + AT_A_TIME]]
+            made: list[lists.Recommendations | None] = [None] * len(queries)
+            if self._forwarding:
+                sound = [{} if isinstance(query, Problem) else query for query in queries]
+                made = await self._forwarding.ask_holders(sound, history=True, timeout_s=HOLDER_TIMEOUT_S)
+            for query, answer in zip(queries, made, strict=True):
+                yield query if isinstance(query, Problem) else answer or self._make(query)
+
+    def _make(self, query: Query) -> lists.Recommendations | Problem:
+        engine = self._engine()
         try:
-            return self._lists.make(engine, shared | read_fields(fields, lists.PARAMETERS), history=True)
+            if self._forwarding:
+                return self._forwarding.make_here(query, history=True)
+            return self._lists.make(engine, query, history=True)
         except Refusal as refusal:
             return refusal.problem
+
+
+def _read(fields: object, shared: Query) -> Query | Problem:
+    try:
+        return shared | read_fields(fields, lists.PARAMETERS)
+    except Refusal as refusal:
+        return refusal.problem

@@ -26,6 +26,7 @@ ALARMS = (
     "gap",
     "group_stalled",
     "model_failed",
+    "peer_unreachable",
     "read_refused",
     "site_failing",
     "snapshot_failed",
@@ -39,6 +40,7 @@ READS = (
     *(("page", result) for result in ("read", "refused", "failed")),
     ("crawler", "failed"),
 )
+FORWARDED = ("answered", "unanswered")
 CORRECTIONS = ("ahead_of_record", "ahead_of_partition")
 POSITIONS = 10  # that have series of their own
 
@@ -76,6 +78,7 @@ class Metrics(Collector):
         self._engine = engine
         self._activity = activity
         self.requests: Counter[tuple[str, int]] = Counter()  # by route and status
+        self.forwarded: Counter[str] = Counter()
         self.request_seconds = Histogram(REQUEST_BOUNDS_S)
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -202,4 +205,6 @@ class Metrics(Collector):
         yield _histogram("list_latency_seconds", "From an event's record to its list.", activity.latency)
         requests = (((path, str(status)), count) for (path, status), count in self.requests.items())
         yield _counter("http_requests", "Requests answered.", ("path", "status"), requests)
+        forwarded = _rows(self.forwarded, FORWARDED)
+        yield _counter("forwarded_lists", "Lists for readers whom other workers hold.", ("result",), forwarded)
         yield _histogram("http_list_seconds", "Time to make a list on request.", self.request_seconds)

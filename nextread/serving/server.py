@@ -28,6 +28,9 @@ from nextread.serving.many_lists import ManyLists
 from nextread.serving.metrics import Metrics
 from nextread.serving.openapi import openapi
 from nextread.serving.parameters import Parameter, read_query, read_records
+from nextread.serving.peers.forwarding import Forwarding
+from nextread.serving.peers.group import Group, own_address
+from nextread.serving.peers.messages import PATH as PEERS
 from nextread.serving.replies import Append, Refusal, Stored, json_reply, partly_stored, reply
 from nextread.serving.widget import Widget
 
@@ -51,7 +54,10 @@ Write = Callable[[web.BaseRequest], Awaitable[web.Response]]
 class Server:
     """Made by `serve`. `url` is where a browser on this machine finds it."""
 
-    def __init__(self, settings: Settings, engine: Callable[[], Engine], activity: Activity, append: Append) -> None:
+    def __init__(
+        self, settings: Settings, engine: Callable[[], Engine], activity: Activity, append: Append, group: Group | None
+    ) -> None:
+        self._group = group
         self._settings = settings
         self._engine = engine
         self._activity = activity
@@ -62,9 +68,12 @@ class Server:
         self._status = status.Status(settings, activity)
         self._figures = figures.Figures(settings, activity)
         self._rules = rules.Rules(settings, self.restored, append)
-        self._many_lists = ManyLists(settings, self.restored)
         static = {path.name: path.read_bytes() for path in files(__package__).joinpath("static").iterdir()}
         self._admission = Admission()
+        forwarded = self._metrics.forwarded
+        self.forwarding = Forwarding(settings, group, self.restored, self._admission, forwarded) if group else None
+        self._asking = self.forwarding if settings.kafka.is_partitioned else None  # else it holds all, and only answers
+        self._many_lists = ManyLists(settings, self.restored, self._asking)
         self._desk = desk.Desk(settings, self.restored, activity, self._admission)
         self.routes: dict[str, Route] = {
             LISTS: self._list,
@@ -116,11 +125,15 @@ class Server:
         addresses = (address[0] for address in self._runner.addresses)
         self._access = Access(http, addresses, collects=self._settings.collects)
         host, self.port, *_ = self._runner.addresses[0]
+        if self._group:
+            self._group.address = await own_address(http, host, self.port)
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.url = f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
 
     async def close(self) -> None:
         await self._runner.cleanup()
+        if self.forwarding:
+            await self.forwarding.close()
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
         self._http.note_request(request)
@@ -131,10 +144,15 @@ class Server:
         route = self.routes.get(path)
         long_route = self.long_routes.get(path)
         writes = self.writes.get(path, {})
-        is_known = route or long_route or writes or query
+        is_known = bool(route or long_route or writes or query)
         try:
-            trusted = self._access.trusts(request)
-            if path == EVENTS:
+            trusted = path != PEERS and self._access.trusts(request)  # a worker's question proves itself
+            if path == PEERS and self.forwarding:
+                is_known = True
+                response = await self.forwarding.answer(request)
+            elif path == LISTS and self._asking and request.method in ("GET", "HEAD"):
+                response = await self._list_anywhere(self._asking, request, trusted)
+            elif path == EVENTS:
                 response = await self._collect(request)
             elif write := writes.get(request.method):
                 self._access.check_write(request)
@@ -189,13 +207,23 @@ class Server:
         is_ready = self._activity.ready and not self._activity.awaits_readers
         return reply(b"ready\n", TEXT) if is_ready else reply(b"restoring\n", TEXT, 503)
 
-    def _list(self, request: web.BaseRequest, trusted: bool) -> web.Response:
-        started = time.perf_counter()
+    def _list_query(self, request: web.BaseRequest) -> dict[str, Any]:
         query = read_query(request.query.items(), lists.PARAMETERS)
         if self._collector and "Origin" in request.headers:  # a browser, whose views get the same context
             agent = self._collector.agents[request.headers.get("User-Agent", "")]
             query = {"device": agent.device, "os": agent.os, **query}
+        return query
+
+    def _list(self, request: web.BaseRequest, trusted: bool) -> web.Response:
+        started = time.perf_counter()
+        query = self._list_query(request)
         response = json_reply(self._lists.make(self.restored(), query, history=trusted))
+        self._metrics.request_seconds.add(time.perf_counter() - started)
+        return response
+
+    async def _list_anywhere(self, forwarding: Forwarding, request: web.BaseRequest, trusted: bool) -> web.Response:
+        started = time.perf_counter()
+        response = json_reply(await forwarding.make(self._list_query(request), history=trusted))
         self._metrics.request_seconds.add(time.perf_counter() - started)
         return response
 
@@ -293,9 +321,13 @@ async def _no_log(*_: object, **__: object) -> None:
 
 
 async def serve(
-    settings: Settings, engine: Callable[[], Engine], activity: Activity, append: Append = _no_log
+    settings: Settings,
+    engine: Callable[[], Engine],
+    activity: Activity,
+    append: Append = _no_log,
+    group: Group | None = None,
 ) -> Server:
     """Listen on the running event loop. `engine` is called only while `activity.ready`."""
-    server = Server(settings, engine, activity, append)
+    server = Server(settings, engine, activity, append, group)
     await server.listen()
     return server

@@ -63,7 +63,7 @@ class Worker:
 
     def peers(self) -> Mapping[str, Holder]:
         """The workers of a partitioned deployment by name, this one too."""
-        return self._committed.holders.announced
+        return self._committed.holders.announced if self._context.activity.ready else {}
 
     def holders_of(self, reader: str) -> list[str] | None:
         """The addresses of the other workers that hold a reader; None if this one does."""
@@ -72,6 +72,13 @@ class Worker:
             return None
         others = (holder for name, holder in self.peers().items() if name != self.name)
         return [holder.address for holder in others if partition in holder.partitions]
+
+    def set_alarm(self, name: str, sentence: str | None) -> None:
+        """Ring an alarm, or end it."""
+        if sentence:
+            self._context.alarms.ring(name, sentence)
+        else:
+            self._context.alarms.clear(name)
 
     async def append(self, role: Role, values: Sequence[bytes], *, keys: Sequence[bytes] | None = None) -> None:
         """Return once the records are durable on an input topic. Raise `Unavailable` if the log refuses or is away."""

@@ -25,7 +25,11 @@ from nextread.serving.server import serve
 class Answer(NamedTuple):
     status: int
     headers: http.client.HTTPMessage
-    text: str
+    body: bytes
+
+    @property
+    def text(self):
+        return self.body.decode()
 
     @property
     def json(self):
@@ -35,7 +39,7 @@ class Answer(NamedTuple):
 class Served:
     """The real engine behind the real server, on a thread of their own."""
 
-    def __init__(self, config):
+    def __init__(self, config, group=None):
         config = {"models": ["transitions", "most-read"], **config, "http": {"port": 0, **config.get("http", {})}}
         self.settings = msgspec.convert(config, Settings, dec_hook=decode_duration)
         self.engine, self.activity = Engine(self.settings), Activity(self.settings)
@@ -44,7 +48,7 @@ class Served:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        self.server = self.wait(serve(self.settings, lambda: self.engine, self.activity))
+        self.server = self.wait(serve(self.settings, lambda: self.engine, self.activity, group=group))
 
     def wait(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
@@ -80,11 +84,11 @@ class Served:
     def publish(self, article, site="default", **fields):
         self.call(self.engine.update_articles, [ArticleRecord(site, article, **fields)])
 
-    def get(self, path, headers=None, method="GET", **query):
+    def get(self, path, headers=None, method="GET", body=None, **query):
         with closing(http.client.HTTPConnection("127.0.0.1", self.server.port, timeout=300)) as connection:
-            connection.request(method, f"{path}?{urlencode(query)}" if query else path, headers=headers or {})
+            connection.request(method, f"{path}?{urlencode(query)}" if query else path, body, headers or {})
             response = connection.getresponse()
-            return Answer(response.status, response.headers, response.read().decode())
+            return Answer(response.status, response.headers, response.read())
 
     def listed(self, headers=None, **query):
         answer = self.get("/v1/recommendations", headers, **query)
@@ -101,7 +105,7 @@ class Served:
 @contextmanager
 def _servers():
     with ExitStack() as stack:
-        yield lambda **config: stack.enter_context(closing(Served(config)))
+        yield lambda group=None, **config: stack.enter_context(closing(Served(config, group)))
 
 
 @pytest.fixture

@@ -75,6 +75,14 @@ def test_kubernetes_runs_a_real_command_and_probes_real_paths(served):
         assert server.get(container[probe]["httpGet"]["path"]).status == 200
 
 
+def test_a_pod_announces_its_own_address(monkeypatch):
+    deployment, *_ = yaml.safe_load_all((ROOT / "deploy/kubernetes/workers.yaml").read_text())
+    [variable] = deployment["spec"]["template"]["spec"]["containers"][0]["env"]
+    assert variable["valueFrom"]["fieldRef"]["fieldPath"] == "status.podIP"
+    monkeypatch.setenv(variable["name"], "10.1.2.3")
+    assert load_settings(ROOT / "deploy/kubernetes/nextread.toml", {}).http.advertised() == ("10.1.2.3", None)
+
+
 def test_the_image_is_not_root_and_its_build_has_every_file_that_it_copies():
     assert int(re.search(r"^USER (\d+)", DOCKERFILE, re.M)[1]) > 0
     copied = {source for line in re.findall(r"^COPY ([^-].*)", DOCKERFILE, re.M) for source in line.split()[:-1]}

@@ -27,7 +27,7 @@ def send(daily, path, body, headers, method="POST"):
     with closing(http.client.HTTPConnection("127.0.0.1", daily.server.port, timeout=300)) as connection:
         connection.request(method, path, json.dumps(body), {"Content-Type": "application/json", **headers})
         response = connection.getresponse()
-        return Answer(response.status, response.headers, response.read().decode())
+        return Answer(response.status, response.headers, response.read())
 
 
 def articles(listing):

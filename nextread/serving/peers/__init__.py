@@ -1,0 +1,1 @@
+"""Lists for readers whom another worker holds."""
