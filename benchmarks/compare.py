@@ -25,7 +25,7 @@ from benchmarks.trial import PARTITIONS, Sizes, Trial
 from tests.support.broker import Broker
 from tests.support.waiting import wait_until
 
-ALL = ["transitions", "blend", "blend+1", *OTHERS, "replay"]
+ALL = ["transitions", "blend", "blend+1", "blend/snowplow", *OTHERS, "replay"]
 
 
 def parse_arguments():

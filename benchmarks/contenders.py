@@ -22,6 +22,7 @@ class Contender:
     """Processes that read `impressions` and write `recommendations`. `folder` takes their files and their log."""
 
     share = 1.0  # of the views that are timed
+    is_native = True  # whether it gets native events
 
     def __init__(self, folder):
         self.folder, self.processes = folder, []
@@ -99,6 +100,14 @@ class Nextread(Contender):
         return sum(float(line.split()[-1]) for line in lines if line.startswith(f"{name} "))
 
 
+class OnSnowplow(Nextread):
+    share = 0.2  # each view is 8 kB on the broker
+    is_native = False
+
+    def start(self, address):
+        super().start(address, {"NEXTREAD_FORMAT": "snowplow"})
+
+
 class KafkaStreams(Contender):
     def start(self, address):
         libraries = f"{jars(PEERS / 'streams.pom.xml')}/*"
@@ -127,8 +136,10 @@ OTHERS = {"kafka-streams": KafkaStreams, "quix": Quix, "faust": Faust}
 
 
 def contender(name, folder):
-    """A peer's name, or a model of ours; `blend+1` adds a second worker."""
+    """A peer's name, or a model of ours; `blend+1` adds a second worker, and `blend/snowplow` reads that format."""
     if name in OTHERS:
         return OTHERS[name](folder)
+    if name.endswith("/snowplow"):
+        return OnSnowplow(folder, name.removesuffix("/snowplow"), 1)
     model, _, more = name.partition("+")
     return Nextread(folder, model, 1 + int(more or 0))

@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.trial import PEAK, STEADY
+from benchmarks.trial import PEAK, RATES, STEADY, TRICKLE
 
 
 def show(results, replays):
@@ -18,7 +18,7 @@ def show(results, replays):
                 f"{it.views_s:,.0f}",
                 f"{it.memory_mb:,.0f}",
                 _figure(it.idle_percent),
-                f"{it.hit_rate:.3f}",
+                _figure(it.hit_rate, 3),
             )
             for name, it in results.items()
         ]
@@ -27,15 +27,15 @@ def show(results, replays):
         (
             name,
             f"{held['offered']:,.0f}",
-            *(_figure(held[key]) for key in ("p50_ms", "p99_ms", "cpu_us")),
+            *(_figure(held[key]) for key in ("p50_ms", "p99_ms", "cpu_percent")),
             _figure(held["snapshots"], 0),
         )
-        for rate in (STEADY, PEAK)
+        for rate in RATES
         for name, result in results.items()
         if (held := result.rates.get(rate))
     ]
     if rows:
-        names = ("contender", "views/s", "p50 ms", "p99 ms", "CPU µs a view", "snapshots")
+        names = ("contender", "views/s", "p50 ms", "p99 ms", "CPU % of a core", "snapshots")
         console.print(_table("At a steady rate, for those that keep up", names, rows))
     if replays:
         rows = [(name, _figure(cost["cpu_us"]), f"{cost['memory_mb']:,.0f}") for name, cost in replays.items()]
@@ -55,16 +55,22 @@ def show_targets(measured):
 def targets(results, replays):
     """Each as what is measured, its value (None if it was not), and the most that it may be."""
     for ours, theirs, limit in (
-        ("transitions", "kafka-streams", 0.5),
+        ("transitions", "kafka-streams", 0.33),
         ("transitions", "quix", 0.5),
-        ("blend", "kafka-streams", 1),
+        ("blend", "kafka-streams", 0.5),
+        ("blend/snowplow", "blend", 2),
     ):
         both = ours in results and theirs in results
         yield f"CPU of {ours} / {theirs}", results[ours].cpu_us / results[theirs].cpu_us if both else None, limit
+    for rate in (TRICKLE, STEADY):
+        ours, theirs = (name in results and results[name].rates.get(rate) for name in ("blend", "kafka-streams"))
+        ratio = ours["cpu_percent"] / theirs["cpu_percent"] if ours and theirs else None
+        yield f"CPU of blend / kafka-streams at {rate:,} views/s", ratio, 1
     for name in ("transitions", "blend"):
         rates = results[name].rates if name in results else {}
-        steady, peak = rates.get(STEADY), rates.get(PEAK)
-        yield f"{name}: p99 ms at {STEADY:,} views/s", steady and steady["p99_ms"], 50
+        for rate in (TRICKLE, STEADY):
+            yield f"{name}: p99 ms at {rate:,} views/s", rates.get(rate, {}).get("p99_ms"), 60
+        peak = rates.get(PEAK)
         if name in results and results[name].views_s <= PEAK:
             peak_ms = float("inf")
         else:

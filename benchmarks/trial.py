@@ -9,12 +9,13 @@ import msgspec
 import numpy as np
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
+from benchmarks import snowplow
 from benchmarks.load import Load
 from benchmarks.traffic import hit_rate
 from nextread.config.kafka import Kafka
 
 PARTITIONS = 4
-STEADY, PEAK = 2_000, 20_000
+TRICKLE, STEADY, PEAK = RATES = 200, 2_000, 20_000
 SETTLE_S = 4  # at each rate, before latency is measured
 TICK_S = 0.002
 STEP = 500
@@ -33,7 +34,7 @@ class Sizes:
 
     @property
     def views(self):
-        return self.backlog + self.warm + self.timed + (STEADY + PEAK) * (self.seconds and self.seconds + SETTLE_S)
+        return self.backlog + self.warm + self.timed + sum(RATES) * (self.seconds and self.seconds + SETTLE_S)
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Result:
     views_s: float | None = None
     memory_mb: float | None = None
     idle_percent: float | None = None
-    rates: dict[int, dict] = field(default_factory=dict)  # p50_ms, p99_ms, cpu_us, snapshots, offered
+    rates: dict[int, dict] = field(default_factory=dict)  # p50_ms, p99_ms, cpu_percent, snapshots, offered
 
 
 class Answer(msgspec.Struct, gc=False, frozen=True):
@@ -64,13 +65,16 @@ class Trial:
             await self._flood(sizes.backlog)
             await asyncio.to_thread(contender.start, self._kafka.broker)
             await self._drain()
-            result.hit_rate = hit_rate(self._views.slice(0, sizes.backlog), await self._read_all())
+            if contender.is_native:
+                result.hit_rate = hit_rate(self._views.slice(0, sizes.backlog), await self._read_all())
 
             for _ in range(WARM_ROUNDS):
                 await self._time(int(sizes.warm * contender.share / WARM_ROUNDS), "warming")
                 await self._quiet()
             result.cpu_us, result.views_s = await self._time(int(sizes.timed * contender.share), "timed")
             result.memory_mb = contender.memory_mb()
+            if not contender.is_native:
+                return result
 
             if sizes.idle:
                 await self._quiet()
@@ -78,7 +82,7 @@ class Trial:
                 await asyncio.sleep(sizes.idle)
                 result.idle_percent = (contender.cpu_s() - cpu_s) / sizes.idle * 100
 
-            for rate in (STEADY, PEAK):
+            for rate in RATES:
                 if sizes.seconds and rate < result.views_s:
                     if rate == PEAK:
                         await asyncio.to_thread(contender.before_peak, self._kafka.broker)
@@ -93,8 +97,13 @@ class Trial:
 
     def _send(self, count):
         """With no keys, in turn to each partition."""
-        values = self._values[self._sent : self._sent + count]
-        self._load.send(values, range(self._sent, self._sent + count))
+        places = range(self._sent, self._sent + count)
+        if self._contender.is_native:
+            self._load.send(self._values[self._sent : self._sent + count], places)
+        else:
+            for view, place in zip(self._views.slice(self._sent, count).to_pylist(), places, strict=True):
+                records = snowplow.records_of(view)
+                self._load.send(records, [place] * len(records))
         self._sent += count
 
     async def _flood(self, count):
@@ -168,9 +177,15 @@ class Trial:
             await self._load.confirm()
             await self._drain()
             await receiving
-            cpu_us = (contender.cpu_s() - cpu_s) / count * 1e6
+            percent = (contender.cpu_s() - cpu_s) / seconds * 100
         decode = msgspec.json.Decoder(Answer).decode
         row_of = {decode(value): row for row, value in enumerate(self._values[first : self._sent])}
         p50, p99 = np.percentile(np.array(received_at) - sent_at[[row_of[decode(each)] for each in values]], [50, 99])
         taken = None if snapshots is None else contender.snapshots() - snapshots
-        return {"p50_ms": p50 * 1e3, "p99_ms": p99 * 1e3, "cpu_us": cpu_us, "snapshots": taken, "offered": offered}
+        return {
+            "p50_ms": p50 * 1e3,
+            "p99_ms": p99 * 1e3,
+            "cpu_percent": percent,
+            "snapshots": taken,
+            "offered": offered,
+        }
