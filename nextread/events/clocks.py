@@ -9,7 +9,6 @@ tests: a view cannot be later than its arrival, and the views around it must bea
 """
 
 import time
-import zlib
 from collections import Counter
 from typing import NamedTuple
 
@@ -17,9 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.durations import DAY_MS, MINUTE_MS
+from nextread.events.texts import span
 from nextread.events.times import iso
 from nextread.events.views import Views
-from nextread.kernels.jit import inner, kernel
+from nextread.kernels.jit import inner, kernel, mix
+from nextread.kernels.structs import Bytes, Longs, Records
 
 MAX_AHEAD_OF_RECORD_MS = MINUTE_MS
 FAR_MS = 10 * MINUTE_MS
@@ -64,13 +65,15 @@ def in_the_future(at_ms: int) -> str:
     return f"the time {iso(at_ms)} is in the future, and no other views lead up to it; check the sender's clock"
 
 
-def site_slots(views: Views) -> NDArray[np.int16]:
-    """The `slot` of each view."""
-    sites = views.rows["site"]
-    slots = np.zeros(len(views.texts), np.int16)
-    for site in np.bincount(sites).nonzero()[0].tolist():
-        slots[site] = zlib.crc32(views.texts[site].encode()) % SITE_SLOTS
-    return slots.take(sites)
+@kernel
+def fill_site_slots(stamps: Records, views: Records, data: Bytes, ends: Longs) -> None:
+    """Give each view's stamp its `slot`, by a hash of its site's name. `data` and `ends` are the views' texts."""
+    for row in range(len(views)):
+        start, end = span(data, ends, views[row].site)
+        key = 0
+        for at in range(start, end):
+            key = mix(key, data[at])
+        stamps[row]["slot"] = key % SITE_SLOTS
 
 
 @inner
@@ -183,7 +186,7 @@ class StreamClock:
         is_past = 0 < latest_ms <= now_ms + MAX_AHEAD_OF_RECORD_MS
         stamps = np.zeros(len(times), STAMP)
         stamps["record_ms"] = now_ms if is_past else horizon_ms
-        stamps["slot"] = site_slots(views)
+        fill_site_slots(stamps, views.rows, *views.texts.items)
         correct(times, stamps, self._behind, self.clocks, now_ms)
         self.latest_ms = int(times.max(initial=self.latest_ms))
         counts = np.bincount(stamps["state"]).tolist()

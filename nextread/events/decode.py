@@ -34,6 +34,7 @@ from nextread.store.visit import CONTEXT
 
 # What this many bytes become as Python objects stays in the processor's cache, which halves the cost of a large batch.
 _BYTES_AT_ONCE = 256 * 1024
+_FEWEST_AT_ONCE = 600  # records, since each step has a fixed cost
 _KINDS = ("clicks", "consent_events", "shown", "goals")  # the conditions for what is no plain view
 
 
@@ -129,7 +130,7 @@ class Decoder:
         With `record_ms`, a missing time is the record's, and one far in the future is left for the caller to correct.
         """
         batch = _Batch(values, clicks, record_ms)
-        step = max(200, _BYTES_AT_ONCE // max(100, len(values[0] or b"") if len(values) else 0))
+        step = max(_FEWEST_AT_ONCE, _BYTES_AT_ONCE // max(100, len(values[0] or b"") if len(values) else 0))
         collecting = gc.isenabled()
         gc.disable()  # parsed JSON has no cycles, and the collector would walk it again and again
         try:

@@ -1,6 +1,7 @@
 """Drops heartbeats and the like before they are parsed in full. Most of a tracker's events are of such kinds."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -12,12 +13,13 @@ from nextread.events.format import Format
 from nextread.events.native import MARKS, may_be_native
 from nextread.events.paths import parse_path
 from nextread.events.records import JSON_ERRORS, MAX_RECORD_BYTES
-from nextread.events.tabs import cut_cells
+from nextread.events.tabs import cut_rows
 
 _KINDS = ("views", "clicks", "shown", "goals", "consent_events")
 _RECORDS_AT_ONCE = 128
 _WORTHWHILE_SHARE = 0.6  # with fewer to drop, reading the others twice costs more than it saves
 _REMEMBERED_RECORDS = 200
+_KINDS_KEPT = 64  # few, since a sender decides how long each is
 
 
 class Sieve:
@@ -31,6 +33,8 @@ class Sieve:
         self._can_tell = format.mapping.views is not None and len(self._tests) == len(conditions)
         self._can_tell &= format.preset != "plista"  # its item updates are no views, and still count
         self._share = _WORTHWHILE_SHARE
+        self._tabbed = lru_cache(_KINDS_KEPT)(self._cells_pass)
+        self._json_kind = lru_cache(_KINDS_KEPT)(self._json_passes)
         names = dict.fromkeys(name for name, _ in self._tests)
         self._columns = format.tab_columns
         self._cut = np.array([index for index, name in enumerate(self._columns) if name in names], np.int64)
@@ -58,9 +62,11 @@ class Sieve:
         self._share += (not_views - self._share * records) / max(records, _REMEMBERED_RECORDS)
 
     def _of_tabbed(self, values: Sequence[bytes | None]) -> Mask:
-        columns, plain = cut_cells(values, self._cut, len(self._columns))
-        kinds = list(zip(*columns, strict=True))
-        return _each(kinds, lambda cells: self._may_fit(dict(zip(self._cut_names, cells, strict=True)))) | ~plain
+        kinds, plain = cut_rows(values, self._cut, len(self._columns))
+        return np.fromiter(map(self._tabbed, kinds), np.bool_, len(kinds)) | ~plain
+
+    def _cells_pass(self, cells: bytes) -> bool:
+        return self._may_fit(dict(zip(self._cut_names, cells.decode().split("\t"), strict=True)))
 
     def _of_json(self, values: Sequence[Any]) -> Mask:
         kinds: list[Any] = []
@@ -71,7 +77,7 @@ class Sieve:
                 kinds.extend(self._json(value if value.isascii() else value.decode()) for value in remaining)
             except JSON_ERRORS:
                 kinds.append(None)
-        return _each(kinds, self._json_passes)
+        return np.fromiter(map(self._json_kind, kinds), np.bool_, len(kinds))
 
     def _json_passes(self, kind: Any) -> bool:
         if kind is None:
@@ -81,8 +87,3 @@ class Sieve:
 
     def _may_fit(self, event: dict[str, Any]) -> bool:
         return any(test.fits(as_text(event.get(name))) for name, test in self._tests)
-
-
-def _each(kinds: Sequence[Hashable], rule: Callable[[Any], bool]) -> Mask:
-    answers = {kind: rule(kind) for kind in set(kinds)}
-    return np.fromiter(map(answers.__getitem__, kinds), np.bool_, len(kinds))

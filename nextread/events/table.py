@@ -1,7 +1,9 @@
 """A batch of events as a tracker sent them, from which fields are taken by path."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +24,7 @@ class Table:
         self.fields = fields
         self.size = size
         self.inner_paths: dict[str, tuple[tuple[Step, ...], ...]] = {}  # if set, a cell's JSON is parsed once for all
-        self._opened: dict[object, Table] = {}
+        self._opened: dict[object, _Opened] = {}
         self._containers: dict[tuple[Step, ...], Sequence[Any] | None] = {}
         self._nested: dict[str, Sequence[Any] | None] = {}
         self._words: dict[str, Column | None] = {}
@@ -45,8 +47,12 @@ class Table:
         if steps[0].key not in self.fields or not (top := self.field(steps[0].key)):
             return None
         if path not in self._nested:
-            source = self._with_json_opened(steps, top) if len(steps) > 1 and str in map(type, top) else self
-            self._nested[path] = source._at(steps)
+            if len(steps) > 1 and str in map(type, top):
+                distinct, places = self._with_json_opened(steps, top)
+                found = distinct._at(steps)
+                self._nested[path] = found and list(map(found.__getitem__, places))
+            else:
+                self._nested[path] = self._at(steps)
         return self._nested[path]
 
     def column(self, path: str) -> Column | None:
@@ -88,12 +94,18 @@ class Table:
         found = (values[row] for path in paths if (values := self.values(path)) is not None)
         return next((value for value in found if value not in (None, "")), None)
 
-    def _with_json_opened(self, steps: tuple[Step, ...], cells: Sequence[Any]) -> "Table":
+    def _with_json_opened(self, steps: tuple[Step, ...], cells: Sequence[Any]) -> "_Opened":
         name = steps[0].key
         paths = self.inner_paths.get(name, (steps[1:],))
         key = name if name in self.inner_paths else steps
         if key not in self._opened:
-            self._opened[key] = Table({name: present(opened_for(paths, cells))}, self.size)
+            index: dict[Any, int] = defaultdict(count().__next__)
+            if set(map(type, cells)) <= {str, type(None)}:  # such cells repeat, so each is opened once
+                places: Sequence[int] = list(map(index.__getitem__, cells))
+                cells = list(index)
+            else:
+                places = range(len(cells))
+            self._opened[key] = _Opened(Table({name: present(opened_for(paths, cells))}, len(cells)), places)
         return self._opened[key]
 
     def _at(self, steps: tuple[Step, ...]) -> Sequence[Any] | None:
@@ -105,6 +117,13 @@ class Table:
             self._containers[parent] = values and opened(values)
         containers = self._containers[parent]
         return present(follow(steps[-1], containers)) if containers else None
+
+
+class _Opened(NamedTuple):
+    """A field whose cells hold JSON."""
+
+    distinct: Table
+    places: Sequence[int]  # of each event's cell in `distinct`
 
 
 def can_reach(path: str, fields: Collection[str]) -> bool:

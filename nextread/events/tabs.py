@@ -12,6 +12,7 @@ from nextread.kernels.jit import inline, kernel
 from nextread.kernels.structs import Bytes, Longs
 
 _TAB = 9
+_ROW_END = 0xFF  # which UTF-8 never holds
 _NOT_PLAIN = (0, 1, ord('"'), ord("{"))  # the first bytes of framed records, quoted cells and JSON
 _ONES = np.uint64(0x0101010101010101)
 _LOW_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
@@ -27,15 +28,28 @@ class Cells(NamedTuple):
 
 def cut_cells(values: Sequence[bytes | None], columns: Longs, width: int) -> Cells:
     """`columns` are indexes in rising order."""
-    records = [value if value and (value.isascii() or _is_utf8(value)) else b"" for value in values]
+    out, plain = _cut_all(values, columns, width, _TAB)
+    cells = str(out, "utf-8").split("\t")
+    return Cells([cells[index : -1 : len(columns)] for index in range(len(columns))], plain)
+
+
+def cut_rows(values: Sequence[bytes | None], columns: Longs, width: int) -> tuple[list[bytes], Mask]:
+    """The same cells, but each record's in one piece, with tabs between them."""
+    out, plain = _cut_all(values, columns, width, _ROW_END)
+    return bytes(out).split(bytes([_ROW_END]))[:-1], plain
+
+
+def _cut_all(values: Sequence[bytes | None], columns: Longs, width: int, row_end: int) -> tuple[memoryview, Mask]:
+    records = [value or b"" for value in values]
     joined = b"\n".join([*records, bytes(8)])
+    if not joined.isascii() and not _is_utf8(joined):
+        return _cut_all([record if _is_utf8(record) else None for record in records], columns, width, row_end)
     plain = np.zeros(len(records), np.bool_)
     lengths = np.fromiter(map(len, records), np.int64, len(records))
     out = np.empty(len(joined) + len(records) * len(columns), np.uint8)
     words = np.frombuffer(joined, np.uint64, len(joined) // 8)
-    size = _cut(np.frombuffer(joined, np.uint8), words, lengths, columns, width, out, plain)
-    cells = str(out.data[:size], "utf-8").split("\t")
-    return Cells([cells[index : -1 : len(columns)] for index in range(len(columns))], plain)
+    size = _cut(np.frombuffer(joined, np.uint8), words, lengths, columns, width, row_end, out, plain)
+    return out.data[:size], plain
 
 
 def _is_utf8(value: bytes) -> bool:
@@ -71,9 +85,19 @@ def _after_tabs(data: Bytes, words: NDArray[np.uint64], at: int, end: int, count
 
 @kernel
 def _cut(
-    data: Bytes, words: NDArray[np.uint64], lengths: Longs, columns: Longs, width: int, out: Bytes, plain: Mask
+    data: Bytes,
+    words: NDArray[np.uint64],
+    lengths: Longs,
+    columns: Longs,
+    width: int,
+    row_end: int,
+    out: Bytes,
+    plain: Mask,
 ) -> int:
-    """Write each wanted cell and a tab to `out`, and return the size. One byte separates the records in `data`."""
+    """Write each wanted cell to `out` with a tab after it, or `row_end` after a record's last. Return the size.
+
+    One byte separates the records in `data`.
+    """
     size = 0
     start = 0
     for row in range(len(lengths)):
@@ -97,5 +121,6 @@ def _cut(
             size = row_start + len(columns)
             for place in range(row_start, size):
                 out[place] = _TAB
+        out[size - 1] = row_end
         start = end + 1
     return size

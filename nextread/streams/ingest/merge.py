@@ -3,14 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nextread.events.clocks import KEPT, SITE_SLOTS, STAMP, correct, site_slots
+from nextread.events.clocks import KEPT, SITE_SLOTS, STAMP, correct, fill_site_slots
 from nextread.events.views import AHEAD, Views
-from nextread.kernels.jit import kernel
+from nextread.kernels.jit import inner, kernel
+from nextread.kernels.structs import Longs, Records
 
 _NEVER = np.iinfo(np.int64).max
 
 
-@kernel
+@inner
 def _turns(
     times: NDArray[np.int64], stamps: NDArray[np.void], behind: NDArray[np.bool_], turns: NDArray[np.int64]
 ) -> int:
@@ -35,12 +36,33 @@ def _turns(
     return watermark
 
 
+@kernel
+def _line_up(
+    views: Records, stamps: Records, behind: NDArray[np.bool_], clocks: Longs, now_ms: int, times: Longs, turns: Longs
+) -> int:
+    """Correct the views' times and give each its turn, or `_NEVER` if it must wait. Return how many need not."""
+    for row in range(len(views)):
+        times[row] = views[row].ts
+    correct(times, stamps, behind, clocks, now_ms)
+    watermark = _turns(times, stamps, behind, turns)
+    released = 0
+    for row in range(len(views)):
+        views[row].ts = times[row]
+        if times[row] > stamps[row].record_ms:
+            views[row].flags |= AHEAD
+        if turns[row] > watermark:
+            turns[row] = _NEVER
+        else:
+            released += 1
+    return released
+
+
 class Merge:
     """The views that wait for their turn. A source is an input partition, and is known by its number."""
 
     def __init__(self) -> None:
-        self._views = Views.of([])
-        self._stamps = np.zeros(0, STAMP)
+        self._empty = Views.of([]), np.zeros(0, STAMP)
+        self._views, self._stamps = self._empty
         self._clocks = np.zeros((0, SITE_SLOTS, 2), np.int64)
 
     def __len__(self) -> int:
@@ -48,7 +70,7 @@ class Merge:
 
     def add(self, views: Views, stamps: NDArray[np.void]) -> None:
         """Take in each source's next views, source by source. The caller fills all of `stamps` but `slot`."""
-        stamps["slot"] = site_slots(views)
+        fill_site_slots(stamps, views.rows, *views.texts.items)
         if len(self):
             views = Views.join([self._views.compact(), views])  # or the texts of those that have left would pile up
             stamps = np.frombuffer(bytearray().join((self._stamps.data, stamps.data)), STAMP)
@@ -64,20 +86,19 @@ class Merge:
             self._clocks = np.pad(self._clocks, ((0, missing), (0, 0), (0, 0)))
         views = self._views
         stamps = self._stamps
-        times = views.rows["ts"].copy()
-        correct(times, stamps, behind, self._clocks, now_ms)
-        views.rows["ts"] = times
-        views.rows["flags"][times > stamps["record_ms"]] |= AHEAD
+        times = np.empty(len(stamps), np.int64)
         turns = np.empty(len(stamps), np.int64)
-        watermark = _turns(times, stamps, behind, turns)
-        waits = turns > watermark
-        self._views = views.take(waits)
-        self._stamps = stamps.compress(waits)
-        order = turns.argsort(kind="stable")[: len(stamps) - len(self._stamps)]
+        released = _line_up(views.rows, stamps, behind, self._clocks, now_ms, times, turns)
+        order = turns.argsort(kind="stable")
+        waiting = order[released:]
+        order = order[:released]
+        self._views, self._stamps = (views.take(waiting), stamps.take(waiting)) if len(waiting) else self._empty
         return views.take(order), stamps.take(order)
 
     def waiting(self, sources: int) -> list[int]:
         """How many views of each source wait."""
+        if not len(self):
+            return [0] * sources
         counts: list[int] = np.bincount(self._stamps["source"], minlength=sources).tolist()
         return counts
 

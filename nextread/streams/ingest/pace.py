@@ -1,9 +1,7 @@
 """How long a round gathers, and how much of it each source gets. Both follow the recent traffic."""
 
 import math
-
-import numpy as np
-from numpy.typing import NDArray
+from itertools import zip_longest
 
 ROUND_RECORDS = 8_000
 MIN_QUOTA = 64
@@ -17,7 +15,7 @@ class Pace:
     """The recent rate of records, and each source's share of it."""
 
     def __init__(self) -> None:
-        self._shares = np.zeros(0)  # by source
+        self._shares: list[float] = []  # by source
         self._rate = 0.0
         self._noted_at = 0.0
 
@@ -27,14 +25,12 @@ class Pace:
 
     def quotas(self, sources: int) -> list[int]:
         """How many records each source of a backlog should hold, so that all cover about the same stretch of time."""
-        return [MIN_QUOTA + int(share * ROUND_RECORDS) for share in self._shares_of(sources).tolist()]
+        shares = self._shares + [0.0] * (sources - len(self._shares))
+        return [MIN_QUOTA + int(share * ROUND_RECORDS) for share in shares]
 
-    def note(self, counts: NDArray[np.int64], now_s: float) -> None:
+    def note(self, counts: list[int], now_s: float) -> None:
         """Take in how many records each source has just given."""
-        total = int(counts.sum())
-        self._shares = (self._shares_of(len(counts)) + counts / total) / 2
+        total = sum(counts)
+        self._shares = [(share + count / total) / 2 for share, count in zip_longest(self._shares, counts, fillvalue=0)]
         self._rate = self._rate * math.exp((self._noted_at - now_s) / MEMORY_S) + total / MEMORY_S
         self._noted_at = now_s
-
-    def _shares_of(self, sources: int) -> NDArray[np.float64]:
-        return self._shares if sources == len(self._shares) else np.pad(self._shares, (0, sources - len(self._shares)))

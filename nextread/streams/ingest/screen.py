@@ -1,5 +1,7 @@
 """Keeps the ids of readers who refused tracking out of `rejected`."""
 
+import numpy as np
+
 from nextread.events.kinds import Kind
 from nextread.events.views import Views
 from nextread.streams.changelog.replica import Replica
@@ -19,7 +21,7 @@ class Screen:
         self._lately_refused: dict[str, None] = {}  # oldest first; the engine may not have heard of these yet
 
     def note_refusals(self, views: Views) -> None:
-        if (refusals := views.rows["kind"] == Kind.REFUSE).any():
+        if np.count_nonzero(refusals := views.rows["kind"] == Kind.REFUSE.value):
             self._lately_refused |= dict.fromkeys(views.take(refusals).column("reader"))
             if len(self._lately_refused) > 2 * _REFUSALS_KEPT:
                 self._lately_refused = dict.fromkeys(list(self._lately_refused)[-_REFUSALS_KEPT:])

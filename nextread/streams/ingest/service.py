@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Coroutine
 from contextlib import closing, suppress
+from itertools import compress
 
 import msgspec
 import numpy as np
@@ -110,7 +111,7 @@ class Pass:
             behind = np.array([each.behind and each.topic != self._commands for each in self._sources], np.bool_)
             await self._send(behind)
             self._context.activity.lag["input"] = sum([source.lag for source in self._sources]) + len(self._merge)
-            if not drawn or not behind.any():
+            if not drawn or not np.count_nonzero(behind):
                 await asyncio.sleep(started + self._pace.round_s - time.monotonic())
 
     def _open_source(self, source: str) -> int:
@@ -127,7 +128,7 @@ class Pass:
             self._waiting = {}
             uncounted = 0
             for source, sent in zip(self._sources, self._partitioner.sent, strict=True):
-                if source.exists and (counted := self._committed.counted_below(source.source)) < sent:
+                if sent and source.exists and (counted := self._committed.counted_below(source.source)) < sent:
                     uncounted += sent - counted
                     self._waiting[source.source, counted] = since.get((source.source, counted), now)
             self._context.activity.lag["views"] = uncounted
@@ -148,7 +149,7 @@ class Pass:
             quotas = self._pace.quotas(count)
         waiting = self._merge.waiting(count)
         records = Records()
-        counts = np.zeros(count, np.int64)
+        counts = [0] * count
         for number, source in ready:
             if source.topic == self._commands:
                 await self._obey(number, source)
@@ -158,14 +159,17 @@ class Pass:
                 counts[number] = len(taken)
         if records:
             self._pace.note(counts, time.monotonic())
-            await self._decode(records, np.arange(count).repeat(counts))
+            await self._decode(records, counts)
         return len(records)
 
-    async def _decode(self, records: Records, sources: NDArray[np.int64]) -> None:
+    async def _decode(self, records: Records, counts: list[int]) -> None:
+        """`counts` says how many of the records each source gave."""
+        sources = np.arange(len(counts)).repeat(counts)
         stamps = _stamp(records, sources)
         values = self._decoder.values(records)
-        clicks = np.array([source.topic == self._clicks for source in self._sources])[sources]
-        decoded = await self._decoder.events(values, clicks if clicks.any() else False, stamps["record_ms"])
+        on_clicks = [source.topic == self._clicks for source in self._sources]
+        clicks = np.array(on_clicks).take(sources) if any(compress(counts, on_clicks)) else False
+        decoded = await self._decoder.events(values, clicks, stamps["record_ms"])
         self._screen.note_refusals(decoded.views)
         if decoded.rejected:
             names = self._partitioner.sources
@@ -174,7 +178,8 @@ class Pass:
                 for row, reason, detail in decoded.rejected
             ]
             await self._context.reject(await self._screen.screened(faults))
-        self._context.activity.ignored.update(decoded.ignored)
+        if decoded.ignored:
+            self._context.activity.ignored.update(decoded.ignored)
         views = decoded.views
         stamps = stamps if len(views) == len(stamps) else stamps.take(decoded.sources)
         self._identify(views, stamps)
@@ -224,7 +229,7 @@ class Pass:
         for number, offset in self._merge.first_offsets().items():
             ends[number] = offset
         await self._write_rounds(views, stamps, ends)
-        if len(stamps) and stamps["state"].max() > KEPT:
+        if np.count_nonzero(stamps["state"] > KEPT):
             for state, reason in REASONS.items():
                 self._context.activity.corrected[reason] += int((stamps["state"] == state).sum())
 
