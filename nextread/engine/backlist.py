@@ -14,13 +14,15 @@ import numpy as np
 
 from nextread.config.limits import Limits
 from nextread.config.settings import Settings
+from nextread.durations import MINUTE_MS
 from nextread.engine.article_index import ArticleIndex
 from nextread.engine.catalogue import FOREVER, Catalogue
 from nextread.engine.state import State
 from nextread.kernels.structs import Longs
 
 POOL_SIZE = 200
-ARCHIVE_SIZE = 50_000
+ARCHIVE_SIZE = 10_000
+_IMPORTED = 100  # records in one change, which show that an import is under way
 _ROOM = 0.95  # of `limits.articles`; the rest is left to views
 
 Rank = tuple[int, str]  # minus an article's date, and its id
@@ -55,7 +57,7 @@ class _Newest:
 class Archive:
     """Keeps each site's newest titled articles numbered, so that a model that reads texts can find them.
 
-    Only an article with a number is in the text index, and a number costs about 1 kB.
+    Only an article with a number is in the text index, and a number costs about 1 kB and 0.1 ms.
     """
 
     def __init__(self, state: State, index: ArticleIndex, catalogue: Catalogue, limits: Limits) -> None:
@@ -65,8 +67,9 @@ class Archive:
         self._size = min(ARCHIVE_SIZE, limits.articles // 4)
         self._room = limits.articles // 2  # the rest is left to views
         self._of_site: dict[str, _Newest] = {}
+        self.due_ms = FOREVER  # when to call `renumber`
 
-    def update(self, site: str, changed: Collection[str]) -> None:
+    def update(self, site: str, changed: Collection[str], now_ms: int) -> None:
         """Call it with the articles whose records or pages have changed."""
         if not self._state.counts.texts:
             return
@@ -78,13 +81,18 @@ class Archive:
                 titled.append((entry.published or 0, article))
             else:
                 newest.published.pop(article, None)
+        is_import = len(titled) >= _IMPORTED and len(newest.published) == self._size
         best = heapq.nlargest(self._size, titled)
         for published, article in best:
             newest.put(article, published, self._size)
-        self._number(site, [article for _, article in best if article in newest.published])
+        if is_import:  # in order of time, each of its records would be among the newest for a moment
+            self.due_ms = now_ms + MINUTE_MS
+        else:
+            self._number(site, [article for _, article in best if article in newest.published])
 
     def renumber(self) -> None:
         """Call it after articles have lost their numbers, or a site has got one."""
+        self.due_ms = FOREVER
         for site, newest in self._of_site.items():
             records = self._catalogue.records(site)
             self._number(site, [article for article in newest.published if article in records])
@@ -140,6 +148,8 @@ class Backlist:
             _, site, article = due = heapq.heappop(self._due)
             self._is_due.remove(due)
             self._changed[site].add(article)
+        if self.archive.due_ms <= now_ms:
+            self.archive.renumber()
         if not self._changed and self._numbered_at == (clear_outs, len(sites.numbers)):
             return
         for site, changed in self._changed.items():
@@ -149,7 +159,7 @@ class Backlist:
                 pool.is_cut = False
                 self._choose(site, pool, self._catalogue.records(site), now_ms)
             self._numbers.pop(site, None)
-            self.archive.update(site, changed)
+            self.archive.update(site, changed, now_ms)
         self._changed.clear()
         if clear_outs != self._numbered_at[0]:
             self._numbers.clear()

@@ -124,6 +124,19 @@ def test_of_a_large_archive_the_newest_stories_are_found(monkeypatch):
     assert set(engine._backlist.archive._of_site["default"].published) == {"new", *(f"s{age}" for age in range(299))}
 
 
+def test_an_import_in_order_of_time_enters_the_index_only_at_its_end(monkeypatch):
+    monkeypatch.setattr(backlist, "ARCHIVE_SIZE", 300)
+    monkeypatch.setattr(backlist, "POOL_SIZE", 10)
+    now_ms = START_MS
+    engine = engine_for("similar", wall_clock=lambda: now_ms)
+    for start in range(0, 3000, 300):
+        engine.update_articles([story(f"s{at}", f"{at // 2:04}", at - 10_000) for at in range(start, start + 300)])
+        scores(engine, article="s0")
+    now_ms += MINUTE_MS
+    assert list(scores(engine, article="s2700")) == ["s2701"]
+    assert engine.sizes()["articles"] < 700
+
+
 def test_evicted_articles_leave_the_index():
     engine = engine_for("similar", limits=Limits(articles=100))
     for minute in range(0, 2000, 50):
