@@ -61,9 +61,10 @@ class Site(Live):
             if self._dice.random() < look * self.pulls.get(article, USUAL_PULL):
                 yield click(self.minute, reader, list_id, article)
 
-    def publish(self, article):
+    def publish(self, article, age_minutes=0):
+        published_ms = START_MS + (self.minute - age_minutes) * MINUTE_MS
         for engine in (self.engine, self.replica):
-            engine.update_articles([ArticleRecord("default", article, published=START_MS + self.minute * MINUTE_MS)])
+            engine.update_articles([ArticleRecord("default", article, published=published_ms)])
 
 
 def stage_of(engine):
@@ -110,6 +111,25 @@ def test_after_their_trial_a_good_new_article_rises_and_a_dull_one_goes(source):
     assert listed["dull"] < 0.1
     assert 50 < learned(site.engine)[0]["dull"][2] < 500
     assert site.engine.readers_of("default", "good") == 0, "its clicks are no free choices"
+
+
+def test_an_article_that_only_the_block_leads_to_is_listed_until_a_day_after_its_last_click():
+    def reason_after(hours):
+        site.minute += hours * 60
+        site.send(view(site.minute, "", "a0"))
+        listing = site.engine.recommend(Request(article="a0", n=50, explain=True))
+        return next((item.reason for item in listing.items if item.article == "good" and item.score), None)
+
+    site = Site()
+    site.popularity = {f"a{number}": 1 for number in range(150)}
+    site.pulls["good"] = 8 * USUAL_PULL
+    site.run(2)
+    site.publish("good", age_minutes=47 * 60)  # soon too old to be a candidate for being new
+    site.run(20)
+    site.popularity |= {f"b{number}": 1 for number in range(150)}
+    site.run(2, reports=False)
+    assert reason_after(2) == "often clicked when it is shown"
+    assert reason_after(23) is None
 
 
 def test_each_placement_has_its_own_looks():
@@ -231,7 +251,7 @@ def test_a_site_that_stops_reporting_or_is_forgotten_is_ranked_by_interest_again
     assert (list(stage_of(site.engine).save()), learned(site.engine)[0]) == ([], {})
 
 
-def test_a_trial_and_a_proven_teaser_have_their_reasons():
+def test_a_trial_has_its_reason():
     site = Site()
     site.run(2)
     site.publish("new")

@@ -17,6 +17,7 @@ from nextread.engine.snapshots.chunks import from_chunks, to_chunks
 from nextread.engine.state import State
 from nextread.kernels.cache import source_files
 from nextread.kernels.structs import Struct
+from nextread.models.blend.clicks.stage import ClickStage
 from nextread.models.blend.model import Blend
 
 _PAGE_BYTES = 4096
@@ -70,7 +71,7 @@ def _code_version() -> str:
 
 
 def _fields(state: State) -> dict[str, tuple[Struct, str]]:
-    """The owner and name of each number and array of every `blend`, but for the counts, which snapshots hold."""
+    """The owner and name of each number and array of every `blend`, but for those that snapshots hold."""
     found = {}
     waiting: list[tuple[str, Struct]] = [
         (name, model)
@@ -83,7 +84,7 @@ def _fields(state: State) -> dict[str, tuple[Struct, str]]:
             value = getattr(owner, name)
             if not isinstance(value, Struct):
                 found[f"{path}.{name}"] = owner, name
-            elif type(value).__module__.startswith("nextread.models."):
+            elif type(value).__module__.startswith("nextread.models.") and not isinstance(value, ClickStage):
                 waiting.append((f"{path}.{name}", value))
     return found
 

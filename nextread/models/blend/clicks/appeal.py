@@ -12,11 +12,13 @@ from typing import Annotated
 
 import numpy as np
 
+from nextread.durations import DAY_MS
 from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.structs import Layout, Record, Records, Struct
 
 _PRIORS = np.array([1.5, 2.5, 4, 6, 10, 16, 32, 64])
-_PROVEN = 32
+PROVEN = 32
+_PROVEN_MS = DAY_MS  # after its last click
 _MEMORY = 100  # in expected clicks: an article's older ones fade, since a headline changes and a story ages
 _MEAN_MEMORY = 300  # likewise
 _MEAN_PRIOR = 3  # in clicks
@@ -30,7 +32,8 @@ _SITE = np.dtype(
         # The share of the clicks, and of those expected, that falls to the mean and not to an article's own record.
         ("clicks", "f8"),
         ("expected", "f8"),
-        ("proven", "i4", _PROVEN),  # the articles with the highest appeal, as of their last clicks
+        ("proven", "i4", PROVEN),  # the lately clicked articles with the highest appeal
+        ("proven_until_ms", "i8", PROVEN),
     ]
 )
 
@@ -84,22 +87,41 @@ def note_showing(appeals: Appeals, site: int, article: int, expected: float) -> 
 
 
 @inline
-def note_click(appeals: Appeals, site: int, article: int) -> None:
+def proven_article(appeals: Appeals, site: int, at: int, now_ms: int) -> int:
+    """One of the site's `PROVEN`; 0 for an empty place."""
+    common = appeals.sites[site]
+    return int(common.proven[at]) if now_ms < common.proven_until_ms[at] else 0
+
+
+@inner
+def _note_proven(appeals: Appeals, site: int, article: int, now_ms: int) -> None:
+    """An article that was just clicked keeps its place, or takes that of the weakest if it has more appeal."""
+    common = appeals.sites[site]
+    place = -1
+    lowest = appeal_of(appeals, site, article)
+    for at in range(PROVEN):
+        if common.proven[at] == article:
+            place = at
+            break
+        other = proven_article(appeals, site, at, now_ms)
+        appeal = appeal_of(appeals, site, other) if other else 1.0
+        if appeal < lowest:
+            place = at
+            lowest = appeal
+    if place >= 0:
+        common.proven[place] = article
+        common.proven_until_ms[place] = now_ms + _PROVEN_MS
+
+
+@inline
+def note_click(appeals: Appeals, site: int, article: int, now_ms: int) -> None:
     common = appeals.sites[site]
     teaser = appeals.teasers[article]
     for at in range(len(_PRIORS)):
         common.evidence[at] += np.log(_posterior(teaser, _PRIORS[at], common.mean))
     common.clicks += common.prior / (common.prior + teaser.clicks)
     teaser.clicks += 1
-    proven = common.proven
-    weakest = 0
-    for at in range(_PROVEN):
-        if proven[at] == article:
-            return
-        if appeal_of(appeals, site, proven[at]) < appeal_of(appeals, site, proven[weakest]):
-            weakest = at
-    if appeal_of(appeals, site, article) > appeal_of(appeals, site, proven[weakest]):
-        proven[weakest] = article
+    _note_proven(appeals, site, article, now_ms)
 
 
 @inner

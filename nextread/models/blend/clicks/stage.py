@@ -11,7 +11,16 @@ import numpy as np
 from nextread.durations import DAY_MS, MINUTE_MS
 from nextread.kernels.jit import inline, inner, mix, reserve
 from nextread.kernels.structs import Floats, Ints, Layout, Longs, Records, Struct
-from nextread.models.blend.clicks.appeal import Appeals, appeal_of, fit_appeals, hoped_appeal, note_click, note_showing
+from nextread.models.blend.clicks.appeal import (
+    PROVEN,
+    Appeals,
+    appeal_of,
+    fit_appeals,
+    hoped_appeal,
+    note_click,
+    note_showing,
+    proven_article,
+)
 from nextread.models.blend.clicks.rates import (
     Rates,
     begin_site,
@@ -155,7 +164,7 @@ def _learn_click(stage: ClickStage, visit: Visit) -> None:
             pending.articles[place] = 0
             count_click(stage.rates, visit.site, pending.cells[place])
             if _reveals_appeal(pending.situations[place]):
-                note_click(stage.appeals, visit.site, block.clicked)
+                note_click(stage.appeals, visit.site, block.clicked, visit.now_ms)
 
 
 @inline
@@ -187,9 +196,8 @@ def rescore(stage: ClickStage, visit: Visit, articles: Ints, scores: Floats) -> 
     mark_reader(visit, True)
     for at, article in enumerate(articles):
         scores[at] = _score(stage, visit, article, scores[at])
-    for article in stage.appeals.sites[
-        site
-    ].proven:  # their clicks are in no count, so nothing else would retrieve them
+    for at in range(PROVEN):  # their clicks are in no count, so nothing else would retrieve them
+        article = proven_article(stage.appeals, site, at, visit.now_ms)
         if article and take_if_allowed(visit, article):
             place_article(visit, article, _score(stage, visit, article, 0.0), 0)
     stage.on_trial = 0
