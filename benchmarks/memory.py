@@ -5,13 +5,18 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 
+import numpy as np
 import psutil
 
-from benchmarks.corners import BATCH, Shape, show_target
+from benchmarks.corners import BATCH, START_MS, Shape, show_target
 from nextread.config.settings import Settings
+from nextread.durations import MINUTE_MS
 from nextread.engine.engine import Engine
+from nextread.events.kinds import Kind
+from nextread.events.views import Views
 
 IDLE_READERS = 10_000_000
+FULL_READERS = 1_800_000  # enough that huge pages of 2 MB hardly blur the figure
 LISTS_EVERY = 15  # batches; lists take most of the time, and what they leave behind is the same each day
 LAST_DAYS = 14  # more than a slice of the longest window, which lets go of its counts a slice at a time
 
@@ -55,8 +60,27 @@ def idle(_arguments):
     return show_target(what, resident_mb() / 1e3, 3)
 
 
+def full(_arguments):
+    """Each reader has read, and been shown, more than is kept. Their size does not depend on the model."""
+    visit = [{"article": f"read-{number}"} for number in range(26)]
+    visit += [
+        {"kind": Kind.SHOWN, "list": f"list-{block}", "items": [f"read-{5 * block + place}" for place in range(5)]}
+        for block in range(4)
+    ]
+    views = Views.of([{**event, "ts": START_MS + at} for at, event in enumerate(visit) for _ in range(BATCH)])
+    engine = Engine(Settings(models=("most-read",)))
+    marks = []
+    for first in range(0, FULL_READERS, BATCH):
+        views.rows["reader_key"] = np.tile(np.arange(first, first + BATCH) + 1, len(visit))
+        views.rows["ts"] += 5 * MINUTE_MS
+        engine.learn(views)
+        marks.append((engine.sizes()["readers"], 1e6 * resident_mb()))
+    slope = np.polyfit(*np.transpose(marks[len(marks) // 6 :]), 1)[0]  # by then, open sessions have stopped growing
+    return show_target("bytes for each further idle reader with a full history", slope, 320)
+
+
 def main():
-    checks = {"steady": steady, "idle": idle}
+    checks = {"steady": steady, "idle": idle, "full": full}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=checks)
     parser.add_argument("--days", type=int, default=60, help="of steady traffic (%(default)s)")
