@@ -1,8 +1,8 @@
 """The engine's own numbers for articles, and the catalogue's word on each, copied to where kernels read it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import compress
+from collections.abc import Container, Iterable, Sequence
+from itertools import compress, repeat
 
 import msgspec
 import numpy as np
@@ -21,7 +21,7 @@ from nextread.events.urls import article_id
 from nextread.events.views import BY_URL, POLLED, Views, text_key
 from nextread.kernels.jit import kernel, mix
 from nextread.kernels.pools import allocate, release
-from nextread.kernels.structs import Bytes, Longs, Records
+from nextread.kernels.structs import Bytes, Ints, Longs, Records
 from nextread.store.articles import FRESH_MS, TO_ANONYMOUS, UNSETTLED
 from nextread.store.rules import release_labels, write_labels
 
@@ -48,6 +48,18 @@ class ArticleIndex:
 
     def find(self, site: int, article: str) -> int:
         return self._numbers[site].get(self._catalogue.resolve(self._sites.names[site], article), 0)
+
+    def find_all(self, site: int, articles: Sequence[str]) -> Ints:
+        """`find` for many. An id that the cache remembers is no alias, so only the others are resolved."""
+        numbers = np.fromiter(map(self._numbers[site].get, articles, repeat(0)), np.int32, len(articles))
+        if _keep_remembered(self.id_cache, numbers) < len(numbers):
+            for at in (numbers == 0).nonzero()[0].tolist():
+                numbers[at] = self.find(site, articles[at])
+        return numbers
+
+    def numbered(self, site: int) -> Container[str]:
+        """The ids that have a number."""
+        return self._numbers[site]
 
     def find_exactly(self, site: int, article: str) -> int:
         """The number of this very id, even if it is an alias by now."""
@@ -284,3 +296,15 @@ def _release(state: State, numbers: Longs) -> None:
         release(state.arena, row.name, row.name_size // 4 + 1)
         release(state.arena, row.readers, row.reader_count)
         release_labels(state.visit.rules, number)
+
+
+@kernel
+def _keep_remembered(cache: IdCache, numbers: Ints) -> int:
+    """Zero the numbers that the cache does not hold, and count the others."""
+    kept = 0
+    for at in range(len(numbers)):
+        entry = cache.entries[cache.places[numbers[at]]]
+        if entry.key == 0 or entry.article != numbers[at]:
+            numbers[at] = 0
+        kept += numbers[at] > 0
+    return kept

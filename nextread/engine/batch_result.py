@@ -43,8 +43,8 @@ class BatchResult:
 
     def name_goals_articles(self) -> None:
         """Put into each goal's row the article whose click led to it."""
-        rows = ((self.outcomes["verdict"] == Verdict.GOAL) & (self.outcomes["article"] > 0)).nonzero()[0]
-        if len(rows):
+        rows = (self.outcomes["verdict"] == Verdict.GOAL.value).nonzero()[0]
+        if len(rows) and len(rows := rows[self.outcomes["article"][rows] > 0]):
             names = [self.names[number] for number in self.outcomes["article"][rows].tolist()]
             views = Views(self.views.rows.copy(), Texts.join([self.views.texts, Texts.of(["", *names])]))
             views.rows["article"][rows] = len(self.views.texts) + np.arange(len(rows))

@@ -1,6 +1,6 @@
 """The one engine behind replay, the worker and HTTP. It does no I/O, and one thread uses it at a time."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from contextlib import contextmanager
 
 import msgspec
@@ -171,7 +171,7 @@ class Engine:
             self._demand = None
 
     def recommend(self, request: Request) -> Listing:
-        self._sync_clock()
+        self._read_clock()
         self._update_candidates()
         if self.partitions.absent and not self.partitions.holds(self.partitions.of(request.reader)):
             request = msgspec.structs.replace(request, history=False)  # what a fill has so far may be erased since
@@ -227,9 +227,12 @@ class Engine:
         self._sync_clock()
         self._eviction.enforce()
 
-    def _sync_clock(self) -> None:
+    def _read_clock(self) -> None:
         if self._wall_clock:
             self._state.wall_ms = self._wall_clock()
+
+    def _sync_clock(self) -> None:
+        self._read_clock()
         self._index.update_schedule()
 
     def _update_candidates(self) -> None:
@@ -366,6 +369,10 @@ class Engine:
 
     def knows(self, site: str, article: str) -> bool:
         return bool(self._index.find(self._state.sites.numbers.get(site, 0), article))
+
+    def numbered(self, site: str) -> Container[str]:
+        """The ids that the site's counts go by now."""
+        return self._index.numbered(self._state.sites.numbers.get(site, 0))
 
     def has_refused(self, reader: str) -> bool:
         """Whether the reader's refusal of consent stands on any site."""

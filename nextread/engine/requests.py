@@ -93,14 +93,15 @@ class RequestHandler:
             models = self._settings.of_site(request.site).models or sites.model_names
             visit.length = 0
             return Listing(request.model or models[0], "default", [], self._id(request, site, key, -1, False))
-        find = self._index.find
-        told = (request.read[-HISTORY:], request.passed, request.seen[-SESSION_ARTICLES:], [request.article])
-        articles = np.array([find(site, article) for part in told for article in part], np.int32)
-        is_known, variant, model = _begin(state, site, key, request.history, articles, len(told[0]), len(told[1]))
+        read = request.read[-HISTORY:]
+        session = [*request.seen[-SESSION_ARTICLES:], request.article]
+        articles = self._index.find_all(site, [*read, *request.passed, *session])
+        is_known, variant, model = _begin(state, site, key, request.history, articles, len(read), len(request.passed))
         key *= np.uint64(is_known)
         visit.context[:] = [context_code(request.context.get(field, "")) for field in CONTEXT]
         visit.excluded_size = min(len(request.exclude), MAX_EXCLUDED)
-        visit.excluded[: visit.excluded_size] = [find(site, article) for article in request.exclude[:MAX_EXCLUDED]]
+        if request.exclude:
+            visit.excluded[: visit.excluded_size] = self._index.find_all(site, request.exclude[:MAX_EXCLUDED])
         placement = self._place(request.placement) if request.placement else None
         placed_model = placement.model if placement else None
         filters = tuple(each for each in (placement, request.filter) if each)

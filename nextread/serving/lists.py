@@ -1,6 +1,6 @@
 """A list on request."""
 
-from functools import partial
+from collections.abc import Sequence
 from random import getrandbits
 from typing import Any
 
@@ -85,16 +85,20 @@ class Lists:
             if name in query and query[name] not in known:
                 raise bad_parameter(name, f"must be one that the config names ({', '.join(known) or 'it names none'})")
         site = query.get("site") or implied_site(self._settings, engine)
-        identify = partial(article_named, self._settings, engine, site)
+        numbered = engine.numbered(site)
+
+        def identify(given: Sequence[str]) -> list[str]:
+            return [each if each in numbered else article_named(self._settings, engine, site, each) for each in given]
+
         return Request(
             site=site,
-            article=identify(query["article"]) if "article" in query else "",
+            article=identify([query["article"]])[0] if "article" in query else "",
             reader=self.reader_of(query),
             history=history,
-            seen=list(map(identify, query.get("seen", ()))),
-            read=list(map(identify, query.get("read", ()))),
-            passed=list(map(identify, query.get("passed", ()))),
-            exclude=list(map(identify, query.get("exclude", ()))),
+            seen=identify(query.get("seen", ())),
+            read=identify(query.get("read", ())),
+            passed=identify(query.get("passed", ())),
+            exclude=identify(query.get("exclude", ())),
             n=query.get("n"),
             model=query.get("model"),
             placement=query.get("placement"),

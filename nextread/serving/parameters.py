@@ -53,10 +53,11 @@ def text(description: str) -> Parameter:
 
 def texts(description: str, most: int) -> Parameter:
     def read(value: str) -> list[str]:
-        parts = [part.strip().replace("\\,", ",") for part in _SEPARATOR.split(value)]
+        parts = [part.replace("\\,", ",") for part in _SEPARATOR.split(value)] if "\\" in value else value.split(",")
         if len(parts) > most:
             raise ValueError(f"may hold at most {most} names, not {len(parts)}")
-        return [_text(part) for part in parts if part]
+        names = list(filter(None, map(str.strip, parts)))
+        return names if len(value) <= MAX_TEXT else list(map(_text, names))
 
     schema = {"type": "array", "maxItems": most, "items": {"type": "string", "maxLength": MAX_TEXT}}
     return Parameter(f"{description} Commas divide them; a comma within one is written `\\,`.", schema, read)
