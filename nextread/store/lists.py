@@ -175,6 +175,11 @@ def place_article(visit: Visit, article: int, score: float, views: int) -> None:
         _set_aside(visit, article, score)
 
 
+@inline
+def _falls_short(visit: Visit, article: int, score: float) -> bool:
+    return visit.length == visit.top and bool(score * weight_of(visit.rules, article) < visit.scores[visit.top - 1])
+
+
 @inner
 def place_scored(visit: Visit, articles: Ints, scores: Floats, order: Ints) -> None:
     """Place allowed articles, best first so that none has to move. `scores` has a vector's room beyond them."""
@@ -192,6 +197,8 @@ def place_scored(visit: Visit, articles: Ints, scores: Floats, order: Ints) -> N
     for at in order[:count]:
         if out_of_reach(visit, scores[at]):
             break
+        if visit.rules.reach > 1 and _falls_short(visit, articles[at], scores[at]):
+            continue
         place_article(visit, articles[at], scores[at], 0)
 
 
@@ -278,13 +285,10 @@ def _take_back(visit: Visit) -> None:
     """Fill the list with what was set aside: twins, and then buried articles, each by its score."""
     for at in range(visit.aside_size):
         article = visit.aside[at]
-        ahead = 0
-        for other in range(visit.aside_size):
-            ahead += visit.aside_scores[other] > visit.aside_scores[at] or (
-                visit.aside_scores[other] == visit.aside_scores[at] and other < at
-            )
+        score = np.float32(visit.aside_scores[at])
+        behind = 0x7FFFFFFF - score.view(np.int32) if score else 0x7FFFFFFF + at  # a float's bits rise with it
         source = _BURIED if weight_of(visit.rules, article) == BURIED else RETURNED
-        _put(visit, article, 0.0, source - ahead, _last_of_full_category(visit, article) if visit.per_category else -1)
+        _put(visit, article, 0.0, source - behind, _last_of_full_category(visit, article) if visit.per_category else -1)
 
 
 @inner

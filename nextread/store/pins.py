@@ -1,7 +1,8 @@
 """Puts pinned articles into a finished list. The model never hears of them."""
 
-from nextread.kernels.jit import inline, inner
-from nextread.kernels.structs import Ints, Record
+from nextread.durations import MINUTE_MS
+from nextread.kernels.jit import inline, inner, mix
+from nextread.kernels.structs import Ints
 from nextread.store.cells import Cells
 from nextread.store.lists import PINNED, RETURNED, offer_anew, take_if_allowed
 from nextread.store.rules import Rules, has_label, holds
@@ -26,38 +27,60 @@ def _gather(rules: Rules) -> int:
 
 
 @inline
-def _takes(visit: Visit, pin: Record, article: int) -> bool:
-    return has_label(visit.rules, article, pin.target) and take_if_allowed(visit, article)
+def _takes(visit: Visit, label: int, article: int) -> bool:
+    return has_label(visit.rules, article, label) and take_if_allowed(visit, article)
 
 
 @inner
-def _first_of(visit: Visit, pin: Record, articles: Ints) -> int:
+def _first_of(visit: Visit, label: int, articles: Ints) -> int:
     for article in articles:
-        if _takes(visit, pin, article):
+        if not article:
+            break
+        if _takes(visit, label, article):
             return int(article)
     return 0
 
 
 @inner
-def _most_read_of(visit: Visit, popular: Cells, pin: Record) -> int:
-    for entry in top_k(popular, visit.site, 0):
-        if _takes(visit, pin, entry.article):
-            return int(entry.article)
-    return 0
+def _add_match(rules: Rules, pin: int, article: int) -> None:
+    if article and has_label(rules, article, rules.pins[pin].target):
+        matches = rules.matches[pin]
+        for at in range(len(matches)):
+            if matches[at] == 0 or matches[at] == article:
+                matches[at] = article
+                break
 
 
 @inner
-def _choose(visit: Visit, popular: Cells, pin: Record) -> int:
+def _find_matches(visit: Visit, popular: Cells, pin: int) -> None:
+    """The most read first, then the lately read, then the newest."""
+    rules = visit.rules
+    for at in range(rules.matches.shape[1]):
+        rules.matches[pin, at] = 0
+    for entry in top_k(popular, visit.site, 0):
+        _add_match(rules, pin, entry.article)
+    for article in visit.articles.recent[visit.site]:
+        _add_match(rules, pin, article)
+    for article in visit.backlist[visit.backlist_starts[visit.site] : visit.backlist_starts[visit.site + 1]]:
+        _add_match(rules, pin, article)
+
+
+@inner
+def _choose(visit: Visit, popular: Cells, index: int) -> int:
     """The article that a pin names, or the best of its category or tag; 0 if none is allowed."""
-    site = visit.site
+    rules = visit.rules
+    pin = rules.pins[index]
     if pin.names_article:
         return int(pin.article) * take_if_allowed(visit, pin.article)
-    return (
-        _first_of(visit, pin, visit.items[: visit.length])
-        or _most_read_of(visit, popular, pin)
-        or _first_of(visit, pin, visit.articles.recent[site])
-        or _first_of(visit, pin, visit.backlist[visit.backlist_starts[site] : visit.backlist_starts[site + 1]])
-    )
+    listed = _first_of(visit, pin.target, visit.items[: visit.length])
+    if listed:
+        return listed
+    # A search for each list would cost more than making the list.
+    matched_for = mix(rules.now_ms // MINUTE_MS, rules.relabellings)
+    if pin.matched_for != matched_for:
+        pin.matched_for = matched_for
+        _find_matches(visit, popular, index)
+    return _first_of(visit, pin.target, rules.matches[index])
 
 
 @inline
@@ -68,39 +91,62 @@ def _move(visit: Visit, source: int, place: int) -> None:
 
 
 @inline
-def _remove(visit: Visit, place: int) -> None:
-    visit.length -= 1
-    for at in range(place, visit.length):
-        _move(visit, at + 1, at)
-
-
-@inner
-def _insert(visit: Visit, place: int, article: int, score: float, views: int) -> None:
-    visit.length = min(visit.length + 1, visit.top)
-    for at in range(visit.length - 1, place, -1):
-        _move(visit, at - 1, at)
+def _put(visit: Visit, place: int, article: int, score: float, views: int) -> None:
     visit.items[place] = article
     visit.scores[place] = score
     visit.views[place] = views
 
 
+@inline
+def _has_pinned_twin(visit: Visit, article: int, pins: int) -> bool:
+    found = False
+    for at in range(pins if visit.twins[article] else 0):
+        found |= visit.twins[visit.pinned[at, 0]] == visit.twins[article]
+    return found
+
+
 @inner
-def _make_way(visit: Visit, article: int) -> None:
-    """Take a pinned article out of the list, and move another version of its story to the end."""
-    is_scored = False
+def _drop_stale_interest(visit: Visit, article: int) -> None:
     for place in range(visit.length):
-        if visit.items[place] == article:
-            is_scored = visit.scores[place] > 0
-            _remove(visit, place)
+        if visit.items[place] == article and visit.scores[place]:
+            return
+    visit.interests[article] = 0
+
+
+@inner
+def _make_way(visit: Visit, pins: int) -> None:
+    """Take the pinned articles out of the list, and move other versions of their stories to its end."""
+    kept = 0
+    twins = 0
+    for place in range(visit.length):
+        article = visit.items[place]
+        if visit.articles.rows[article].stamp == visit.stamp:  # only a pin has taken any since `offer_anew`
+            continue
+        if _has_pinned_twin(visit, article, pins):
+            visit.aside[twins] = article
+            twins += 1
+        else:
+            _move(visit, place, kept)
+            kept += 1
+    for at in range(twins):
+        _put(visit, kept + at, visit.aside[at], 0.0, RETURNED)
+    visit.length = kept + twins
+
+
+@inner
+def _merge(visit: Visit, pins: int) -> None:
+    """From the end, so that each article moves once."""
+    others = visit.length
+    visit.length = min(others + pins, visit.top)
+    for place in range(visit.length - 1, -1, -1):
+        if not pins:
             break
-    visit.interests[article] *= is_scored
-    twins = visit.twins[article]
-    for place in range(visit.length if twins else 0):
-        twin = visit.items[place]
-        if visit.twins[twin] == twins:
-            _remove(visit, place)
-            _insert(visit, visit.length, twin, 0.0, RETURNED)
-            break
+        if place == min(visit.pinned[pins - 1, 1], others + pins - 1):
+            pins -= 1
+            score = visit.scores[min(place - pins, others - 1)] if others else 0.0
+            _put(visit, place, visit.pinned[pins, 0], score, PINNED)
+        else:
+            _move(visit, place - pins, place)
 
 
 @inner
@@ -121,14 +167,13 @@ def place_pins(visit: Visit, popular: Cells) -> None:
         place = max(rules.pins[index].place, free)
         if place >= visit.top:
             break
-        article = _choose(visit, popular, rules.pins[index])
+        article = _choose(visit, popular, index)
         if article:
-            _make_way(visit, article)
+            if visit.has_interests:
+                _drop_stale_interest(visit, article)
             visit.pinned[count, 0] = article
             visit.pinned[count, 1] = place
             count += 1
             free = place + 1
-    for at in range(count):
-        place = min(visit.pinned[at, 1], visit.length)
-        score = visit.scores[min(place, visit.length - 1)] if visit.length else 0.0
-        _insert(visit, place, visit.pinned[at, 0], score, PINNED)
+    _make_way(visit, count)
+    _merge(visit, count)

@@ -13,13 +13,14 @@ import numpy as np
 
 from nextread.kernels.jit import inline, inner, kernel, reserve
 from nextread.kernels.pools import Arena, allocate, release
-from nextread.kernels.structs import Layout, Longs, Record, Records, Struct
+from nextread.kernels.structs import Ints2, Layout, Longs, Record, Records, Struct
 
 # An article's weight multiplies its score, but for these two.
 BLOCKED = 0.0
 BURIED = -1.0
 EXCLUDED = 1  # the bit of a filter's labels that keep an article out
 NEVER = 1 << 62
+_MOST_MATCHES = 32
 _MOST_OPEN = 4096  # scopes of one list; an article has fewer labels
 
 _WHERE_AND_WHEN = [("target", "i8"), ("scope", "i8"), ("placement", "i8"), ("from_ms", "i8"), ("until_ms", "i8")]
@@ -31,6 +32,7 @@ PIN = np.dtype(
         ("order", "i8"),  # by place, and then the newest first
         ("names_article", "i8"),  # and not a category or a tag
         ("article", "i8"),  # the number of the one that it names; 0 while that has none
+        ("matched_for", "i8"),  # the minute and the labels for which its `matches` were found
     ]
 )
 SCOPE = np.dtype(
@@ -59,6 +61,7 @@ _ARTICLE = np.dtype(
         ("label_count", "i4"),
         ("weight", "f8"),
         ("scope_bits", "i8"),  # of the other scopes with a rule on it
+        ("label_bits", "i8"),  # one for each label, so that most searches end here
         ("labels", "i8"),  # a block
     ]
 )
@@ -75,7 +78,9 @@ class Rules(Struct):
     scopes: Annotated[Records, Layout(SCOPE)]  # from 1, by site and then by label
     pins: Annotated[Records, Layout(PIN)]  # by scope
     articles: Annotated[Records, Layout(_ARTICLE)]  # 0 can stand in for an article that has no number
+    matches: Ints2  # [pin] the first articles of its category or tag, up to a 0
     versions: int
+    relabellings: int
 
     # Set by a request.
     placement: int  # its label
@@ -113,6 +118,7 @@ class Rules(Struct):
         self.weights = weights
         self.scopes = scopes
         self.pins = pins
+        self.matches = np.zeros((len(pins), _MOST_MATCHES), np.int32)
         self.due = np.zeros(len(pins), np.int64)
 
 
@@ -124,6 +130,8 @@ def _label_words(rules: Rules, article: int) -> range:
 
 @inline
 def has_label(rules: Rules, article: int, label: int) -> bool:
+    if not rules.articles[np.uint64(article)].label_bits >> (label & 63) & 1:
+        return False
     found = False
     for at in _label_words(rules, article):
         found |= rules.arena.longs[at] == label
@@ -136,6 +144,7 @@ def release_labels(rules: Rules, article: int) -> None:
     release(rules.arena, row.labels, 2 * _WORDS * row.label_count)
     row.labels = 0
     row.label_count = 0
+    row.label_bits = 0
 
 
 @inner
@@ -146,8 +155,10 @@ def write_labels(rules: Rules, article: int, labels: Longs) -> None:
         row.labels = allocate(rules.arena, 2 * _WORDS * len(labels))
     row.label_count = len(labels)
     row.version = 0
+    rules.relabellings += article > 0
     for at, label in enumerate(labels):
         rules.arena.longs[row.labels // 2 + _WORDS * at] = label
+        row.label_bits |= 1 << (label & 63)
 
 
 @inline

@@ -179,7 +179,7 @@ class _Tables:
                 rule = entry.rule
                 shared = (entry.target, scope, entry.placement, *entry.times)
                 if rule.action == "pin":
-                    self.pins.append((*shared, (rule.position or 1) - 1, order, bool(rule.article), 0))
+                    self.pins.append((*shared, (rule.position or 1) - 1, order, bool(rule.article), 0, 0))
                     self.pin_rules.append(rule)
                 else:
                     weights.append((*shared, _weight(rule)))
