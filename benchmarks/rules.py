@@ -31,8 +31,8 @@ def tagged(records, random):
     return [record | {"tags": [f"t{random.randrange(TAGS)}" for _ in range(4)]} for record in records]
 
 
-def some_rules(records, random):
-    """Of each action a quarter. Nine in ten pins, and half of the rest, hold only under a tag or an article."""
+def some_rules(records, random, site_pins):
+    """Of each action a quarter. All pins but `site_pins`, and half of the rest, hold under a tag or an article."""
 
     def selector():
         return (
@@ -44,7 +44,7 @@ def some_rules(records, random):
     for number in range(RULES):
         action = ("pin", "boost", "bury", "block")[number % 4]
         rule = {"site": records[0]["site"], "action": action, **selector()}
-        if random.random() < (0.9 if action == "pin" else 0.5):
+        if number // 4 >= site_pins if action == "pin" else random.random() < 0.5:
             rule["under"] = selector()
         yield rule | {"pin": {"position": random.randint(1, 3)}, "boost": {"factor": random.uniform(1, 5)}}.get(
             action, {}
@@ -119,7 +119,7 @@ def on_a_worker(records, events, rules):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hours", type=int, default=24, help="of simulated traffic")
+    parser.add_argument("--hours", type=int, default=8, help="of simulated traffic")
     parser.add_argument("--no-worker", action="store_true")
     options = parser.parse_args()
     random = Random(1)
@@ -131,14 +131,13 @@ def main():
         for n in range(2_000)
     ]
     records = tagged(archive, random) + records
-    rules = list(some_rules(records, random))
     targets = []
-    for size in 2_000, 20:
+    for site_pins, size in (25, 2_000), (3, 2_000), (3, 20):  # 25 pins take every place of every list
+        rules = list(some_rules(records, Random(2), site_pins))
         without, with_rules = added_cpu("blend", records, events, rules, size)
-        print(f"In batches of {size:,}: {without:.1f} µs a view, and {with_rules:.1f} with {RULES:,} rules.")
-        targets.append(
-            (f"% more CPU with {RULES:,} rules, in batches of {size:,}", 100 * (with_rules / without - 1), 10)
-        )
+        case = f"{RULES:,} rules, {site_pins} pins on all pages, batches of {size:,}"
+        print(f"{case}: {with_rules:.1f} µs a view, and {without:.1f} without them.", flush=True)
+        targets.append((f"% more CPU with {case}", 100 * (with_rules / without - 1), 10))
     if not options.no_worker:
         rule_s, newsletter_s, before_ms, during_ms = on_a_worker(records, events[-40_000:], rules)
         print(f"The stream's p99 was {before_ms:.0f} ms before the newsletter.")
