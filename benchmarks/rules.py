@@ -70,6 +70,11 @@ def added_cpu(model, records, events, rules, size):
     return spent / (len(events) - first) * 1e6
 
 
+def newsletter(worker, requests):
+    """With the token that reads, since the editors' gets no history."""
+    return worker._ask("/v1/recommendations", "token", json.dumps(requests).encode())["lists"]
+
+
 def on_a_worker(records, events, rules):
     """Return the seconds that a rule and a newsletter take, and the ms that views wait without and with the latter."""
     with tempfile.TemporaryDirectory() as folder, Embedded(folder, models=("blend",)) as deployment:
@@ -81,7 +86,7 @@ def on_a_worker(records, events, rules):
         deployment.settle()
         readers = list(dict.fromkeys(event["reader"] for event in reversed(events) if event.get("reader")))
         requests = [{"reader": readers[number % len(readers)], "n": 10} for number in range(READERS)]
-        worker.post("/v1/recommendations", requests[:1])
+        newsletter(worker, requests[:1])
         stop = threading.Event()
 
         def stream():
@@ -100,7 +105,7 @@ def on_a_worker(records, events, rules):
             time.sleep(3)
             times.append(time.time())
             cpu_s = worker.cpu_s()
-            assert len(worker.post("/v1/recommendations", requests)["lists"]) == READERS
+            assert len(newsletter(worker, requests)) == READERS
             times.append(time.time())
             print(f"The newsletter took {worker.cpu_s() - cpu_s:.2f} s of the worker's CPU.")
             worker.post("/v1/rules", {"action": "block", "tag": "t0"})
