@@ -286,7 +286,7 @@ def _take_back(visit: Visit) -> None:
     for at in range(visit.aside_size):
         article = visit.aside[at]
         score = np.float32(visit.aside_scores[at])
-        behind = 0x7FFFFFFF - score.view(np.int32) if score else 0x7FFFFFFF + at  # a float's bits rise with it
+        behind = 0x7FFFFFFF - int(score.view(np.int32)) if score else 0x7FFFFFFF + at  # its bits rise with it
         source = _BURIED if weight_of(visit.rules, article) == BURIED else RETURNED
         _put(visit, article, 0.0, source - behind, _last_of_full_category(visit, article) if visit.per_category else -1)
 
