@@ -23,10 +23,10 @@ from nextread.events.kinds import Kind
 from nextread.events.native import native_rows, own_fields
 from nextread.events.pages import PageRules, follow_clicks
 from nextread.events.parse import Parser
+from nextread.events.prefilter import Prefilter
 from nextread.events.readers import Sender, find_senders, identify_readers
 from nextread.events.records import Rejection, is_framed, shown
 from nextread.events.reports import read_goals, read_shown
-from nextread.events.sieve import Sieve
 from nextread.events.table import Table
 from nextread.events.times import ABSENT, ADVICE, EARLIEST_MS, PLAUSIBLE_MS, extremes, why_unreadable
 from nextread.events.views import Views, context_code
@@ -109,7 +109,7 @@ class Decoder:
 
             self._registry = Registry(url)
         self._parser = Parser(self.format, self._registry)
-        self._sieve = Sieve(self.format)
+        self._prefilter = Prefilter(self.format)
         self._own_fields = own_fields(self.format)
         self._site_of_app = {app: name for name, site in settings.sites.items() for app in site.app_ids}
         self._pages = PageRules(settings)
@@ -134,7 +134,7 @@ class Decoder:
         collecting = gc.isenabled()
         gc.disable()  # parsed JSON has no cycles, and the collector would walk it again and again
         try:
-            passing = self._sieve.passing(values)
+            passing = self._prefilter.passing(values)
             if passing is None and len(values) <= step:
                 decoded = self._decode(batch)
             else:
@@ -146,7 +146,7 @@ class Decoder:
         finally:
             if collecting:
                 gc.enable()
-        self._sieve.observe(len(values), decoded.ignored.get("not_view", 0))
+        self._prefilter.observe(len(values), decoded.ignored.get("not_view", 0))
         return decoded
 
     def _decode(self, batch: _Batch) -> Decoded:

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from nextread.config.settings import Settings
 from nextread.events.decode import Decoder
+from nextread.events.prefilter import Prefilter
 from nextread.events.presets import SNOWPLOW
-from nextread.events.sieve import Sieve
 from nextread.events.tabs import cut_cells
 
 NOON = 1_714_564_800_000
@@ -48,14 +48,14 @@ def outcome(decoded, start=0):
 
 
 @pytest.mark.parametrize("format", HEARTBEATS)
-def test_no_result_depends_on_the_sieve(format):
+def test_no_result_depends_on_the_prefilter(format):
     beat = HEARTBEATS[format]
     damaged = [beat[:-9], beat + b"\tx", beat.replace("Ü".encode(), b"\xdc"), beat.replace(b"r1", b"r" * 300_000)]
     records = [beat, *WANTED[format], *damaged, *ODD]
     plain = Decoder(Settings(format=format))
-    plain._sieve.passing = lambda values: None
+    plain._prefilter.passing = lambda values: None
     quick = Decoder(Settings(format=format))
-    quick._sieve.observe = lambda records, not_views: None
+    quick._prefilter.observe = lambda records, not_views: None
 
     @settings(max_examples=60, derandomize=True, deadline=None)
     @given(st.lists(st.sampled_from(range(len(records))), max_size=12))
@@ -69,13 +69,13 @@ def test_no_result_depends_on_the_sieve(format):
 
 @pytest.mark.parametrize("format", HEARTBEATS)
 def test_heartbeats_are_dropped_for_as_long_as_they_are_common(format):
-    sieve = Sieve(Decoder(Settings(format=format)).format)
+    prefilter = Prefilter(Decoder(Settings(format=format)).format)
     values = [HEARTBEATS[format], *WANTED[format]]
-    assert sieve.passing(values).tolist() == [False, True, True]
-    sieve.observe(1000, 10)
-    assert sieve.passing(values) is None
-    sieve.observe(1000, 800)
-    assert sieve.passing(values) is not None
+    assert prefilter.passing(values).tolist() == [False, True, True]
+    prefilter.observe(1000, 10)
+    assert prefilter.passing(values) is None
+    prefilter.observe(1000, 800)
+    assert prefilter.passing(values) is not None
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)

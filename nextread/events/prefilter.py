@@ -22,7 +22,7 @@ _REMEMBERED_RECORDS = 200
 _KINDS_KEPT = 64  # few, since a sender decides how long each is
 
 
-class Sieve:
+class Prefilter:
     """Reads only the fields that tell an event's kind. A record in any doubt passes, so no result depends on this."""
 
     def __init__(self, format: Format) -> None:
