@@ -59,8 +59,10 @@ def serve_demo(settings: Settings, site: str, seed: int, rate: float) -> None:
 
         async def announce(server: Server) -> None:
             await worker.append("impressions", _FAULTY_EVENTS)
-            link = f"{server.url}/#token={settings.http.editor_token}" if made_token else f"{server.url}/"
-            print(f"The status page is at {link}\nThe sample site is at {server.url}{sample.FRONT}")
+            token = f"#token={settings.http.editor_token}" if made_token else ""
+            print(f"The status page is at {server.url}/{token}")
+            print(f"The editors' desk is at {server.url}/desk{token}")
+            print(f"The sample site is at {server.url}{sample.FRONT}")
             print("Press Ctrl-C to stop.", flush=True)
 
         async def work(server: Server) -> None:

@@ -133,8 +133,8 @@ def browser():
         yield browser
 
 
-@pytest.fixture
-def page(browser):
+@contextmanager
+def _checked_page(browser):
     """A page that fails its test on a script's error, and on a request to another machine."""
     with closing(browser.new_context()) as context:
         page, faults = context.new_page(), []
@@ -144,3 +144,15 @@ def page(browser):
         page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
         yield page
         assert faults == []
+
+
+@pytest.fixture
+def page(browser):
+    with _checked_page(browser) as page:
+        yield page
+
+
+@pytest.fixture(scope="module")
+def page_for_module(browser):
+    with _checked_page(browser) as page:
+        yield page

@@ -10,13 +10,13 @@ import { makeRule } from "./ruling.js";
 import { showStory } from "./story.js";
 import { quoted, ruleHistory, ruleInWords, titleOf, trouble, whyInWords } from "./words.js";
 
-const EVERY_MS = 5_000, NOTICE_MS = 8_000, RULES_A_PAGE = 20;
+const EVERY_MS = 5_000, NOTICE_MS = 5_000, COMPARED_MS = 30_000, RULES_A_PAGE = 20;
 const CONFIRM_TRIES = 25, CONFIRM_EVERY_MS = 200;
 const main = document.querySelector("main"), page = picker($("page")), address = new URLSearchParams(location.search);
 
 let site = address.get("site") ?? "", article = address.get("story") ?? "";
 let outline, story, found, rules = [], items = [];
-let before = null; // the list as it was before the editor's last change
+let before = null, changedMs = 0; // the list as it was before the editor's last change, and when that was
 let rulesShown = RULES_A_PAGE, showsAllSpots = false, timer, noticeTimer;
 
 const articlesIn = (rule) => [rule?.article, rule?.under?.article];
@@ -123,6 +123,7 @@ async function loadStory() {
 function open(chosen) {
   article = chosen;
   showsAllSpots = false;
+  before = null;
   history.replaceState(null, "", `?${new URLSearchParams({ site: outline.site, story: article })}`);
   $("story").inert = true; // its buttons are still those of the last story
   return Promise.all([loadStory(), loadList()]).catch(refresh);
@@ -149,7 +150,11 @@ async function loadList() {
   if (!list || why === null || candidate !== article) return;
   items = list.items;
   const look = { current: recall(article)?.article, opens: true };
-  show($("list"), before ? compared(before, items, ["Before your change", "Now"], look) : ranked(items, look));
+  if (Date.now() - changedMs > COMPARED_MS) before = null; // by now readers have moved it more than the editor has
+  show($("list"), !before ? ranked(items, look) : [
+    compared(before, items, ["Before your change", "Now"], look),
+    h("p", { class: "note" }, "A list also moves by itself, as readers read."),
+  ]);
   show($("why"), why && [
     h("h3", {}, why.reason === "listed" ? [quoted(title(article)), " is listed here"] : ["Why is ", quoted(title(article)), " not listed here?"]),
     h("p", {}, whyInWords(why, items.length)),
@@ -193,6 +198,7 @@ async function change(write) {
   const was = items, words = await write();
   if (!words) return;
   before = was;
+  changedMs = Date.now();
   show($("done"), words);
   clearTimeout(noticeTimer);
   noticeTimer = setTimeout(() => show($("done")), NOTICE_MS);

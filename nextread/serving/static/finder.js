@@ -103,7 +103,7 @@ export function picker(input) {
   });
   input.addEventListener("focus", () => input.select());
   input.addEventListener("click", offer);
-  input.addEventListener("blur", () => set(article));
+  input.addEventListener("blur", () => (isTyping ? pick("") : expand(false))); // a rule must not go to the story that was typed over
   input.addEventListener("keydown", (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (!step && event.key !== "Enter" && (event.key !== "Escape" || options.hidden)) return;

@@ -68,7 +68,8 @@ function arrange() {
   offer(fields.until, fields.lasts.value === "until");
   show($("meaning"), MEANINGS[action]);
   const rule = draft(), chosenEnd = fields.lasts.selectedOptions[0].text.toLowerCase();
-  show($("ruling-words"), rule && [ruleInWords(rule, title), `. It ends ${rule.until ? dated(rule.until) : chosenEnd}.`]);
+  const end = fields.lasts.value ? `It ends ${rule?.until ? dated(rule.until) : chosenEnd}.` : "No end is set.";
+  show($("ruling-words"), rule && [ruleInWords(rule, title), `. ${end}`]);
 }
 
 function warnings(rule) {

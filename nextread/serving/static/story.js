@@ -40,7 +40,7 @@ function record({ article, record: { url, category, tags, language, published, u
 function spot({ page, title: headline, placement, rank }) {
   return h("li", {}, h("button", { type: "button", class: "row", "data-page": page ?? "", "data-placement": placement ?? "" },
     h("b", {}, `Place ${rank}`),
-    h("span", {}, page ? ["under ", h("bdi", {}, headline ?? page)] : "on the front page", placement && h("small", {}, `in ${placement}`))));
+    h("span", {}, page ? ["under ", h("bdi", {}, headline ?? page)] : "on the front page", placement && h("small", {}, ` in ${placement}`))));
 }
 
 export function showStory(story, showsAllSpots) {
