@@ -80,6 +80,7 @@ class Run:
 @pytest.fixture
 def run(deployment, monkeypatch):
     monkeypatch.setattr(watchdog, "LOOK_S", 0.2)
+    monkeypatch.setattr(GroupMembership, "hand_over", lambda *_: ())  # so that it needs its agent, as non-leaders do
     with pytest.MonkeyPatch.context() as patch:
         yield Run(deployment, patch)
 
