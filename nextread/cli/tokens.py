@@ -1,13 +1,12 @@
 """The HTTP tokens of a deployment in a folder, which are made for it unless they are set."""
 
-import os
 import secrets
-import tempfile
 from pathlib import Path
 
 import msgspec
 
 from nextread.config.http import Http
+from nextread.disk import whole_file
 from nextread.errors import UserError
 
 FILES = {"token": "token", "editor_token": "editor-token"}  # by setting
@@ -27,8 +26,6 @@ def with_tokens(http: Http, folder: Path) -> Http:
 def _kept(file: Path) -> str:
     if not file.exists():
         file.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as new:  # which only its owner can read
-            print(secrets.token_hex(16), file=new, flush=True)
-            os.fsync(new.fileno())
-        Path(new.name).rename(file)
+        with whole_file(file) as new:
+            new.write(f"{secrets.token_hex(16)}\n".encode())
     return file.read_text().strip()

@@ -19,9 +19,10 @@ from nextread.crawl.parser import Parser
 from nextread.crawl.poller import Poller, in_turns
 from nextread.crawl.reader import PageReader, Verdict
 from nextread.crawl.waiting import Waiting
+from nextread.durations import HOUR_MS
 from nextread.events.page_records import PageRecord, merge
 
-YOUNG_MS = 24 * 3_600_000
+YOUNG_MS = 24 * HOUR_MS
 FAILURES_TO_ALARM = 3
 READS_AT_ONCE = 4  # in each queue
 CONTROLS = 3

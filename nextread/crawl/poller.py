@@ -16,13 +16,14 @@ from nextread.crawl.feeds import Feed, parse_feed
 from nextread.crawl.fetch import Fetcher
 from nextread.crawl.fields import now_ms
 from nextread.crawl.parser import Parser
+from nextread.durations import HOUR_MS
 from nextread.events.page_records import PageRecord
 from nextread.events.urls import plain_host
 
 MAX_FEED_BYTES = 50 * 2**20  # what the sitemap protocol allows
 FEED_TIMEOUT_S = 30.0
 SITEMAPS_A_POLL = 10
-RECENT_MS = 48 * 3_600_000  # of a plain sitemap, only what changed this lately is read
+RECENT_MS = 48 * HOUR_MS  # of a plain sitemap, only what changed this lately is read
 Item = TypeVar("Item")
 
 

@@ -1,7 +1,5 @@
 """The file of `Recommender.save`: a zip archive of JSON, MessagePack and plain arrays, with no pickle."""
 
-import os
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -11,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from nextread.config.settings import Settings
+from nextread.disk import whole_file
 from nextread.durations import decode_duration
 from nextread.errors import UserError
 
@@ -29,19 +28,11 @@ def write_saved(path: Path, settings: Settings, sections: dict[str, Iterable[byt
     kept = {name: value for name, value in msgspec.structs.asdict(settings).items() if name not in _LEFT_OUT}
     manifest = _Manifest(VERSION, msgspec.Raw(msgspec.json.encode(kept, enc_hook=str)))
     try:
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".nextread-")
-        try:
-            with open(descriptor, "wb") as file:
-                with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                    archive.writestr(_MANIFEST, msgspec.json.encode(manifest))
-                    for section, chunks in sections.items():
-                        for number, chunk in enumerate(chunks):
-                            archive.writestr(f"{section}/{number}", chunk)
-                file.flush()
-                os.fsync(descriptor)
-            os.replace(draft, path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        with whole_file(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            archive.writestr(_MANIFEST, msgspec.json.encode(manifest))
+            for section, chunks in sections.items():
+                for number, chunk in enumerate(chunks):
+                    archive.writestr(f"{section}/{number}", chunk)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from None
 

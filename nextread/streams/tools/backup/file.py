@@ -5,9 +5,8 @@ engine.
 """
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -16,7 +15,7 @@ import cramjam
 import msgspec
 from xxhash import xxh3_128
 
-from nextread.disk import sync_folder
+from nextread.disk import whole_file
 from nextread.errors import UserError
 from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.changelog.snapshots import compress
@@ -38,21 +37,12 @@ class Header(msgspec.Struct):
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A private file that takes the place of `path` only once it is whole and on the disk."""
+    """A `whole_file` that may take the place of an earlier backup, but of no other file."""
     try:
         if path.exists() and not (path.is_file() and MAGIC.startswith(_start(path))):
             raise UserError(f"{path} exists and is no backup, so it is left as it is. Name a new file.")
-        descriptor, temporary = tempfile.mkstemp(".partial", f".{path.name[:100]}.", path.parent)
-        try:
-            with open(descriptor, "wb") as file:
-                yield file
-                file.flush()
-                os.fsync(descriptor)
-            Path(temporary).replace(path)
-            sync_folder(path.parent)
-        finally:
-            with suppress(FileNotFoundError):
-                Path(temporary).unlink()
+        with whole_file(path) as file:
+            yield file
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from None
 
