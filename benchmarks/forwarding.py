@@ -7,6 +7,7 @@ and for one whom it does not, so that both kinds meet the same noise.
 import argparse
 import http.client
 import multiprocessing
+import re
 import sys
 import tempfile
 import time
@@ -62,11 +63,12 @@ def measure(deployment, seconds):
     past, coming = newsroom.advance(HOUR_MS), newsroom.advance(HOUR_MS)
     workers = [deployment.start(wait=False) for _ in range(2)]
     for worker in workers:
-        worker.wait_for_log("Dropped the readers")
+        worker.joined()
     wait_until(lambda: [worker.metric("nextread_partitions") for worker in workers] == [2, 2])
     deployment.send(map(msgspec.json.encode, past.articles), "articles")
     deployment.send(past.events)
     deployment.settle()
+    wait_until(lambda: all(re.search(r"Has the readers of partitions \[\d, \d\]", each.log) for each in workers))
     kinds = paths_by_holder(deployment, workers[0], [event for event in past.events[-2_000:] if event.get("reader")])
 
     def report(title):

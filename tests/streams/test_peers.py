@@ -1,5 +1,6 @@
 """Two real workers that each hold half of the readers."""
 
+import re
 import signal
 
 import pytest
@@ -22,10 +23,11 @@ def test_each_answers_for_the_others_readers_and_shares_its_examples(broker, pre
     with Deployment(broker, prefix, tmp_path, config=CONFIG, models=("blend",)) as deployment:
         first, second = workers = [deployment.start(wait=False) for _ in range(2)]
         for worker in workers:
-            worker.wait_for_log("Dropped the readers")
+            worker.joined()
         wait_until(lambda: [worker.metric("nextread_partitions") for worker in workers] == [2, 2])
         deployment.send(events)
         deployment.settle()
+        wait_until(lambda: all(re.search(r"Has the readers of partitions \[\d, \d\]", each.log) for each in workers))
         wait_until(lambda: len({each.sender for each in deployment.changelog() if isinstance(each, Examples)}) == 2)
 
         def repeats(worker):
