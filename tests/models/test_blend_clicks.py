@@ -15,6 +15,7 @@ from nextread.events.articles import ArticleRecord
 from nextread.store.block import MOST_PASSES, PLACES
 from tests.support.engines import START_MS, lists_of, scores, view
 from tests.support.live import Live, click, shown
+from tests.support.rules import add, describe
 
 STORIES = [f"a{number}" for number in range(12)]
 LOOKS = {None: (1, 0.7, 0.5, 0.4, 0.3), "foot": (0.2, 0.2, 0.2, 0.2, 1)}
@@ -261,3 +262,27 @@ def test_a_trial_has_its_reason():
         listing = site.engine.recommend(Request(article="a0", explain=True))
         reasons |= {item.reason for item in listing.items if item.article == "new"}
     assert reasons == {"newly published, and on trial"}
+
+
+@pytest.mark.parametrize("hold", ["block", "bury", "boost", "twin", "takedown"])
+def test_a_new_article_that_is_held_down_gets_no_trial_and_takes_none_from_another(hold):
+    site = Site()
+    site.run(2)
+    site.publish("held")
+    site.publish("new")
+    site.send(shown(site.minute, "", *site.ask(exclude=[*STORIES, "held"])))  # so that "held" is the least shown
+    if hold == "twin":
+        site.popularity["a1"] = 20
+        describe(site.engine, held={"story": "s"}, a1={"story": "s"})
+        site.run(2, reports=False)
+    elif hold == "takedown":
+        describe(site.engine, held={"recommendable": False})
+    else:
+        add(site.engine, hold, article="held", **({"factor": 0.01} if hold == "boost" else {}))
+    on_trial = set()
+    for _ in range(60):
+        site.send(shown(site.minute, "", *site.ask(article="a0", exclude=["new", "held"])))
+        items = site.engine.recommend(Request(article="a0", explain=True)).items
+        assert "held" not in [item.article for item in items]
+        on_trial |= {item.article for item in items if "on trial" in item.reason}
+    assert on_trial == {"new"}

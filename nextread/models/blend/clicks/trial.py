@@ -6,6 +6,7 @@ from nextread.kernels.jit import inline, inner
 from nextread.kernels.structs import Floats, Ints, Record
 from nextread.models.blend.clicks.appeal import Appeals
 from nextread.store.articles import FRESH_MS
+from nextread.store.rules import weight_of
 from nextread.store.situations import READ
 from nextread.store.visit import Visit
 
@@ -20,6 +21,16 @@ _ENOUGH_CLICKS = 30
 def _is_undecided(teaser: Record, link_rate: float) -> bool:
     is_behind = teaser.showings * link_rate - teaser.clicks >= _CLICKS_BEHIND
     return not is_behind and bool(max(teaser.clicks, teaser.expected) < _ENOUGH_CLICKS)
+
+
+@inner
+def _is_held_down(visit: Visit, articles: Ints, scores: Floats, at: int) -> bool:
+    """By a rule or a better twin. It would stay the least shown, and so use up every trial."""
+    twins = visit.twins[articles[at]]
+    for other in range(len(articles) if twins else 0):
+        if visit.twins[articles[other]] == twins and scores[other] > scores[at]:
+            return True
+    return weight_of(visit.rules, articles[at]) < 1
 
 
 @inline
@@ -42,7 +53,8 @@ def try_new_article(appeals: Appeals, link_rate: float, visit: Visit, articles: 
     for at, article in enumerate(articles):
         teaser = appeals.teasers[article]
         is_new = visit.articles.rows[article].published_ms > visit.editorial_ms - FRESH_MS
-        if is_new and teaser.showings < fewest and not visit.wears[article] and _is_undecided(teaser, link_rate):
+        is_due = is_new and teaser.showings < fewest and not visit.wears[article] and _is_undecided(teaser, link_rate)
+        if is_due and not _is_held_down(visit, articles, scores, at):
             chosen = at
             fewest = teaser.showings
     if chosen < 0:
