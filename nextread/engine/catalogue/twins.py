@@ -1,13 +1,13 @@
 """Finds *twins*: articles that tell one story, and so share one place in a list.
 
 A record's `story` decides. Without one, two titles are alike if one is the other with a few words added, or if they
-are long, differ in little, and have the same numbers. Scripts without spaces count each character as a word. Titles
-that are alike form groups, and a large group is taken for a formula, such as a daily column's, and left apart.
+are long and differ only in a few words that are no names or numbers. Scripts without spaces count each character as a
+word. Titles that are alike form groups, and a large group is taken for a formula, such as a column's, and left apart.
 """
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 from itertools import pairwise
@@ -49,8 +49,10 @@ def _title(text: str, site: int) -> _Title:
     return _Title(text, site, len(words), bits, tuple(sorted(pairs)[:_KEYS]) if words else ())
 
 
-def _numbers(words: list[str]) -> list[str]:
-    return [word for word in words if any(unicodedata.numeric(each, -1) >= 0 for each in word)]
+def _plain_words(title: str) -> set[str]:
+    """Those that are surely no name or number. A script without capitals has none."""
+    words = _WORD.findall(unicodedata.normalize("NFKC", title))
+    return {word.casefold() for word in words if word.islower() and word.isalpha()}
 
 
 def are_alike(one: str, other: str) -> bool:
@@ -58,7 +60,8 @@ def are_alike(one: str, other: str) -> bool:
     rest = iter(longer)
     if all(word in rest for word in shorter):
         return shorter == longer or len(shorter) >= max(_LEAST_WORDS, _LEAST_SHARE_WITHIN * len(longer))
-    if _numbers(shorter) != _numbers(longer):
+    changed = (Counter(shorter) - Counter(longer)) + (Counter(longer) - Counter(shorter))
+    if not changed.keys() <= _plain_words(one) | _plain_words(other):  # one formula, filled in for two stories
         return False
     shared = sum(block.size for block in SequenceMatcher(None, shorter, longer, autojunk=False).get_matching_blocks())
     return shared >= _LEAST_SHARE_EDITED * len(longer)
