@@ -99,7 +99,7 @@ def _strip(views: Records, outcomes: Records, new_views: Records, new_outcomes: 
         outcome.age_ms = 0
         if not outcome.described:
             view.category = 0
-            view.url = 0
+            view.url *= outcome.verdict == Verdict.SHOWN  # a block's page
             view.title = 0
         skipped = outcome.verdict == Verdict.TOO_MANY_SITES or outcome.verdict == Verdict.UNKNOWN_KIND
         kept[row] = not skipped and (outcome.described or not outcome.resent)

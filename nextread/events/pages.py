@@ -10,6 +10,7 @@ from nextread.config.settings import Settings
 from nextread.events.columns import WRONG, Column, Mask, either
 from nextread.events.context import TextCache
 from nextread.events.draft import Draft
+from nextread.events.kinds import Kind
 from nextread.events.records import MAX_ID_LENGTH, shown
 from nextread.events.site_names import SiteNames
 from nextread.events.urls import Page, is_url, list_in, plain_host, read_page
@@ -67,9 +68,11 @@ class PageRules:
             if landings := draft.table.column(path):
                 fields["list"] = either(fields["list"], landings.map(list_in).unless(draft.clicks, None))
         if np.count_nonzero(draft.pageless):
+            # A block's page moves to `url`. As its `article`, the engine would take it for one that was viewed.
+            kept = {"url": draft.column("article").unless(draft.rows["kind"] != Kind.SHOWN.value, None)}
             for name in ("article", "url", "title", "category"):
-                if column := fields[name]:
-                    fields[name] = column.unless(draft.pageless, None)
+                if fields[name] or name in kept:
+                    fields[name] = draft.column(name).unless(draft.pageless, kept.get(name))
         if np.count_nonzero(draft.notices):
             fields["list"] = draft.column("list").unless(draft.notices, None)
             fields["site"] = sites.unless(draft.notices, named)  # a choice that names no site holds on all

@@ -56,6 +56,7 @@ def as_row(event: dict[str, Any]) -> dict[str, Any]:
     match row.pop("type", None):
         case "shown":
             row["kind"] = Kind.SHOWN
+            row["url"] = row.pop("article")
         case "goal":
             row["kind"] = Kind.GOAL
             row["goal"] = row.pop("name")
@@ -208,7 +209,8 @@ class Newsroom:
         article = self._wanted(visit, at_ms)
         who = {"site": self.site, "reader": visit.reader, "ts": at_ms}
         sees = visit.widget and random.random() < _CHANCE_TO_SCROLL
-        reports = [{"type": "shown", **who, "list": visit.list_id, "items": list(visit.widget)}] if sees else []
+        block = {"type": "shown", **who, "list": visit.list_id, "items": list(visit.widget)}
+        reports = [block | {"article": visit.read[-1].record.article}] if sees else []
         clicks = sees and article and article.record.article in visit.widget and random.random() < _CHANCE_TO_CLICK
         if not article or (visit.read and not clicks and random.random() > _CHANCE_TO_STAY):
             del self._open[visit.reader]

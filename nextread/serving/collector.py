@@ -14,7 +14,7 @@ from nextread.events.context import TextCache, agent_device, agent_os, context_v
 from nextread.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH
 from nextread.events.reports import MAX_GOAL_LENGTH
 from nextread.events.site_names import DEFAULT, SiteNames
-from nextread.events.urls import plain_host, read_page, takes_in
+from nextread.events.urls import plain_host, read_page, takes_in, url_identity
 from nextread.serving.admission import Admission
 from nextread.serving.parameters import FROM_SERVERS, BodyLimits, parse_records, read_body
 from nextread.serving.rate import RateLimit
@@ -154,6 +154,8 @@ class Collector:
         """Return False for a view of a page that is no article, such as the front page."""
         url = event.url
         event.url = None
+        if event.type == "shown" and url and event.article in (None, ""):
+            event.article = url_identity(url, self._settings.of_site(site))
         if event.type in ("shown", "goal"):
             return True
         event.type = "view"

@@ -221,7 +221,7 @@
     block.list.isShown = true;
     const items = links(element).map((link) => block.articles.get(link)).filter(Boolean);
     remember((memory) => (memory.passed = [...memory.passed, ...items].slice(-40)));
-    return [{ type: "shown", list: block.list.id, items }];
+    return [{ type: "shown", article: block.page.article, url: block.page.url, list: block.list.id, items }];
   }
 
   function clicked(element, block, link) {

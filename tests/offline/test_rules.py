@@ -43,3 +43,26 @@ def test_a_recommender_adds_saves_and_ends_rules(tmp_path):
     recommender.update_articles({"article": "a", "tags": ["paid"]})
     assert listed(exclude_tags=["paid"]) == ["b", "c"]
     assert [each["ended_by"] for each in recommender.rules(all=True)] == ["Bo"]
+
+
+@pytest.mark.parametrize("page", [{"article": "daily.example/news/a"}, {"url": "https://daily.example/news/a?utm_x=1"}])
+def test_a_shown_event_tells_its_page_to_the_rules_figures(page):
+    recommender = nextread.Recommender(models=["most-read"])
+    recommender.process([*EVENTS, view(100, "eve", "c")])
+    recommender.add_rules({"action": "pin", "article": "c", "under": {"article": "daily.example/news/a"}})
+    made = recommender.recommend(article="daily.example/news/a")
+    block = {"type": "shown", "list": made["id"], "items": [item["article"] for item in made["items"]]}
+    recommender.process(block | page | {"ts": view(101, "", "")["ts"]})
+    assert recommender.rules()[0]["blocks"] == 1
+
+
+def test_a_controls_own_block_counts_for_no_rule():
+    experiment = {"name": "x", "placement": "side", "variants": {"theirs": {"control": True}, "ours": {}}}
+    recommender = nextread.Recommender(models=["most-read"], placements={"side": {}}, site={"experiment": experiment})
+    recommender.process(EVENTS)
+    recommender.add_rules({"action": "pin", "article": "b"})
+    lists = {f"r{n}": recommender.recommend(reader=f"r{n}", placement="side") for n in range(20)}
+    for reader, made in lists.items():
+        block = {"type": "shown", "list": made["id"], "items": [item["article"] for item in made["items"]]}
+        recommender.process(block | {"reader": reader, "ts": view(101, "", "")["ts"]})
+    assert 0 < recommender.rules()[0]["blocks"] == sum(made["variant"] == "ours" for made in lists.values()) < 20

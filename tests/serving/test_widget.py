@@ -201,6 +201,16 @@ def test_a_controls_own_block_stays_and_is_counted(visit, worker):
     wait_until(lambda: counts(worker, "present")[1:3] == [before[1] + 1, before[2] + 1])
 
 
+def test_a_block_counts_for_a_rule_under_its_page(visit, worker, site):
+    last = listed(worker, article=f"{site.origin}/story-7")["items"][-1]["article"]
+    under = {"article": f"{site.origin}/story-7"}
+    rule = worker.post("/v1/rules", {"site": "daily", "action": "pin", "article": last, "under": under})
+    visit.open("/story-7", reader=reader_in("ours", worker))
+    visit.until(
+        lambda: [(each["id"], each["blocks"]) for each in worker.get("/v1/rules")["rules"]] == [(rule["id"], 1)]
+    )
+
+
 def test_blocks_repeat_nothing_and_titles_stay_text(visit, worker):
     visit.open("/story-1", '<div data-nextread data-n="4"></div>' * 2, reader=reader_in("ours", worker))
     assert sorted(visit.titles(8)) == sorted(set(STORIES.values()) - {"Headline 1"})

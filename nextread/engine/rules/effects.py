@@ -67,7 +67,7 @@ class Effects:
             if not are_shown[row]:
                 for rule_id in self._changed_by.get(key, set()) & self._book.figures.keys():
                     self._book.figures[rule_id].clicks += 1
-            elif outcomes["model"][row] >= 0 and (rule_ids := self._changers(views, outcomes, row)):
+            elif not outcomes["control"][row] and (rule_ids := self._changers(views, outcomes, row)):
                 for rule_id in rule_ids & self._book.figures.keys():
                     self._book.figures[rule_id].blocks += 1
                 self._changed_by[key] = rule_ids
@@ -81,7 +81,7 @@ class Effects:
         now_ms = views.rows["ts"].item(row)
         placement = self._placements.get(outcomes["placement"].item(row))
         shown = [self._catalogue.resolve(site, article) for article in views.shown_items(row)]
-        page = self._page((site, views.texts[views.rows["article"].item(row)], placement, len(shown)), now_ms)
+        page = self._page((site, views.texts[views.rows["url"].item(row)], placement, len(shown)), now_ms)
         places = {article: place for place, article in enumerate(shown)}
         plain_places = {article: place for place, article in enumerate(page.plain_list)}
         rule_ids = set()
