@@ -6,6 +6,7 @@ from nextread.engine.catalogue import Catalogue
 from nextread.engine.requests import Request, RequestHandler
 from nextread.engine.rules.book import RuleBook
 from nextread.engine.rules.effects import Effects
+from nextread.engine.rules.search import Unfinished
 from nextread.engine.rules.tables import RuleTables
 from nextread.engine.state import State
 from nextread.engine.why import Inquiry
@@ -25,4 +26,7 @@ class Editing:
 
     def _plain_list(self, site: str, page: str, placement: str | None, length: int) -> list[str]:
         request = Request(site=site, article=page, placement=placement, n=min(length, MAX_TOP), with_rules=False)
-        return [item.article for item in self._requests.recommend(request).items]
+        try:
+            return [item.article for item in self._requests.recommend(request).items]
+        except Unfinished:  # the stream must not wait for an estimate
+            return []

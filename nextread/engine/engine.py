@@ -48,6 +48,7 @@ class Engine:
         key: int = 0,
         wall_clock: Callable[[], int] | None = None,
         on_model_error: Callable[[str, BaseException], None] | None = None,
+        in_steps: bool = False,
     ) -> None:
         """`key` is the deployment's hash key. Without one, any list's id is trusted, as it must be in a file.
 
@@ -55,6 +56,8 @@ class Engine:
 
         With `on_model_error`, a model that raises stops nothing: its list is filled as a short one is, and the function
         is told the model's name and the last exception of each batch.
+
+        With `in_steps`, a request that needs long work does a part of it and raises `Unfinished`.
         """
         self.catalogue = Catalogue(settings)
         self.experiments = Experiments(settings)
@@ -70,6 +73,7 @@ class Engine:
         self._backlist = Backlist(self._state, self._index, self.catalogue, settings)
         self._eviction = Eviction(self._state, self._index, settings.limits, self._backlist.archive.numbers)
         self._requests = RequestHandler(self._state, self._index, self.catalogue, settings, key)
+        self._requests.search.in_steps = in_steps
         self._editing = Editing(self._state, self._index, self.catalogue, self._requests, settings)
         self.rules = self._editing.book
         self._snapshots = Snapshots(self._state, self._index, self.catalogue, self.experiments, self.rules)

@@ -7,9 +7,11 @@ stream is idle. So requests get all the time that the stream leaves, and no more
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
 
+from nextread.engine.rules.search import Unfinished
 from nextread.serving.replies import Refusal
 
 T = TypeVar("T")
@@ -34,9 +36,20 @@ class Admission:
         self._spent_s = 0.0  # of this slice; once it is used up, a pause is under way
         self._urgent: deque[_Waiting] = deque()
         self._ordinary: deque[_Waiting] = deque()
+        self._repeating = asyncio.Lock()
 
     async def run(self, work: Callable[[], T], *, urgent: bool = False) -> T:
-        """An urgent request passes the others that wait."""
+        """An urgent request passes the others that wait. Work that is `Unfinished` gets further turns."""
+        try:
+            return await self._run_once(work, urgent)
+        except Unfinished:
+            pass
+        async with self._repeating:  # one at a time, or these would crowd out the requests that are quick
+            while True:
+                with suppress(Unfinished):
+                    return await self._run_once(work, urgent)
+
+    async def _run_once(self, work: Callable[[], T], urgent: bool) -> T:
         if self._spent_s < SLICE_S:
             return self._timed(work)
         answer = asyncio.get_running_loop().create_future()

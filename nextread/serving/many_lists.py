@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -10,8 +11,9 @@ from aiohttp import web
 
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
+from nextread.engine.rules.search import Unfinished
 from nextread.serving import lists
-from nextread.serving.admission import PAUSE_TURNS, SLICE_S
+from nextread.serving.admission import PAUSE_TURNS, SLICE_S, Admission
 from nextread.serving.parameters import read_fields, read_query, read_records
 from nextread.serving.peers.forwarding import Forwarding, Query
 from nextread.serving.replies import JSON, Problem, Refusal, reply
@@ -30,7 +32,10 @@ class ListsMade(msgspec.Struct):
 class ManyLists:
     """Answers one request at a time, so that several take no more of the thread or the memory than one."""
 
-    def __init__(self, settings: Settings, engine: Callable[[], Engine], forwarding: Forwarding | None) -> None:
+    def __init__(
+        self, settings: Settings, engine: Callable[[], Engine], admission: Admission, forwarding: Forwarding | None
+    ) -> None:
+        self._admission = admission
         self._forwarding = forwarding
         self._engine = engine
         self._lists = lists.Lists(settings)
@@ -65,7 +70,13 @@ class ManyLists:
                 sound = [{} if isinstance(query, Problem) else query for query in queries]
                 made = await self._forwarding.ask_holders(sound, history=True, timeout_s=HOLDER_TIMEOUT_S)
             for query, answer in zip(queries, made, strict=True):
-                yield query if isinstance(query, Problem) else answer or self._make(query)
+                if isinstance(query, Problem):
+                    yield query
+                    continue
+                try:
+                    yield answer or self._make(query)
+                except Unfinished:
+                    yield await self._admission.run(partial(self._make, query))
 
     def _make(self, query: Query) -> lists.Recommendations | Problem:
         engine = self._engine()

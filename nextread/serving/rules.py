@@ -15,6 +15,7 @@ from nextread.engine.rules.rule import SET_BY_NEXTREAD, Rule, read_rule
 from nextread.engine.why import Why
 from nextread.errors import Unavailable, UserError
 from nextread.serving import lists
+from nextread.serving.admission import Admission
 from nextread.serving.parameters import bad_parameter, flag, read_fields, read_query, read_records, text
 from nextread.serving.replies import JSON, Append, Refusal, json_reply, reply
 
@@ -86,7 +87,8 @@ def new_rule(given: object, settings: Settings, engine: Engine, *, by: str) -> R
 class Rules:
     """Answers about rules. A write goes to `articles`, and is confirmed once this worker's engine has it."""
 
-    def __init__(self, settings: Settings, engine: Callable[[], Engine], append: Append) -> None:
+    def __init__(self, settings: Settings, engine: Callable[[], Engine], append: Append, admission: Admission) -> None:
+        self._admission = admission
         self._settings = settings
         self._engine = engine
         self._append = append
@@ -115,7 +117,8 @@ class Rules:
         query = {"site": rule.site} | read_fields(body.get("request", {}), lists.PARAMETERS)
         engine = self._engine()
         asked = self._lists.request(engine, query, history=False)
-        before, after = (self._lists.answer(engine, asked.site, each) for each in engine.preview(asked, rule))
+        listings = await self._admission.run(lambda: engine.preview(asked, rule))
+        before, after = (self._lists.answer(engine, asked.site, each) for each in listings)
         return json_reply(Preview(before, after))
 
     def why(self, engine: Engine, query: dict[str, Any]) -> Why:

@@ -67,13 +67,13 @@ class Server:
         self._lists = lists.Lists(settings)
         self._status = status.Status(settings, activity)
         self._figures = figures.Figures(settings, activity)
-        self._rules = rules.Rules(settings, self.restored, append)
-        static = {path.name: path.read_bytes() for path in files(__package__).joinpath("static").iterdir()}
         self._admission = Admission()
+        self._rules = rules.Rules(settings, self.restored, append, self._admission)
+        static = {path.name: path.read_bytes() for path in files(__package__).joinpath("static").iterdir()}
         forwarded = self._metrics.forwarded
         self.forwarding = Forwarding(settings, group, self.restored, self._admission, forwarded) if group else None
         self._asking = self.forwarding if settings.kafka.is_partitioned else None  # else it holds all, and only answers
-        self._many_lists = ManyLists(settings, self.restored, self._asking)
+        self._many_lists = ManyLists(settings, self.restored, self._admission, self._asking)
         self._desk = desk.Desk(settings, self.restored, activity, self._admission)
         self.routes: dict[str, Route] = {
             LISTS: self._list,

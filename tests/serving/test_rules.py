@@ -1,11 +1,15 @@
 """Rules, previews, filters and many lists over HTTP. tests/streams/test_rules.py has the writes that succeed."""
 
+import asyncio
 import http.client
 import json
 from contextlib import closing
 
 import pytest
 
+from nextread.engine.engine import Engine
+from nextread.engine.rules import search
+from nextread.events.articles import ArticleRecord
 from tests.serving.conftest import Answer
 from tests.serving.test_writes import BOTH, EDITOR, READER, bearer
 from tests.support.rules import add
@@ -49,6 +53,35 @@ def test_the_filters_of_a_request_and_its_placement_both_hold(daily):
     assert daily.listed(categories="sport,news", placement="calm") == ["c"]
     assert daily.listed(min_age="1h") == []
     assert daily.get("/v1/recommendations", max_age="old").json["parameter"] == "max_age"
+
+
+ASKING_FOR_A_RARE_TAG = {
+    "one list": lambda big: big.get("/v1/recommendations", tags="rare").json,
+    "many": lambda big: send(big, "/v1/recommendations", [{"tags": ["rare"]}], {}).json["lists"][0],
+    "preview": lambda big: send(big, "/v1/rules/preview", {"rule": BLOCK, "request": {"tags": "rare"}}, {}).json[
+        "after"
+    ],
+}
+
+
+@pytest.mark.parametrize("way", ASKING_FOR_A_RARE_TAG)
+def test_the_first_search_of_a_large_catalogue_takes_turns_and_still_finds_all(served, monkeypatch, way):
+    def note_turn():
+        if len(indexed) < len(records):
+            turns.add(len(indexed))
+            asyncio.get_running_loop().call_soon(note_turn)
+
+    big = served(models=["most-read"])
+    big.engine = Engine(big.settings, wall_clock=lambda: big.now_ms, in_steps=True)
+    records = [ArticleRecord("default", f"n{n}", updated=big.now_ms - n) for n in range(10_000)]
+    records.append(ArticleRecord("default", "z", tags=("rare",)))
+    big.call(big.engine.update_articles, records)
+    indexed, turns, labels = [], set(), search.field_labels
+    monkeypatch.setattr(search, "field_labels", lambda entry: indexed.append(entry) or labels(entry))
+    monkeypatch.setattr("nextread.serving.admission.SLICE_S", 1e-9)
+    big.call(note_turn)
+    assert articles(ASKING_FOR_A_RARE_TAG[way](big)) == "z"
+    assert len(turns) > 5
 
 
 def test_many_lists_come_in_order_and_a_faulty_request_spoils_no_other(daily):

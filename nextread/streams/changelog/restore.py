@@ -66,7 +66,7 @@ def _new_engine(context: Context, origin: Origin) -> Engine:
             sentence = f"The model {model} raised {error!r:.200}. Where it does, the most read fill its lists."
             context.alarms.loss("model_failed", sentence)
 
-    return Engine(context.settings, key=origin.key, wall_clock=now_ms, on_model_error=ring)
+    return Engine(context.settings, key=origin.key, wall_clock=now_ms, in_steps=True, on_model_error=ring)
 
 
 async def _latest_snapshot(context: Context, first: int, end: int) -> int:

@@ -5,6 +5,7 @@ from nextread.config.sites import Filter, Placement, Site
 from nextread.durations import HOUR_MS, Duration
 from nextread.engine.engine import Engine
 from nextread.engine.requests import Request
+from nextread.engine.rules import search
 from nextread.engine.rules.rule import read_rule
 from nextread.errors import UserError
 from tests.support.engines import START_MS, batch, engine_for, items, lists, traffic, view
@@ -133,6 +134,20 @@ def test_a_filter_finds_articles_deep_in_the_catalogue():
     assert items(engine, filter=Filter(min_age=Duration(800 * HOUR_MS))) == ["old0", "old2", "old3"]
 
 
+@pytest.mark.parametrize(
+    "given",
+    [{"min_age": Duration(800 * HOUR_MS)}, {"exclude_tags": ("t",)}, {"categories": ("c",), "tags": ("u", "v")}],
+)
+def test_no_number_of_newer_articles_hides_a_filters_matches(given, monkeypatch):
+    monkeypatch.setattr(search, "_MOST_RECORDS", 20)
+    engine = engine_for("most-read")
+    read_in_order(engine, ["new0"])
+    describe(engine, old={"published": START_MS - 900 * HOUR_MS, "category": "c", "tags": ("u",)})
+    newer = [{"category": "c", "tags": ("t",)}, {"tags": ("t", "v")}]
+    describe(engine, **{f"new{n}": {"published": START_MS - n * HOUR_MS, **newer[n % 2]} for n in range(500)})
+    assert items(engine, filter=Filter(**given)) == ["old"]
+
+
 def test_versions_of_one_story_share_a_place_and_return_to_fill_a_list():
     titles = {
         "a": {"title": "Bridge collapses in Springfield"},
@@ -196,6 +211,17 @@ def test_a_rule_counts_the_blocks_that_it_changed_on_every_worker_and_through_a_
     for engine in live.engine, live.replica:
         figures = [engine.rules.figures[rule.id] for rule in rules]
         assert [(each.blocks, each.clicks) for each in figures] == [(3, 1), (3, 1), (0, 0)]
+
+
+def test_a_block_counts_for_the_rules_of_its_own_page_on_every_worker():
+    live = Live(top=2)
+    live.send(*(view(0, f"{article}{n}", article) for at, article in enumerate("edcba") for n in range(at + 1)))
+    rule = read_rule({"action": "pin", "article": "e", "under": {"article": "a"}}, live.settings)
+    for engine in live.engine, live.replica:
+        engine.update_rules([rule])
+    for reader, page in ("xa", "ya", "zb"):
+        live.send(shown(1, reader, *live.ask(reader=reader, article=page), url=page))
+    assert [engine.rules.figures[rule.id].blocks for engine in (live.engine, live.replica)] == [2, 2]
 
 
 def test_a_repeat_of_a_rule_does_not_undo_its_end():
