@@ -328,6 +328,9 @@ def test_no_mix_of_rules_lists_a_barred_article_or_shortens_a_list_needlessly(se
         if len(rules) > 3 * (seed + 1):
             end(engine, rules.pop(random.integers(len(rules))))
         page = f"a{random.integers(30)}"
+        if seed % 2:  # so that blend ranks by clicks, with its trials and its proven teasers
+            block = [f"a{n}" for n in random.choice(30, 5, replace=False)]
+            engine.process(batch([shown(241, "", f"l{turn}", block), click(241, "", f"l{turn}", block[0])]))
         result = engine.process(batch([view(241, f"new{turn}", page)]))
         for index, model in enumerate(MODELS):
             check([result.names[each] for each in result.items[index, 0, : result.lengths[0, index]]], page, None, 8)
