@@ -48,7 +48,9 @@ class Feature(NamedTuple):
     reason: str | None = None
     """What is said when it decides. Features with the same reason are judged together."""
     first_weight: float = 0
-    """What a unit of it adds to a candidate's logit until it is learned."""
+    """What a unit of it adds to a candidate's logit on a new site. In a net that has learned, it starts at zero."""
+    is_for_unread: bool = False
+    """It tells of articles that no count knows, so a net that has learned starts it at `first_weight` too."""
 
 
 def _counts(name: str, lanes: Sequence[Lane], to: Input, reason: str | None = None) -> Iterator[Feature]:
@@ -94,8 +96,8 @@ FEATURES = (
     Feature("match", CANDIDATE, reason="chosen by readers like this one"),  # of the embeddings
     # Those of the texts come last, so that a site without texts can leave them out.
     Feature("subject of page", CANDIDATE, reason=SAME_SUBJECT, first_weight=2),
-    Feature("subject of unread page", CANDIDATE, reason=SAME_SUBJECT, first_weight=6),
-    Feature("unread on subject of page", CANDIDATE, reason=SAME_SUBJECT, first_weight=10),
+    Feature("subject of unread page", CANDIDATE, reason=SAME_SUBJECT, first_weight=6, is_for_unread=True),
+    Feature("unread on subject of page", CANDIDATE, reason=SAME_SUBJECT, first_weight=10, is_for_unread=True),
     Feature("subject of session", CANDIDATE, reason=_READERS_SUBJECT, first_weight=1),
     Feature("subject of history", CANDIDATE, reason=_READERS_SUBJECT, first_weight=1),
     Feature("bias", VISIT, values.bias),

@@ -73,7 +73,7 @@ def unpack(packed: bytes | None, sets: Floats2, embeddings: Embeddings, popular:
     if saved["sets"].shape[-1] != layout.starts().end:  # unnamed, and of a net with other inputs
         return 0
     sets[:GRADIENT] = carry_over(saved["sets"], layout, LAYOUT)
-    start_new_features(sets[:SQUARES], layout)
+    start_new_features(sets[:SQUARES], layout, has_learned=True)
     _, ours, theirs = np.intersect1d(embeddings.articles.rows["key"][articles], saved["keys"], return_indices=True)
     embeddings.targets[articles[ours]] = saved["averages"][theirs]
     embeddings.averages[articles[ours]] = saved["averages"][theirs]

@@ -111,11 +111,11 @@ def carry_over(weights: Floats, old: WeightLayout, new: WeightLayout) -> Floats:
     return moved
 
 
-def start_new_features(weights: Floats, old: WeightLayout) -> None:
-    """Give each feature that `old` lacks its first weight."""
+def start_new_features(weights: Floats, old: WeightLayout, *, has_learned: bool) -> None:
+    """Give each feature that `old` lacks its first weight, where that upsets nothing that was learned."""
     places = LAYOUT.places()
     for feature in CANDIDATE_FEATURES:
-        if feature.name not in old.candidate:
+        if feature.name not in old.candidate and (feature.is_for_unread or not has_learned):
             weights[..., places["linear", feature.name]] = feature.first_weight
 
 
@@ -134,5 +134,5 @@ def first_weights() -> Floats:
     weights[places["pre-ranker", "votes: all"]] = natural_log
     weights[places["pre-ranker", "match"]] = 1
     weights = carry_over(weights, UNNAMED, LAYOUT)
-    start_new_features(weights, UNNAMED)
+    start_new_features(weights, UNNAMED, has_learned=False)
     return weights

@@ -93,10 +93,12 @@ def test_a_released_deployment_answers_as_it_did(released, subject, moment):
 
 
 def test_blend_keeps_a_releases_weights(released):
-    """Not to the last digit, since the choice of candidates may change."""
+    """Scores are probabilities, so they are compared as shares: a later release may consider more candidates."""
     for question, scores in answers(released, "weights", "at_start"):
-        moved = sum(abs(scores.get(article, 0) - score) for article, score in question.answer.items())
-        assert moved < 0.05 * sum(question.answer.values()), question.query
+        both = scores.keys() & question.answer.keys()
+        now, then = (sum(map(each.get, both)) for each in (scores, question.answer))
+        assert len(both) >= 18, question.query
+        assert sum(abs(scores[each] / now - question.answer[each] / then) for each in both) < 0.02, question.query
 
 
 def test_sessions_erasures_refusals_and_variants_carry_on_and_no_view_is_listed_again(released):
