@@ -1,20 +1,22 @@
-"""The `nextread` program. Each module of this package that has a function `command` is a command of that name."""
+"""The `nextread` program. Each command is the function `command` of the module with its name."""
 
 import atexit
 import gc
 import io
 import logging
-import pkgutil
 import sys
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from nextread import cli
 from nextread.cli.logs import JsonLines
 from nextread.errors import UserError
 
+COMMANDS = (
+    *("demo", "run", "check", "replay", "evaluate"),
+    *("feed", "tail", "rules", "withdraw", "forget", "backup", "restore"),
+)
 # Plain help, because loading rich's Markdown takes longer than all the rest of `--help`.
 app = typer.Typer(
     no_args_is_help=True,
@@ -40,9 +42,9 @@ def _program(
     """A real-time news recommender, on Kafka or on its own. Try `nextread demo`."""
 
 
-for _module in pkgutil.iter_modules(cli.__path__):
-    if _module.name != "app" and (command := getattr(import_module(f"{cli.__name__}.{_module.name}"), "command", None)):
-        app.command(_module.name, short_help=command.__doc__.partition("\n")[0])(command)
+for _name in COMMANDS:
+    _command = import_module(f"nextread.cli.{_name}").command
+    app.command(_name, short_help=_command.__doc__.partition("\n")[0])(_command)
 
 
 def main() -> None:
