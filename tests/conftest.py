@@ -1,3 +1,4 @@
+import logging
 import os
 import re
 import subprocess
@@ -65,6 +66,13 @@ def _start_early(request):
         return  # or each process would start one
     if any("bounds_checked" in test.fixturenames for test in request.session.items):
         request.getfixturevalue("bounds_checked")
+
+
+@pytest.fixture(autouse=True)
+def _forget_log_level():
+    """A command that runs in this process sets it."""
+    yield
+    logging.getLogger("nextread").setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

@@ -146,9 +146,9 @@ def test_a_wrong_call_names_its_cause(call, message):
 
 
 def test_recommend_takes_every_parameter_of_http_and_gives_its_answer():
-    from nextread.serving.lists import PARAMETERS
+    from nextread.serving.lists import FILTERS, PARAMETERS
 
-    assert set(Recommender.recommend.__kwdefaults__) == set(PARAMETERS)
+    assert {*Recommender.recommend.__kwdefaults__, *FILTERS} == set(PARAMETERS)
     recommender = Recommender(**QUICK)
     recommender.update_articles({"article": "7", "title": "Seven"})
     recommender.process([view("ann", name, minute) for minute, name in enumerate(["a\\", "b,c", 7, "d"])])

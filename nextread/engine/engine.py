@@ -410,7 +410,8 @@ class Engine:
         """Compile or load the kernels that a worker needs, on a spare engine, so that no view waits for them."""
         pairs = ("xa", "xb", "ya", "zb", "yb")
         views = Views.of([{"reader": pair[0], "article": pair[1], "event": pair, "ts": 1} for pair in pairs])
-        views = Views.join([views, Views.of([{"kind": Kind.SHOWN, "list": "l", "items": ["a"], "ts": 1}])])
+        titled = {"reader": "x", "article": "c", "title": "Derby", "ts": 1}
+        views = Views.join([views, Views.of([titled, {"kind": Kind.SHOWN, "list": "l", "items": ["a"], "ts": 1}])])
         views.key_readers(0)
         settings = Settings(models=tuple(self.model_names))
         spare = Engine(settings, on_model_error=_refuse_misuse)

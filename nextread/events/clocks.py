@@ -10,7 +10,6 @@ tests: a view cannot be later than its arrival, and the views around it must bea
 
 import time
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +17,6 @@ from numpy.typing import NDArray
 from nextread.durations import DAY_MS, MINUTE_MS
 from nextread.events.texts import span
 from nextread.events.times import iso
-from nextread.events.views import Views
 from nextread.kernels.jit import inner, kernel, mix
 from nextread.kernels.structs import Bytes, Longs, Records
 
@@ -101,7 +99,7 @@ def _witnessed_time(times: NDArray[np.int64], stamps: NDArray[np.void], row: int
     return first if 2 * against > votes and (so_far or against > 1) else 0
 
 
-@kernel
+@inner
 def correct(
     times: NDArray[np.int64],
     stamps: NDArray[np.void],
@@ -153,47 +151,6 @@ def correct(
                 clocks[source, slot, _SO_FAR] = times[row]
                 clocks[source, slot, _ITS_RECORD] = stamp["record_ms"]
         start = end
-
-
-class Checked(NamedTuple):
-    """What `StreamClock` made of a batch."""
-
-    views: Views  # with their times corrected
-    absurd_ms: list[int]  # the times of the views that were left out
-    corrected: dict[str, int]  # by reason
-
-
-class StreamClock:
-    """Checks views that are answered at once, in the order given. The wall clock stands in for a record's time."""
-
-    def __init__(self) -> None:
-        self.clocks = np.zeros((1, SITE_SLOTS, 2), np.int64)  # as `correct` takes them
-        self.latest_ms = 0  # of any site
-        self._behind = np.zeros(1, np.bool_)
-
-    def check(self, views: Views, now_ms: int) -> Checked:
-        if not len(views):
-            return Checked(views, [], {})
-        times = views.rows["ts"].copy()
-        latest_ms = self.latest_ms or (int(np.sort(times)[(len(times) - 1) // 2]) if len(times) > 2 else 0)
-        horizon_ms = max(now_ms, latest_ms) + ABSURD_MS
-        absurd = times > horizon_ms
-        absurd_ms = times[absurd].tolist()
-        if absurd_ms:
-            views = views.take(~absurd)
-            times = times[~absurd]
-        # Traffic that is dated in the future from its start, as a simulation may be, has no time of arrival.
-        is_past = 0 < latest_ms <= now_ms + MAX_AHEAD_OF_RECORD_MS
-        stamps = np.zeros(len(times), STAMP)
-        stamps["record_ms"] = now_ms if is_past else horizon_ms
-        fill_site_slots(stamps, views.rows, *views.texts.items)
-        correct(times, stamps, self._behind, self.clocks, now_ms)
-        self.latest_ms = int(times.max(initial=self.latest_ms))
-        counts = np.bincount(stamps["state"]).tolist()
-        corrected = {REASONS[state]: count for state, count in enumerate(counts) if count and state > KEPT}
-        if corrected:
-            views.rows["ts"] = times
-        return Checked(views, absurd_ms, corrected)
 
 
 class Span:

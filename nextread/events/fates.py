@@ -9,10 +9,29 @@ from numpy.typing import NDArray
 from nextread.events.columns import Mask
 from nextread.events.records import Rejection
 
-IGNORED_REASONS = ("not_view", "duplicate", "reload", "bot", "front_page", "not_article", "uncredited")
+IGNORED_REASONS = (
+    "not_view",
+    "duplicate",
+    "reload",
+    "bot",
+    "front_page",
+    "not_article",
+    "uncredited",
+    "warmed",
+    "restored",
+)
 REJECTED_REASONS = (
     *("empty", "too_large", "bad_encoding", "bad_json", "bad_row", "bad_frame", "bad_key"),
-    *("bad_field", "too_long", "no_article", "bad_url", "bad_time", "too_many_sites", "too_many_withdrawals"),
+    *(
+        "bad_field",
+        "too_long",
+        "no_article",
+        "bad_url",
+        "bad_time",
+        "too_many_sites",
+        "too_many_withdrawals",
+        "bad_command",
+    ),
     *("bad_rule", "too_many_rules"),
 )
 

@@ -11,8 +11,9 @@ import numpy as np
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
 from nextread.engine.outcomes import Verdict
-from nextread.events.clocks import StreamClock, in_the_future, wall_clock_ms
+from nextread.events.clocks import in_the_future, wall_clock_ms
 from nextread.events.decode import Decoder
+from nextread.events.stream_clock import StreamClock
 from nextread.events.views import Views
 from nextread.offline.files.changes import split_changes, with_changes
 from nextread.offline.files.events import read_given

@@ -188,6 +188,7 @@ class Worker:
 def load_kernels(settings: Settings) -> None:
     """Compile or load all that a worker with these settings runs, so that no view waits for it."""
     Engine(settings).warm_up()
+    Decoder(settings).decode([b"x"] * 8)  # enough for a format of tab-separated cells to use its kernel
     merge = Merge()
     for _ in range(2):
         merge.add(Views.of([{"ts": 1}]), np.zeros(1, STAMP))

@@ -62,10 +62,11 @@ def test_no_kernel_reads_or_writes_outside_its_arrays(bounds_checked):
 def test_a_worker_has_loaded_every_kernel_before_its_first_view():
     script = """
 import gc, numba
+from nextread.config.kafka import Kafka
 from nextread.config.settings import Settings
 from nextread.streams.worker import load_kernels
 from nextread.models.registry import model_classes
-load_kernels(Settings(models=tuple(model_classes())))
+load_kernels(Settings(models=tuple(model_classes()), format="snowplow", kafka=Kafka(reader_copies=2)))
 kernels = [each for each in gc.get_objects() if isinstance(each, numba.core.registry.CPUDispatcher)]
 print([each.__name__ for each in kernels if each.stats.cache_path and not each.signatures], len(kernels) > 100)
 """

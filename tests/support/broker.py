@@ -4,6 +4,7 @@
 """
 
 import functools
+import itertools
 import os
 import shlex
 import signal
@@ -11,6 +12,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from docker.errors import DockerException
@@ -45,9 +47,19 @@ SETTINGS = {
 }
 
 
+def _ports():
+    """Below the system's range for outgoing connections, any of which could take a port before its server starts."""
+    first = 10_000 + os.getpid() % 100 * 200  # so that test processes keep out of each other's way
+    return itertools.cycle([*range(first, 30_000), *range(10_000, first)])
+
+
+_PORTS = _ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 @functools.cache
