@@ -5,4 +5,5 @@ from nextread.config.settings import Settings
 from nextread.models.registry import model_classes
 from nextread.streams.worker import load_kernels
 
-load_kernels(Settings(models=tuple(model_classes()), format="snowplow", kafka=Kafka(reader_copies=2)))
+load_kernels(Settings(models=tuple(model_classes())))
+load_kernels(Settings(format="snowplow", kafka=Kafka(reader_copies=2)))

@@ -66,7 +66,8 @@ from nextread.config.kafka import Kafka
 from nextread.config.settings import Settings
 from nextread.streams.worker import load_kernels
 from nextread.models.registry import model_classes
-load_kernels(Settings(models=tuple(model_classes()), format="snowplow", kafka=Kafka(reader_copies=2)))
+load_kernels(Settings(models=tuple(model_classes())))
+load_kernels(Settings(format="snowplow", kafka=Kafka(reader_copies=2)))
 kernels = [each for each in gc.get_objects() if isinstance(each, numba.core.registry.CPUDispatcher)]
 print([each.__name__ for each in kernels if each.stats.cache_path and not each.signatures], len(kernels) > 100)
 """
