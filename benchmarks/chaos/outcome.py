@@ -30,6 +30,11 @@ class Outage(NamedTuple):
     failover_s: float  # until a new client saw other leaders and could write
 
 
+def which_list(list_id):
+    """The part of an id that a list's repeats share. The rest signs the items, in which they may differ."""
+    return list_id.rpartition(".")[0]
+
+
 def compare(deployment, events):
     replica = deployment.settle(timeout=300)
     digest, key, settings = replica.engine.digest(), replica.committed.origin.key, Settings(models=(COMMON,))
@@ -40,7 +45,7 @@ def compare(deployment, events):
     listed = {name for name, has_list in zip(names, are_listed(answers.outcomes["verdict"]), strict=True) if has_list}
     cases = Counter(name[0] for name, rank in zip(names, answers.ranks[:, 0], strict=True) if rank >= 0)
     for record in (records := deployment.read("recommendations")):
-        ids[record["site"], record["reader"] or "", record["after"], record["ts"]].add(record["id"].rpartition(".")[0])
+        ids[record["site"], record["reader"] or "", record["after"], record["ts"]].add(which_list(record["id"]))
     print(f"{len(listed):,} views, {cases.total():,} cases, {len(records) - len(ids):,} lists sent again")
     pairs = {name: (digest.get(name), value) for name, value in engine.digest().items()}
     pairs |= {f"cases of {site}": (deployment.total(site=site), count) for site, count in cases.items()}
@@ -62,7 +67,10 @@ def figure_pairs(deployment, history, undisturbed, events):
     for period in stored.values():
         total.add(period)
     total = total.total()
+    reported = {event["list"] for event in events if event.get("type") == "shown"}
+    lists = set(map(which_list, reported))
     print(f"{total.shown:,} blocks seen, {total.clicks:,} clicks, {total.goals:,} goals")
+    print(f"{len(reported) - len(lists):,} blocks were repeats of a list with another id")
 
     def wrong_records():
         sent = {record.key: msgspec.json.decode(record.value) for record in deployment.records("figures")}
@@ -77,7 +85,7 @@ def figure_pairs(deployment, history, undisturbed, events):
     while (wrong := wrong_records()) and time.monotonic() < deadline:
         time.sleep(1)
     return {
-        "blocks seen": (total.shown, len({event["list"] for event in events if event.get("type") == "shown"})),
+        "blocks seen": (total.shown, len(lists)),
         "goals": (total.goals, sum(event.get("type") == "goal" for event in events)),
         "kinds of report that never came": ([total.shown, total.clicks, total.goals].count(0), 0),
         "days with other figures": (

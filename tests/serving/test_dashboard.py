@@ -28,6 +28,7 @@ name = "trial"
 variants = { popular = { model = "most-read" }, onward = {} }
 [sites.sport]
 """
+REPORTS = "sum(nextread_blocks_seen_total) + sum(nextread_block_clicks_total) + sum(nextread_goals_total)"
 
 
 @contextmanager
@@ -67,6 +68,15 @@ def panels_of(query, site=".*"):
     }
 
 
+def reports_on(listed, position, ts):
+    """A goal, a block and a click. All have one reader, so that one worker counts them."""
+    items = [item["article"] for item in listed["items"][:position]]
+    goal = {"type": "goal", "name": "subscribe"}
+    shown = {"type": "shown", "list": listed["id"], "items": items}
+    click = {"list": listed["id"], "article": items[-1]}
+    return [{"site": "daily", "reader": "keen", "ts": ts, **each} for each in (goal, shown, click)]
+
+
 def test_every_query_has_data_that_agrees_with_the_metrics_topic(broker, prefix, tmp_path):
     with Deployment(broker, prefix, tmp_path, config=CONFIG, models=MODELS) as deployment:
         workers = [worker.joined() for worker in [deployment.start(wait=False), deployment.start(wait=False)]]
@@ -81,13 +91,13 @@ def test_every_query_has_data_that_agrees_with_the_metrics_topic(broker, prefix,
             deployment.send([msgspec.json.encode(article) for part in traffic for article in part.articles], "articles")
             deployment.send([*events, events[-1], b"not JSON"])
             deployment.settle()
-            listed = wait_until(lambda: (made := workers[0].get("/v1/recommendations", site="daily"))["items"] and made)
-            click = {"site": "daily", "article": listed["items"][0]["article"], "list": listed["id"]}
-            shown = {"type": "shown", "site": "daily", "list": listed["id"], "items": [click["article"]]}
-            goal = {"type": "goal", "site": "daily", "name": "subscribe"}
-            deployment.send([each | {"ts": events[-1]["ts"] + 1} for each in (goal, shown, click)], "clicks")
-            deployment.settle()
             wait_until(lambda: all(worker.items(site="daily") for worker in workers))
+            # These series begin at 1, and `rate` sees only what is added after their first scrape.
+            for count in 1, 2:
+                listed = workers[0].get("/v1/recommendations", site="daily")
+                deployment.send(reports_on(listed, count, events[-1]["ts"] + count), "clicks")
+                wait_until(lambda count=count: query(REPORTS) == {"": 3 * count}, what="Prometheus has the reports")
+            deployment.settle()
             lists, cases = deployment.count("recommendations"), deployment.total()
             totals = 'sum(nextread_views_total) + sum(nextread_cases_total{model="transitions"})'
             wait_until(lambda: query(totals) == {"": lists + cases}, what="Prometheus has all views and cases")

@@ -122,8 +122,12 @@ def test_forget_erases_on_every_worker_and_older_views_stay_anonymous(deployment
 
 
 def test_clicks_and_choices_hold_across_workers_and_a_restart(deployment, nextread):
-    view(deployment, {"site": "trial", "article": "derby"})  # only a listed article's click is credited
+    view(deployment, {"site": "trial", "article": "derby"})
+    # Only a listed article's click is credited, and the other worker hears of the article with the next commit.
+    for worker in running(deployment):
+        wait_until(lambda worker=worker: "derby" in worker.items(site="trial"))
     pages = view(deployment, *({"site": "trial", "reader": f"r{n}", "article": "storm"} for n in range(40)))
+    assert all("derby" in page["items"] for page in pages if page["variant"] == "ours")
     landings = [{"site": "trial", "reader": page["reader"], "article": "derby", "ts": now_ms()} for page in pages]
     clicks = [{**landing, "list": page["id"]} for landing, page in zip(landings, pages, strict=True)]
     by_url = [
