@@ -17,6 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from nextread.errors import UserError
 from nextread.kernels.cache import cache_for
+from nextread.kernels.linking import LinkOnly
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,7 +35,8 @@ def kernel(function: Function) -> Function:
 
 def inner(function: Function, *, forceinline: bool = False) -> Function:
     """Compile a function that only kernels call. Integers of any width arrive as 64 bits, so it compiles once."""
-    compiled = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=forceinline, **OPTIONS)(function)
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": LinkOnly, **OPTIONS}
+    compiled = numba.njit(forceinline=forceinline, **options)(function)
     compile_for = compiled.get_call_template
 
     def widen(kind: Any) -> Any:
