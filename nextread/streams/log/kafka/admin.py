@@ -17,6 +17,8 @@ _OffsetSpec: Any = OffsetSpec  # its constructors have no types
 
 TIMEOUT_S = 10
 TRIES_BEFORE_ALARM = 6
+# A client that met a broker in the middle of its restart may keep what it learned then, and so fail for ever.
+STALE = (KafkaError.FENCED_LEADER_EPOCH, KafkaError._TIMED_OUT)
 PROBLEMS = {
     KafkaError.UNKNOWN_TOPIC_OR_PART: "it does not exist",
     KafkaError.TOPIC_AUTHORIZATION_FAILED: "the right READ is missing",
@@ -30,11 +32,13 @@ class Admin:
         self._clients = clients
         self._client: AdminClient | None = None
         self._made_at_losses = 0
+        self._closed = 0  # clients so far
 
     def close(self) -> None:
         if self._client is not None:
             last_reference = [self._client]
             self._client = None
+            self._closed += 1
             dispose(last_reference.clear)
 
     async def insist(self, attempt: Callable[[], Awaitable[Result]], alarm: str, what: str) -> Result:
@@ -82,6 +86,9 @@ class Admin:
 
     async def _ask_one(self, request: Callable[[Any], dict[Any, Future[Any]]]) -> Any:
         [answer] = (await self._ask(request)).values()
+        error = answer.exception()
+        if isinstance(error, KafkaException) and error.args[0].code() in STALE:
+            self.close()
         return answer.result()
 
     async def _ask(self, request: Callable[[Any], dict[Any, Future[Any]]]) -> dict[Any, Future[Any]]:
@@ -92,7 +99,7 @@ class Admin:
         if self._client is None:
             self._client = self._clients.make(AdminClient, {})
             self._made_at_losses = brokers.losses
-        losses = brokers.losses
+        asked_at = brokers.losses, self._closed
         self._client.poll(0)  # renews its token
         answers = request(self._client)
         waiting = set(map(asyncio.wrap_future, answers.values()))
@@ -100,7 +107,7 @@ class Admin:
             answer.add_done_callback(lambda done: done.cancelled() or done.exception())  # the caller looks at it
         while waiting := (await asyncio.wait(waiting, timeout=0.25))[1]:
             self._clients.report()
-            if losses != brokers.losses:
+            if asked_at != (brokers.losses, self._closed):
                 raise KafkaException(KafkaError(KafkaError.BROKER_NOT_AVAILABLE))
         return answers
 
