@@ -39,6 +39,7 @@ Item = TypeVar("Item")
 COMMIT_EVERY_S = 0.1
 COMMIT_ALONE_EVERY_S = 0.5  # with all partitions, when no other worker's lists wait for these counts
 COMMIT_EVERY_VIEWS = 6_000
+COMMIT_EVERY_RECORDS = 15_000  # of the input, or ingest would wait for a commit where few records are views
 SHARE_EVERY_S = 0.5
 PATIENCE_S = 0.25  # for the rest of a round
 
@@ -72,6 +73,7 @@ class PartitionProcessor:
         self._is_level = False  # with ingest on this worker: no part for us is still on its way through `views`
         self._sequence = 0  # of the next commit
         self._unsealed: list[tuple[BatchResult, ReplicatedBatch]] = []
+        self._unsealed_records = 0
         self._outputs: asyncio.Queue[Output | list[Commit]] = asyncio.Queue()  # each commit after its lists
         self._commits: asyncio.Queue[Commit] = asyncio.Queue()  # whose lists are durable
         self._uncounted: deque[_Sealed] = deque()
@@ -120,6 +122,9 @@ class PartitionProcessor:
         if self._closed or not self._is_level:
             return ()
         self._process(self._reassembler.take_share(spans, whole, self._replica.committed.origin.partitions))
+        self._unsealed_records += sum([end - start for start, end in spans.values()])
+        if self._unsealed_records >= COMMIT_EVERY_RECORDS:
+            self.seal()
         self._processed.set()
         return self.offsets.keys()
 
@@ -135,6 +140,7 @@ class PartitionProcessor:
         """Turn all work so far into a commit."""
         unsealed = self._unsealed
         self._unsealed = []
+        self._unsealed_records = 0
         progress = Progress(*self._reassembler.progress())
         if not progress.offsets and not progress.source_offsets:
             return

@@ -88,6 +88,8 @@ class Fetcher:
         return [each for each, probes in self._quiet_probes.items() if probes >= _PROBES_UNTIL_SILENT]
 
     def close(self) -> None:
+        if self._first:
+            self._first.cancel()
         self._waiter.submit(self._consumer.close)
         self._waiter.shutdown(wait=False)
 
