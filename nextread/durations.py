@@ -1,10 +1,15 @@
-"""Lengths of time as users write them: `90s`, `30m`, `12h`, `7d`."""
+"""Lengths of time as users write them: `90s`, `30m`, `12h`, `7d`; and the wall clock."""
 
 import re
+import time
 from typing import Self
 
 SECOND_MS, MINUTE_MS, HOUR_MS, DAY_MS = 1_000, 60_000, 3_600_000, 86_400_000
 _UNITS_MS = {"d": DAY_MS, "h": HOUR_MS, "m": MINUTE_MS, "s": SECOND_MS, "ms": 1}
+
+
+def wall_clock_ms() -> int:
+    return time.time_ns() // 1_000_000
 
 
 class Duration(int):

@@ -15,9 +15,8 @@ import pytest
 
 import nextread
 from nextread import Recommender, UserError
-from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS
+from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, wall_clock_ms
 from nextread.engine.snapshots import training_state
-from nextread.events.clocks import wall_clock_ms
 from nextread.offline.files import memory
 from nextread.offline.simulation import START_MS, Newsroom
 

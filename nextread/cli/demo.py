@@ -84,7 +84,7 @@ def _show(settings: "Settings", seed: int, json: bool) -> None:
 
 
 async def _send(settings: "Settings", seed: int, rate: float) -> None:
-    from nextread.events.clocks import wall_clock_ms
+    from nextread.durations import wall_clock_ms
     from nextread.offline.simulation import Newsroom
     from nextread.streams.tools.audience import play
 

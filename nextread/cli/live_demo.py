@@ -11,9 +11,8 @@ from nextread.cli.working import serve_while
 from nextread.config.kafka import Kafka
 from nextread.config.settings import Settings
 from nextread.config.sites import Experiment, Variant
-from nextread.durations import HOUR_MS, SECOND_MS
+from nextread.durations import HOUR_MS, SECOND_MS, wall_clock_ms
 from nextread.engine.metrics.activity import Activity
-from nextread.events.clocks import wall_clock_ms
 from nextread.offline.simulation import Newsroom, Traffic
 from nextread.serving import sample
 from nextread.serving.server import Server

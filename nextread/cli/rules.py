@@ -79,21 +79,21 @@ def command(
 
 
 def _list(settings: "Settings", site: str | None, ended: bool, wait: int) -> list["Rule"]:
+    from nextread.durations import wall_clock_ms
     from nextread.engine.rules.commands import Repeat
-    from nextread.streams.context import now_ms
 
     latest = {rule.id: rule for rule in _send(settings, Repeat(), wait)}
-    rules = [rule for rule in latest.values() if site in (None, rule.site) and (ended or rule.is_live(now_ms()))]
+    rules = [rule for rule in latest.values() if site in (None, rule.site) and (ended or rule.is_live(wall_clock_ms()))]
     return sorted(rules, key=lambda rule: -rule.made)
 
 
 def _add(settings: "Settings", fields: dict[str, Any], site: str | None, wait: int) -> "Rule":
+    from nextread.durations import wall_clock_ms
     from nextread.engine.rules.commands import Add
     from nextread.engine.rules.rule import read_rule
-    from nextread.streams.context import now_ms
     from nextread.streams.tools.tail import recent_sites
 
-    if not read_rule(fields, settings).is_live(now_ms()):
+    if not read_rule(fields, settings).is_live(wall_clock_ms()):
         raise UserError("The rule's end has already passed.")
     active = recent_sites(settings.kafka)
     named = fields.get("article") or fields.get("category") or fields["tag"]

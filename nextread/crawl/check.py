@@ -9,10 +9,10 @@ from nextread.config.sites import Site
 from nextread.crawl.addresses import Addresses
 from nextread.crawl.failure import Unreadable
 from nextread.crawl.fetch import Fetcher, origin_of
-from nextread.crawl.fields import now_ms
 from nextread.crawl.parser import Parser
 from nextread.crawl.poller import News, Poller
 from nextread.crawl.reader import PageReader
+from nextread.durations import wall_clock_ms
 from nextread.engine.catalogue import Catalogue, HeldBack, Reason, Standing
 from nextread.errors import UserError
 from nextread.events.page_records import PageRecord
@@ -72,9 +72,9 @@ async def check(url: str, settings: Settings) -> Report:
 
 
 def _rule_against(standing: Standing, site: Site) -> Reason:
-    if standing.from_ms > now_ms():
+    if standing.from_ms > wall_clock_ms():
         return Reason.EMBARGOED
-    is_old = site.max_age and 0 < standing.dated_ms < now_ms() - site.max_age
+    is_old = site.max_age and 0 < standing.dated_ms < wall_clock_ms() - site.max_age
     return Reason.TOO_OLD if is_old else standing.reason
 
 

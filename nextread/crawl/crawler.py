@@ -14,12 +14,11 @@ from nextread.config.sites import Site
 from nextread.crawl.addresses import Addresses
 from nextread.crawl.failure import Unreadable
 from nextread.crawl.fetch import Fetcher
-from nextread.crawl.fields import now_ms
 from nextread.crawl.parser import Parser
 from nextread.crawl.poller import Poller, in_turns
 from nextread.crawl.reader import PageReader, Verdict
 from nextread.crawl.waiting import Waiting
-from nextread.durations import HOUR_MS
+from nextread.durations import HOUR_MS, wall_clock_ms
 from nextread.events.page_records import PageRecord, merge
 
 YOUNG_MS = 24 * HOUR_MS
@@ -93,7 +92,7 @@ class Crawler:
     def listed(self, url: str) -> None:
         """Note that a page is in use, so that it is read again."""
         if (key := self._addresses.key(url)) in self._owner.pages():
-            self._want(key, now_ms() + int(2000 * self._pace.again_s))
+            self._want(key, wall_clock_ms() + int(2000 * self._pace.again_s))
 
     async def run(self) -> None:
         latest = list(islice(reversed(self._owner.pages().items()), MAX_REMEMBERED))
@@ -139,7 +138,7 @@ class Crawler:
         async for story in in_turns(stories):
             key = self._addresses.key(story.url)
             known = self._owner.pages().get(key)
-            story = msgspec.structs.replace(story, found_ms=now_ms())
+            story = msgspec.structs.replace(story, found_ms=wall_clock_ms())
             if merge(known, story) != known:
                 changed[key] = story
             elif not (known and known.gone):
@@ -190,7 +189,7 @@ class Crawler:
                 self._missed.clear()  # the fault is these pages' own
             return
         self._owner.count("page", "read" if verdict.is_article else "refused")
-        read_ms = now_ms()
+        read_ms = wall_clock_ms()
         if verdict.is_article and verdict.record:
             self._recover()
             records = [msgspec.structs.replace(verdict.record, found_ms=read_ms, read_ms=read_ms)]
@@ -247,7 +246,7 @@ class Crawler:
 
     async def _sweep(self) -> None:
         while True:
-            at_ms = now_ms()
+            at_ms = wall_clock_ms()
             pages = self._owner.pages()
             due = []
             async for key in in_turns(list(self._wanted_ms)):
@@ -269,7 +268,7 @@ class Crawler:
 
     def _want_while_young(self, key: str, page: PageRecord) -> None:
         if not page.canonical and (age_ms := _age_ms(page)) < YOUNG_MS:
-            self._want(key, now_ms() + YOUNG_MS - age_ms)
+            self._want(key, wall_clock_ms() + YOUNG_MS - age_ms)
 
     def _want(self, key: str, until_ms: int) -> None:
         _remember(self._wanted_ms, key, max(until_ms, self._wanted_ms.get(key, 0)))
@@ -290,4 +289,4 @@ def _remember(table: dict[str, Value], key: str, value: Value) -> None:
 
 
 def _age_ms(page: PageRecord) -> int:
-    return max(now_ms() - (page.published or page.found_ms), 0)
+    return max(wall_clock_ms() - (page.published or page.found_ms), 0)

@@ -1,6 +1,5 @@
 """The values that feeds and pages give, cleaned and held to the catalogue's limits."""
 
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta, timezone
@@ -9,6 +8,7 @@ from urllib.parse import urljoin
 from lxml import html
 from w3lib.html import replace_entities
 
+from nextread.durations import wall_clock_ms
 from nextread.events.page_records import PageRecord
 from nextread.events.records import MAX_SITE_LENGTH, clean_title
 from nextread.events.times import EARLIEST_MS, PLAUSIBLE_MS, to_ms
@@ -17,10 +17,6 @@ from nextread.events.urls import MAX_URL_LENGTH, is_url
 MAX_TAGS = 50
 _MAX_MARKUP = 20_000  # of a summary, which may be the whole story
 _EARLIEST_ZONE = timezone(timedelta(hours=14))
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def text(value: object) -> str | None:
@@ -71,8 +67,8 @@ def time_ms(value: object) -> int | None:
     if not isinstance(value, str):
         return None
     ms = to_ms(value)
-    if ms > now_ms() >= to_ms(value, zone=_EARLIEST_ZONE):
-        return now_ms()
+    if ms > wall_clock_ms() >= to_ms(value, zone=_EARLIEST_ZONE):
+        return wall_clock_ms()
     return ms if EARLIEST_MS <= ms < PLAUSIBLE_MS else None
 
 

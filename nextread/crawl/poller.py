@@ -14,9 +14,8 @@ from nextread.crawl.addresses import Addresses
 from nextread.crawl.failure import Unreadable
 from nextread.crawl.feeds import Feed, parse_feed
 from nextread.crawl.fetch import Fetcher
-from nextread.crawl.fields import now_ms
 from nextread.crawl.parser import Parser
-from nextread.durations import HOUR_MS
+from nextread.durations import HOUR_MS, wall_clock_ms
 from nextread.events.page_records import PageRecord
 from nextread.events.urls import plain_host
 
@@ -121,7 +120,7 @@ class Poller:
             elif not addresses.key(url):
                 news.left_out.append((entry.url, "has no article's address"))
             elif index < len(feed.stories):
-                published = entry.published or (now_ms() if appeared else None)
+                published = entry.published or (wall_clock_ms() if appeared else None)
                 news.stories.append(msgspec.structs.replace(entry, url=url, published=published))
             elif _is_recent(entry.updated) if entry.updated else appeared:
                 news.addresses.append(url)
@@ -137,7 +136,7 @@ async def in_turns(items: Iterable[Item]) -> AsyncIterator[Item]:
 
 
 def _is_recent(ms: int) -> bool:
-    return ms > now_ms() - RECENT_MS
+    return ms > wall_clock_ms() - RECENT_MS
 
 
 def _with_embedded_terms(url: str) -> str:

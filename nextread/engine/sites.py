@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from nextread.config.settings import Settings
-from nextread.config.sites import Experiment
+from nextread.config.sites import MAX_VARIANTS, Experiment
 from nextread.errors import UserError
 from nextread.events.texts import Joined
 from nextread.events.views import text_key
@@ -15,7 +15,6 @@ from nextread.kernels.jit import inline, mix, reserve
 from nextread.kernels.structs import Layout, Longs2, Records, Struct
 
 MAX_MODELS = 62
-MAX_VARIANTS = 16
 MAX_PARTITIONS = 1024
 CONTROL = -1
 # Readers are taken to return to what they read on earlier visits once there are this many returns, and this share.

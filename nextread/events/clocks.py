@@ -8,7 +8,6 @@ tests: a view cannot be later than its arrival, and the views around it must bea
     files and tables        `Span`, since sorting puts the views in doubt at the end
 """
 
-import time
 from collections import Counter
 
 import numpy as np
@@ -47,10 +46,6 @@ STAMP = np.dtype(
     ]
 )
 _SO_FAR, _ITS_RECORD = range(2)  # the columns of `clocks`
-
-
-def wall_clock_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def ahead_of_record(times: NDArray[np.int64], record_ms: NDArray[np.int64]) -> NDArray[np.bool_]:

@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 
 from nextread.config.settings import Settings
+from nextread.durations import wall_clock_ms
 from nextread.engine.engine import Engine
 from nextread.engine.outcomes import Verdict
-from nextread.events.clocks import in_the_future, wall_clock_ms
+from nextread.events.clocks import in_the_future
 from nextread.events.decode import Decoder
 from nextread.events.stream_clock import StreamClock
 from nextread.events.views import Views

@@ -8,8 +8,8 @@ from aiohttp import web
 from msgspec import Meta
 
 from nextread.config.settings import MAX_TOP, Settings
+from nextread.durations import wall_clock_ms
 from nextread.errors import Unavailable
-from nextread.events.clocks import wall_clock_ms
 from nextread.events.context import TextCache, agent_device, agent_os, context_value, is_bot
 from nextread.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH
 from nextread.events.reports import MAX_GOAL_LENGTH

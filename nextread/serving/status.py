@@ -1,6 +1,5 @@
 """The figures on the status page."""
 
-import time
 from typing import Any
 
 import msgspec
@@ -9,6 +8,7 @@ from msgspec import UNSET, UnsetType
 from numpy.typing import NDArray
 
 from nextread.config.settings import Settings
+from nextread.durations import wall_clock_ms
 from nextread.engine.catalogue import HeldBack
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.accuracy import cutoffs
@@ -126,7 +126,7 @@ class Status:
         )
         recent = self._activity.counted.recent(site, clocks[site]) if site in clocks else None
         return Report(
-            now_ms=int(time.time() * 1000),
+            now_ms=wall_clock_ms(),
             sites=sorted(clocks),
             site=site,
             last_view_ms=clocks.get(site),

@@ -1,6 +1,5 @@
 """What all parts of a worker share."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
@@ -12,10 +11,6 @@ from nextread.streams.log.opening import new_log
 from nextread.streams.records import Entry, encode
 from nextread.streams.rejects import Fault
 from nextread.streams.state import WorkerState
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class Restart(Exception):

@@ -5,10 +5,11 @@ import logging
 import time
 from collections.abc import Callable, Collection, Coroutine
 
+from nextread.durations import wall_clock_ms
 from nextread.streams.changelog.fill import drop, drop_remains, fill
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.changelog.snapshots import write_snapshot
-from nextread.streams.context import Context, now_ms
+from nextread.streams.context import Context
 from nextread.streams.log.interface import WORKER_NAME
 from nextread.streams.records import Holder
 
@@ -116,5 +117,5 @@ class Holding:
             await asyncio.sleep(1)
             for partition in self._all():
                 is_ours = self._has_begun and partition in self._leased and self._partitions.carries_trails
-                if is_ours and is_due(partition, now_ms(), kafka.snapshot_every, kafka.snapshot_min_bytes):
+                if is_ours and is_due(partition, wall_clock_ms(), kafka.snapshot_every, kafka.snapshot_min_bytes):
                     await write_snapshot(self._context, self._replica, self._seal, partition)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Coroutine
 
 from xxhash import xxh3_64_intdigest
 
+from nextread.durations import wall_clock_ms
 from nextread.streams.changelog.figures import FiguresPublisher
 from nextread.streams.changelog.replica import Replica, describe_existing
 from nextread.streams.changelog.snapshots import write_snapshot
-from nextread.streams.context import Context, now_ms
+from nextread.streams.context import Context
 from nextread.streams.log.partition import source_name
 from nextread.streams.records import Report, SourceOffsets, Weights
 
@@ -86,7 +87,7 @@ class LeaderTasks:
         while True:
             await asyncio.sleep(1)
             min_bytes = SHORT_OF_ROOM_BYTES if self._context.log.short_of_room else kafka.snapshot_min_bytes
-            if self._committed.snapshot_due(now_ms(), kafka.snapshot_every, min_bytes):
+            if self._committed.snapshot_due(wall_clock_ms(), kafka.snapshot_every, min_bytes):
                 await write_snapshot(self._context, self._replica, self._seal)
 
     async def _trim_changelog(self) -> None:

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from nextread.durations import wall_clock_ms
 from nextread.engine.batch_result import BatchResult
 from nextread.engine.metrics.figures import SiteHour, count_figures
 from nextread.engine.outcomes import Verdict
@@ -17,7 +18,7 @@ from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.events.views import TEXT_FIELDS
 from nextread.streams.changelog import minutes
 from nextread.streams.changelog.replica import Replica
-from nextread.streams.context import Context, Restart, now_ms
+from nextread.streams.context import Context, Restart
 from nextread.streams.ingest.rounds import Reassembler, Round
 from nextread.streams.records import (
     MAX_PIECE_BYTES,
@@ -199,7 +200,7 @@ class PartitionProcessor:
                 keys = [key for output in outputs for key in output.keys]
                 await context.log.append(context.kafka.topic("recommendations"), lists, keys=keys)
             for output in outputs:
-                context.activity.latency.add_all((now_ms() - output.record_ms) / 1000)
+                context.activity.latency.add_all((wall_clock_ms() - output.record_ms) / 1000)
             if faults := [fault for output in outputs for fault in output.faults]:
                 await context.reject(faults)
             for commit in (commit for each in waiting if isinstance(each, list) for commit in each):

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from nextread.config.sites import Site
 from nextread.crawl.crawler import Crawler, Pace
-from nextread.crawl.fields import now_ms
+from nextread.durations import wall_clock_ms
 from nextread.events.page_records import merge
 from nextread.events.times import iso
 from nextread.events.urls import url_identity
@@ -84,7 +84,7 @@ async def test_a_feed_is_polled_conditionally_and_its_pages_fill_the_gaps(site, 
         await until(lambda: owner.has_read(1))
     [page] = owner.stored.values()
     assert (page.title, page.image, page.language) == ("Storm", f"{site.origin}/picture.jpg", "en")
-    assert page.published < now_ms()
+    assert page.published < wall_clock_ms()
 
 
 @on_site
@@ -254,7 +254,7 @@ async def test_a_sitemap_index_leads_to_recent_pages_on_its_own_origin_only(site
     site.publish("/storm", "Storm")
     site.publish("/old", "Old")
     site.pages["/sport"] = "<title>Sport</title>"
-    dated = {"/storm": iso(now_ms()), "/sport": iso(now_ms()), "/old": "2020-01-01"}
+    dated = {"/storm": iso(wall_clock_ms()), "/sport": iso(wall_clock_ms()), "/old": "2020-01-01"}
     entries = "".join(f"<url><loc>{site.origin}{path}</loc><lastmod>{at}</lastmod></url>" for path, at in dated.items())
     site.pages["/posts.xml.gz"] = answer(gzip.compress(f"<urlset>{entries}</urlset>".encode()))
     async with NewsSite() as other:

@@ -90,6 +90,6 @@ def test_of_a_long_sitemap_the_newest_entries_are_kept():
 
 
 def test_a_local_time_with_no_zone_does_not_hold_a_story_back(monkeypatch):
-    monkeypatch.setattr(fields, "now_ms", lambda: TIME_MS)
+    monkeypatch.setattr(fields, "wall_clock_ms", lambda: TIME_MS)
     assert fields.time_ms("2024-05-01T19:00:00") == TIME_MS
     assert fields.time_ms("2024-05-01T19:00:00Z") == TIME_MS + 9 * 3_600_000

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from nextread.config.settings import Settings
+from nextread.durations import wall_clock_ms
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord
-from nextread.events.clocks import wall_clock_ms
 from nextread.events.decode import Decoder
 from nextread.events.presets import SNOWPLOW
 from nextread.events.texts import Texts

@@ -14,6 +14,7 @@ from kafka import KafkaProducer
 from benchmarks.g1 import through_kafka
 from nextread.durations import HOUR_MS, MINUTE_MS
 from nextread.offline.simulation import Newsroom
+from nextread.streams.ingest.service import MAX_UNCOUNTED
 from tests.support.reference import Reference, by_view
 from tests.support.waiting import wait_until
 
@@ -192,3 +193,11 @@ def test_a_second_worker_on_a_folder_is_refused_and_every_line_of_a_log_in_json_
     assert lines[-1]["level"] == "CRITICAL"
     assert "a folder has only one" in lines[-1]["message"]
     assert "broker" not in first.log
+
+
+def test_ingest_does_not_wait_for_the_commit_timer_where_few_records_are_views(embedded):
+    no_timer = "from nextread.streams import processor; processor.COMMIT_ALONE_EVERY_S = 1e9\n"
+    worker = embedded.start(program=("-c", no_timer + "from nextread.cli.app import main; main()"))
+    embedded.send([{"url": "https://daily.example/"}] * 2 * MAX_UNCOUNTED + [{"article": "storm"}])
+    assert [made["after"] for made in embedded.read("recommendations", at_least=1)] == ["storm"]
+    assert "sends all that again" not in worker.log

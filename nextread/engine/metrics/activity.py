@@ -1,6 +1,5 @@
 """What a worker is doing: counters and gauges that it fills and that HTTP reads. One thread only."""
 
-import time
 from bisect import bisect_left
 from collections import Counter, deque
 from typing import NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.config.settings import Settings
+from nextread.durations import wall_clock_ms
 from nextread.engine.metrics.figure_history import FigureHistory
 from nextread.engine.metrics.traffic import Batch, History, Totals
 from nextread.engine.outcomes import Verdict
@@ -49,7 +49,7 @@ class Activity:
     """Every key of these tables becomes a Prometheus label, so it comes from the code and never from an event."""
 
     def __init__(self, settings: Settings) -> None:
-        self.started_ms = int(time.time() * 1000)
+        self.started_ms = wall_clock_ms()
         self.ready = False  # restored; it stays so while the broker is away
         self.awaits_readers = False  # since its start, not every partition has been held as planned
         self.ingesting = False
@@ -78,7 +78,7 @@ class Activity:
     def reject(self, reason: str, detail: str, source: str = "") -> None:
         """Count a faulty record. `source` says where it is, such as `impressions/2@1041`."""
         self.rejected[reason] += 1
-        self.recent_rejects.append(Reject(int(time.time() * 1000), reason, detail[:MAX_DETAIL], source))
+        self.recent_rejects.append(Reject(wall_clock_ms(), reason, detail[:MAX_DETAIL], source))
 
     def all_ignored(self) -> dict[str, int]:
         return self._with_verdicts(

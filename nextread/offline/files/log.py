@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from nextread.config.settings import Settings
+from nextread.durations import wall_clock_ms
 from nextread.errors import UserError
-from nextread.events.clocks import Span, in_the_future, wall_clock_ms
+from nextread.events.clocks import Span, in_the_future
 from nextread.events.decode import Decoded, Decoder
 from nextread.events.kinds import are_views
 from nextread.events.times import iso

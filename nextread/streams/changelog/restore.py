@@ -9,6 +9,7 @@ from itertools import takewhile
 
 import cramjam
 
+from nextread.durations import wall_clock_ms
 from nextread.engine.engine import Engine
 from nextread.errors import UserError
 from nextread.streams.changelog.commit_state import CommitState
@@ -16,7 +17,7 @@ from nextread.streams.changelog.fill import fill
 from nextread.streams.changelog.replica import Outrun, Replica, describe_existing, has_topic_ids, read_changelog
 from nextread.streams.changelog.snapshots import read_commit_state
 from nextread.streams.changelog.warm import free_sites
-from nextread.streams.context import Context, now_ms
+from nextread.streams.context import Context
 from nextread.streams.records import Chunk, Manifest, Origin, Report, Restore
 
 MAX_OPEN_SNAPSHOTS = 3
@@ -38,7 +39,7 @@ async def restore(
         try:
             if not end:
                 deployment, key = secrets.randbits(63), secrets.randbits(63)
-                origin = Origin(deployment, key, partitions, now_ms(), await has_topic_ids(context))
+                origin = Origin(deployment, key, partitions, wall_clock_ms(), await has_topic_ids(context))
                 await context.append(origin)  # of workers that start together, the first one's counts
             warm = warm if warm and warm.position >= first else None
             start = await _latest_snapshot(context, first, end) if context.kafka.is_partitioned and not warm else first
@@ -66,7 +67,7 @@ def _new_engine(context: Context, origin: Origin) -> Engine:
             sentence = f"The model {model} raised {error!r:.200}. Where it does, the most read fill its lists."
             context.alarms.loss("model_failed", sentence)
 
-    return Engine(context.settings, key=origin.key, wall_clock=now_ms, in_steps=True, on_model_error=ring)
+    return Engine(context.settings, key=origin.key, wall_clock=wall_clock_ms, in_steps=True, on_model_error=ring)
 
 
 async def _latest_snapshot(context: Context, first: int, end: int) -> int:

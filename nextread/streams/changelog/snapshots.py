@@ -17,9 +17,10 @@ from itertools import takewhile
 import cramjam
 import msgspec
 
+from nextread.durations import wall_clock_ms
 from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.changelog.replica import Replica
-from nextread.streams.context import Context, now_ms
+from nextread.streams.context import Context
 from nextread.streams.records import MAX_PIECE_BYTES, Chunk, Manifest
 
 CHUNK_S = 300
@@ -55,7 +56,7 @@ async def write_chunks(
 ) -> Manifest:
     """Write the state as it is now, and return the manifest that would make it count. All work must be sealed."""
     snapshot = secrets.randbits(63)
-    at_ms = now_ms()
+    at_ms = wall_clock_ms()
     committed = replica.committed
     position = committed.position
     covers_bytes = committed.bytes_since_snapshot if partition is None else committed.total_bytes

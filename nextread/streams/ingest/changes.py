@@ -6,12 +6,13 @@ from contextlib import closing
 
 import msgspec
 
+from nextread.durations import wall_clock_ms
 from nextread.engine.rules.commands import Command
 from nextread.events.articles import ArticleRecord, PartlyRead
 from nextread.events.records import BadRecord
 from nextread.events.urls import article_id
 from nextread.streams.changelog.replica import Replica
-from nextread.streams.context import Context, now_ms
+from nextread.streams.context import Context
 from nextread.streams.ingest.inputs import Gaps, PatientDecoder, read_inputs, record_times
 from nextread.streams.ingest.rules import Sent, decide, decode_command, in_records
 from nextread.streams.log.partition import Partition, Records, skip_gap
@@ -158,7 +159,7 @@ class CatalogueIngest:
         source = partition.source
         faults: list[Fault] = []
         if commands:
-            rules, faults = decide(self._replica.engine.rules, source, commands, now_ms())
+            rules, faults = decide(self._replica.engine.rules, source, commands, wall_clock_ms())
             for entry in in_records(rules):
                 await self._context.append(entry)
         refused = await self._refuse_past_limit(source, changes)

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.config.kafka import Role
+from nextread.durations import wall_clock_ms
 from nextread.events.articles import ArticleRecord
 from nextread.events.decode import Decoded, Decoder
 from nextread.events.readers import Sender
 from nextread.events.registry import RegistryUnavailable
 from nextread.events.times import EARLIEST_MS
 from nextread.streams.changelog.replica import Replica, describe_existing
-from nextread.streams.context import Context, now_ms
+from nextread.streams.context import Context
 from nextread.streams.log.interface import NO_TOPIC_ID, OnGap, Reader, Start
 from nextread.streams.log.partition import Partition, Records, skip_gap, source_name
 
@@ -42,7 +43,7 @@ async def source_bounds(context: Context, roles: Sequence[Role], *, topic_ids: b
 def record_times(records: Records) -> NDArray[np.int64]:
     """The wall clock stands in for a time that is missing, senseless or in the future."""
     times = np.fromiter(records.times_ms, np.int64, len(records))
-    now = now_ms()
+    now = wall_clock_ms()
     return np.where((times >= EARLIEST_MS) & (times < now), times, now)
 
 

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from nextread.durations import wall_clock_ms
 from nextread.events.clocks import HOLD_MS, KEPT, REASONS, STAMP
 from nextread.events.decode import Decoder
 from nextread.events.kinds import Kind
@@ -18,7 +19,7 @@ from nextread.events.records import JSON_ERRORS
 from nextread.events.views import Views
 from nextread.streams.changelog import warm
 from nextread.streams.changelog.replica import Replica
-from nextread.streams.context import Context, Restart, now_ms
+from nextread.streams.context import Context, Restart
 from nextread.streams.ingest.changes import CatalogueIngest
 from nextread.streams.ingest.inputs import Gaps, PatientDecoder, read_inputs, record_times
 from nextread.streams.ingest.merge import Merge
@@ -225,7 +226,7 @@ class Pass:
         ends = [source.position for source in self._sources]
         if ends == self._partitioner.sent:
             return
-        views, stamps = self._merge.take(behind, now_ms())
+        views, stamps = self._merge.take(behind, wall_clock_ms())
         for number, offset in self._merge.first_offsets().items():
             ends[number] = offset
         await self._write_rounds(views, stamps, ends)
@@ -249,5 +250,5 @@ def _stamp(records: Records, sources: NDArray[np.int64] | int) -> NDArray[np.voi
     stamps["source"] = sources
     stamps["offset"] = np.fromiter(records.offsets, np.int64, len(records))
     stamps["record_ms"] = record_times(records)
-    stamps["arrived_ms"] = now_ms()
+    stamps["arrived_ms"] = wall_clock_ms()
     return stamps

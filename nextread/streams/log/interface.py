@@ -5,11 +5,11 @@ reader of our topics allows for.
 """
 
 import secrets
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from nextread.config.kafka import Role
+from nextread.durations import wall_clock_ms
 from nextread.streams.log.partition import Partition
 
 Rights = Mapping[Role, tuple[str, ...]]
@@ -21,7 +21,7 @@ OnGap = Callable[[Partition, int, int], None]
 
 NO_TOPIC_ID = "0" * 12
 WORKER_PREFIX = "nextread-"
-WORKER_NAME = f"{WORKER_PREFIX}{time.time_ns() // 1_000_000}-{secrets.token_hex(4)}"
+WORKER_NAME = f"{WORKER_PREFIX}{wall_clock_ms()}-{secrets.token_hex(4)}"
 """This process in its group. Names sort by age."""
 
 

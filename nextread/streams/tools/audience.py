@@ -1,7 +1,6 @@
 """Plays a site and its readers against a running deployment: sends their events, and shows them their lists."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import ExitStack, closing
 from typing import Any, Protocol
@@ -9,6 +8,7 @@ from typing import Any, Protocol
 import msgspec
 
 from nextread.config.kafka import Kafka, Role
+from nextread.durations import wall_clock_ms
 from nextread.events.articles import ArticleRecord, article_key
 from nextread.streams.log.interface import Log, Rights
 from nextread.streams.log.opening import log_for_command
@@ -47,7 +47,7 @@ async def play(kafka: Kafka, audience: Audience, caught_up: Callable[[], Awaitab
             _, ends = await all_bounds(log, kafka.topic("recommendations"), partitions["recommendations"])
             lists = stack.enter_context(closing(read_from(log, kafka.topic("recommendations"), ends)))
         while True:
-            behind_ms = time.time_ns() // 1_000_000 - audience.now_ms
+            behind_ms = wall_clock_ms() - audience.now_ms
             is_behind = behind_ms > _LONGEST_STEP_MS
             stretch = audience.advance(max(0, min(behind_ms, _LONGEST_STEP_MS)))
             await _send(log, kafka, stretch)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nextread.config.kafka import ROLES, Kafka, Role
+from nextread.durations import wall_clock_ms
 from nextread.errors import UserError
 from nextread.streams.alarms import Alarms
 from nextread.streams.log.interface import (
@@ -164,7 +165,7 @@ class SqliteLog:
             await self.open_by_name(topic)
         if not values:
             return
-        batches = pack(topic, values, keys, time.time_ns() // 1_000_000)
+        batches = pack(topic, values, keys, wall_clock_ms())
         is_large = topic == self._kafka.topic("articles") and sum(map(len, values)) > SMALL_BYTES
         if topic in self._events or is_large:
             await self._wait_for_room()

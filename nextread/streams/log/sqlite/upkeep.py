@@ -1,10 +1,9 @@
 """Retention, and the room that the log needs to shrink: a changelog is trimmed only after a snapshot is written."""
 
-import time
 from collections.abc import Mapping
 
 from nextread.config.kafka import ROLES, Kafka, Role
-from nextread.durations import DAY_MS
+from nextread.durations import DAY_MS, wall_clock_ms
 from nextread.streams.log.partition import source_name
 from nextread.streams.log.sqlite.database import Database
 from nextread.streams.log.sqlite.folder import Folder
@@ -29,7 +28,7 @@ class Upkeep:
     def expired(self, counted: Mapping[str, int]) -> dict[str, int]:
         """The offset below which each topic's records can go. What the worker has not counted always stays."""
         topics = self._database.topics()
-        now_ms = time.time_ns() // 1_000_000
+        now_ms = wall_clock_ms()
         kept_bytes = 0 if self.short_of_room else self._kafka.data_topic_bytes
         ends = {}
         for role in ROLES:

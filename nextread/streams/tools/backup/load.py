@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from nextread.config.settings import Settings
+from nextread.durations import wall_clock_ms
 from nextread.engine.metrics.activity import Activity
 from nextread.engine.snapshots.partitions import repartition
 from nextread.errors import UserError
@@ -18,7 +19,7 @@ from nextread.streams.changelog.holders import Holders
 from nextread.streams.changelog.overlap import Overlap
 from nextread.streams.changelog.replica import describe_existing, has_topic_ids, read_changelog
 from nextread.streams.changelog.snapshots import commit_state_chunks, compress
-from nextread.streams.context import Context, now_ms
+from nextread.streams.context import Context
 from nextread.streams.ingest.inputs import source_bounds
 from nextread.streams.log.interface import NO_TOPIC_ID
 from nextread.streams.records import Chunk, Manifest, Origin, Restore
@@ -58,7 +59,7 @@ async def _write_snapshots(
     for partition, chunk in chunks:
         if partition not in manifests:
             manifests[partition] = Manifest(
-                secrets.randbits(63), committed.position, 0, 0, now_ms(), {}, warm=False, partition=partition
+                secrets.randbits(63), committed.position, 0, 0, wall_clock_ms(), {}, warm=False, partition=partition
             )
         manifest = manifests[partition]
         data = compress(chunk)
@@ -110,7 +111,7 @@ async def _moved(context: Context, header: file.Header, position: int) -> Commit
     old.figures.mark_all_unsent()  # the new topic is empty
     return replace(
         old,
-        origin=Origin(secrets.randbits(63), old.origin.key, partitions, now_ms(), topic_ids),
+        origin=Origin(secrets.randbits(63), old.origin.key, partitions, wall_clock_ms(), topic_ids),
         position=position,
         leases={},
         ended={},

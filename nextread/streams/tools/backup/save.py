@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from nextread.config.limits import MOST_READERS
 from nextread.config.settings import Settings
+from nextread.durations import wall_clock_ms
 from nextread.errors import UserError
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.changelog.restore import restore
-from nextread.streams.context import now_ms
 from nextread.streams.log.interface import Rights
 from nextread.streams.tools.backup import file
 from nextread.streams.tools.backup.dry_run import EVENTS, DryRun
@@ -25,7 +25,7 @@ async def save(settings: Settings, path: Path) -> tuple[file.Header, list[str]]:
         readers = min(settings.limits.readers * settings.kafka.partitions, MOST_READERS)
         settings = replace(settings, limits=replace(settings.limits, readers=readers))
     with file.replacing(path) as output:
-        at_ms = now_ms()
+        at_ms = wall_clock_ms()
         replica, losses = await _whole_state(settings)
         if losses:  # what expired under it may have been counted by the workers meanwhile
             del replica

@@ -11,10 +11,9 @@ from pathlib import Path
 import pytest
 
 from nextread.config.kafka import Kafka
-from nextread.durations import DAY_MS, HOUR_MS
+from nextread.durations import DAY_MS, HOUR_MS, wall_clock_ms
 from nextread.errors import UserError
 from nextread.offline.simulation import Newsroom
-from nextread.streams.context import now_ms
 from nextread.streams.intake import Intake, Unavailable
 from nextread.streams.log.partition import source_name
 from nextread.streams.log.sqlite import database, log
@@ -92,7 +91,7 @@ def test_old_records_expire_but_never_an_event_that_is_not_counted(session):
     with closing(Database(Folder(Path(session.log.name)).database)) as stored:
         for topic in ("impressions", "recommendations", "changelog"):
             for age_ms in (9 * DAY_MS, DAY_MS + HOUR_MS, DAY_MS - HOUR_MS):
-                stored.append(pack(topic, [b"record"], None, now_ms() - age_ms))
+                stored.append(pack(topic, [b"record"], None, wall_clock_ms() - age_ms))
     assert wait_for_first(session, "recommendations", 1) == 2
     assert session.run(session.log.bounds("impressions")) == (0, 3)
     for counted, first in ((1, 1), (3, 2)):
