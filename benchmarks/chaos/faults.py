@@ -19,7 +19,8 @@ CONFIG = f"kafka.session_timeout = '{SESSION_S}s'\nkafka.snapshot_every = '4s'\n
 MODELS = [(COMMON,), (COMMON, "most-read:window=2h"), ("transitions:window=10m", COMMON)]
 WITHOUT_DEDUP = (
     "-c",
-    "from nextread.streams.ingest import rounds; rounds._without = lambda source_offsets, *rest: rest\n"
+    "import numpy; from nextread.streams.ingest import rounds\n"
+    "rounds._lie_above = lambda _, views: numpy.ones(len(views), bool)\n"
     "from nextread.cli.app import main; main()",
 )
 

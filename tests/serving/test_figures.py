@@ -76,7 +76,7 @@ def test_one_articles_figures(daily):
     ours = [event for event in daily.events if event.get("list", "").startswith("ours")]
     assert figures.readers == readers
     assert figures.listed.shown == sum(article in event.get("items", ()) for event in ours) > 0
-    assert figures.listed.clicks == sum(article == event.get("article") for event in ours)
+    assert figures.listed.clicks == sum(article == event["article"] for event in ours if "type" not in event)
 
 
 @pytest.mark.parametrize("query", [{"hours": 169}, {"days": 91}, {"days": 1, "hours": 1}])
