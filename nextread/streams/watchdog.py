@@ -68,13 +68,14 @@ class Watchdog:
             return Stall(f"This worker is not in the group {group}.")
         if unheld := self._partitions - assignment.all:
             return Stall(f"The group {group} gave no worker the partitions {_list(unheld)} of views.", may_pass=False)
-        if unread := await self._unread(assignment.own & self._partitions - self._replica.engine.partitions.absent):
+        filling = self._replica.engine.partitions.absent  # which can take many minutes
+        if unread := await self._unread(assignment.own & self._partitions - filling):
             return Stall(f"This worker does not read its partitions {_list(unread)} of views.", taking_over=True)
         return None
 
     async def _unread(self, assigned: set[int]) -> set[int]:
         """Those that it has not taken over, or in which it has not moved since the last look although records wait."""
-        offsets = dict(self._offsets())
+        offsets = {partition: offset for partition, offset in self._offsets().items() if partition in assigned}
         unmoved = offsets.items() & self._last_offsets.items()
         self._last_offsets = offsets
         unread = assigned - offsets.keys()

@@ -27,7 +27,7 @@ from nextread.streams.changelog.holders import Holders
 from nextread.streams.changelog.restore import restore
 from nextread.streams.context import Context, Restart
 from nextread.streams.ingest import service
-from nextread.streams.log.interface import GroupFailed
+from nextread.streams.log.interface import WORKER_NAME, Assignment, GroupFailed
 from nextread.streams.log.kafka import agent
 from nextread.streams.log.kafka.brokers import Brokers
 from nextread.streams.log.kafka.log import KafkaLog
@@ -189,6 +189,23 @@ def test_a_slow_hand_over_is_no_stall(monkeypatch, rebalancing, taking_over, beh
     watch._look = look
     with pytest.raises(Restart if rejoins else IndexError):
         asyncio.run(watch.run())
+
+
+@pytest.mark.parametrize(("filling", "stall"), [({1}, None), (set(), "does not read its partitions 1 ")])
+def test_records_that_wait_for_a_fill_are_no_stall(filling, stall):
+    async def assignment():
+        return Assignment("", {WORKER_NAME: {0, 1}})
+
+    async def bounds(_topic, partition):
+        return 0, 5 + partition
+
+    context = SimpleNamespace(kafka=Kafka(), log=SimpleNamespace(assignment=assignment, bounds=bounds))
+    engine = SimpleNamespace(partitions=SimpleNamespace(absent=filling))
+    replica = SimpleNamespace(committed=CommitState(Origin(1, 1, 2, 0), 1), engine=engine)
+    watch = watchdog.Watchdog(context, replica, lambda: {0: 5, 1: 5})
+    assert asyncio.run(watch._look()) is None
+    found = asyncio.run(watch._look())
+    assert stall in found.sentence if stall else found is None
 
 
 def test_a_session_timeout_that_the_broker_refuses_ends_the_worker(deployment, monkeypatch):
