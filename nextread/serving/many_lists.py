@@ -33,7 +33,11 @@ class ManyLists:
     """Answers one request at a time, so that several take no more of the thread or the memory than one."""
 
     def __init__(
-        self, settings: Settings, engine: Callable[[], Engine], admission: Admission, forwarding: Forwarding | None
+        self,
+        settings: Settings,
+        engine: Callable[[], Engine],
+        admission: Admission,
+        forwarding: Callable[[], Forwarding | None],
     ) -> None:
         self._admission = admission
         self._forwarding = forwarding
@@ -66,9 +70,9 @@ class ManyLists:
         for start in range(0, len(requests), AT_A_TIME):
             queries = [_read(fields, shared) for fields in requests[start : start + AT_A_TIME]]
             made: list[lists.Recommendations | None] = [None] * len(queries)
-            if self._forwarding:
+            if forwarding := self._forwarding():
                 sound = [{} if isinstance(query, Problem) else query for query in queries]
-                made = await self._forwarding.ask_holders(sound, history=True, timeout_s=HOLDER_TIMEOUT_S)
+                made = await forwarding.ask_holders(sound, history=True, timeout_s=HOLDER_TIMEOUT_S)
             for query, answer in zip(queries, made, strict=True):
                 if isinstance(query, Problem):
                     yield query
@@ -81,8 +85,8 @@ class ManyLists:
     def _make(self, query: Query) -> lists.Recommendations | Problem:
         engine = self._engine()
         try:
-            if self._forwarding:
-                return self._forwarding.make_here(query, history=True)
+            if forwarding := self._forwarding():
+                return forwarding.make_here(query, history=True)
             return self._lists.make(engine, query, history=True)
         except Refusal as refusal:
             return refusal.problem

@@ -72,7 +72,6 @@ class Server:
         static = {path.name: path.read_bytes() for path in files(__package__).joinpath("static").iterdir()}
         forwarded = self._metrics.forwarded
         self.forwarding = Forwarding(settings, group, self.restored, self._admission, forwarded) if group else None
-        self._asking = self.forwarding if settings.kafka.is_partitioned else None  # else it holds all, and only answers
         self._many_lists = ManyLists(settings, self.restored, self._admission, self._asking)
         self._desk = desk.Desk(settings, self.restored, activity, self._admission)
         self.routes: dict[str, Route] = {
@@ -150,8 +149,8 @@ class Server:
             if path == PEERS and self.forwarding:
                 is_known = True
                 response = await self.forwarding.answer(request)
-            elif path == LISTS and self._asking and request.method in ("GET", "HEAD"):
-                response = await self._list_anywhere(self._asking, request, trusted)
+            elif path == LISTS and request.method in ("GET", "HEAD") and (asking := self._asking()):
+                response = await self._list_anywhere(asking, request, trusted)
             elif path == EVENTS:
                 response = await self._collect(request)
             elif write := writes.get(request.method):
@@ -202,6 +201,11 @@ class Server:
         if not self._activity.ready:
             raise Refusal(503, "This worker is restoring its state.")
         return self._engine()
+
+    def _asking(self) -> Forwarding | None:
+        """None if this worker holds every reader. The leader's setting decides that, and may differ from ours."""
+        lacks_readers = self.forwarding and self._activity.ready and self._engine().partitions.absent
+        return self.forwarding if lacks_readers or self._settings.kafka.is_partitioned else None
 
     def _readiness(self) -> web.Response:
         is_ready = self._activity.ready and not self._activity.awaits_readers

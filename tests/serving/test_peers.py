@@ -55,9 +55,9 @@ def worker(served, monkeypatch):
     monkeypatch.setattr(forwarding, "TIMEOUT_S", 60)
     announced = {}
 
-    def start(*readers, key=KEY, consent=False, **config):
+    def start(*readers, key=KEY, consent=False, copies=2, **config):
         group = Member(announced, f"worker-{len(announced)}", readers, key)
-        server = served(group=group, kafka={"reader_copies": 2}, **config)
+        server = served(group=group, kafka={"reader_copies": copies} if copies else {}, **config)
         server.group = group
         server.read(CROWD | {reader: HISTORIES[reader] for reader in readers}, flags=CONSENTED * consent)
         group.announce()
@@ -282,3 +282,12 @@ def test_the_address_that_a_worker_announces(listening, advertise, expected, mon
 def test_an_advertised_address_is_only_a_host_and_a_port(advertise):
     with pytest.raises(ValueError, match="`advertise`"):
         Http(advertise=advertise)
+
+
+def test_a_worker_without_the_setting_asks_while_the_leaders_plan_keeps_readers_from_it(worker):
+    worker("annabel")
+    asker = worker(copies=None)
+    asker.call(asker.engine.partitions.divide, 1)
+    asker.call(asker.engine.partitions.absent.add, 0)
+    assert ask(asker) == WITH_HISTORY["annabel"]
+    assert forwarded(asker) == (1, 0)
