@@ -111,7 +111,7 @@ class Browsers:
                     each_second()
             while self._due and self._free:
                 request, *about = self._due.popleft()
-                connection = self._free.pop()
+                connection = self._free.popleft()  # in turn, or the worker would close those that idle
                 connection.sendall(request)
                 self._busy[connection.fileno()] = (connection, bytearray(), *about)
             for number, _ in self._poll.poll(0.001):
