@@ -12,16 +12,17 @@ import psutil
 from benchmarks.chaos.outcome import COMMON, GRACE_S, Outage
 from benchmarks.chaos.traffic import Traffic
 from tests.support.waiting import wait_until
+from tests.support.workers import THROUGH_VIEWS
 
 SESSION_S = 3
 CONFIG = f"kafka.session_timeout = '{SESSION_S}s'\nkafka.snapshot_every = '4s'\n"
 # Some workers put other models beside the common one, or before it.
 MODELS = [(COMMON,), (COMMON, "most-read:window=2h"), ("transitions:window=10m", COMMON)]
+# All rounds go through `views`. One that a killed leader had handed to itself dies with it, and so is never repeated.
 WITHOUT_DEDUP = (
     "-c",
-    "import numpy; from nextread.streams.ingest import rounds\n"
-    "rounds._lie_above = lambda _, views: numpy.ones(len(views), bool)\n"
-    "from nextread.cli.app import main; main()",
+    "from nextread.streams.ingest import rounds; rounds._without = lambda source_offsets, *rest: rest\n"
+    + THROUGH_VIEWS[1],
 )
 
 
