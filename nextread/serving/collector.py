@@ -18,7 +18,7 @@ from nextread.events.urls import plain_host, read_page, takes_in, url_identity
 from nextread.serving.admission import Admission
 from nextread.serving.parameters import FROM_SERVERS, BodyLimits, parse_records, read_body
 from nextread.serving.rate import RateLimit
-from nextread.serving.replies import Append, Refusal, Stored, json_reply, partly_stored
+from nextread.serving.replies import Append, Refusal, stored_reply
 
 FROM_ANYONE = BodyLimits(size=65_536, records=100)  # a browser sends no more while it leaves a page
 PREFLIGHT = {"Access-Control-Allow-Headers": "Content-Type", "Access-Control-Max-Age": "86400"}
@@ -107,9 +107,7 @@ class Collector:
         except Unavailable as unavailable:
             why = str(unavailable) if has_token else "The disk is full or the log is away; the status page says which."
             raise Refusal(503, f"{why} Send the events again.") from None
-        if batch.faults:
-            raise partly_stored(batch.given, batch.faults)
-        return json_reply(Stored(len(batch.values)))
+        return stored_reply(batch.given, len(batch.values), batch.faults)
 
     def _read(self, request: web.BaseRequest, body: bytes, has_token: bool) -> _Batch:
         given = parse_records(body, FROM_SERVERS if has_token else FROM_ANYONE)

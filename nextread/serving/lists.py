@@ -12,6 +12,7 @@ from nextread.engine.engine import Engine
 from nextread.engine.requests import Listing, Request
 from nextread.events.context import context_value
 from nextread.events.format import Format
+from nextread.events.site_names import SiteNames
 from nextread.events.urls import article_id, is_url
 from nextread.serving.parameters import bad_parameter, duration, flag, number, text, texts
 from nextread.store.visit import CONTEXT
@@ -73,6 +74,7 @@ class Lists:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._site_names = SiteNames(settings)
         self._placeholders = Format(settings).placeholders
 
     def make(self, engine: Engine, query: dict[str, Any], *, history: bool) -> Recommendations:
@@ -84,7 +86,7 @@ class Lists:
         for name, known in ("placement", self._settings.placements), ("model", engine.model_names):
             if name in query and query[name] not in known:
                 raise bad_parameter(name, f"must be one that the config names ({', '.join(known) or 'it names none'})")
-        site = query.get("site") or implied_site(self._settings, engine)
+        site = self.site_of(engine, query)
         numbered = engine.numbered(site)
 
         def identify(given: Sequence[str]) -> list[str]:
@@ -107,6 +109,10 @@ class Lists:
             explain=query.get("explain", False),
             serial=getrandbits(63),
         )
+
+    def site_of(self, engine: Engine, query: dict[str, Any]) -> str:
+        """A request may spell a site's name in any case, as an event may."""
+        return self._site_names.spelt(query["site"]) if "site" in query else implied_site(self._settings, engine)
 
     def reader_of(self, query: dict[str, Any]) -> str:
         reader: str = query.get("reader", "")

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import accumulate, product
+from typing import NamedTuple
 
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -17,9 +19,11 @@ from nextread.engine.metrics.traffic import SCORES
 from nextread.engine.outcomes import Verdict
 from nextread.events.fates import IGNORED_REASONS, REJECTED_REASONS
 from nextread.serving.lists import first_model
+from nextread.serving.replies import reply
 
 REQUEST_BOUNDS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 1.0)
-# `rate()` misses a series' first step, so every series that can be foreseen starts at zero.
+SCRAPE_HEADER = "X-Prometheus-Scrape-Timeout-Seconds"  # which tells a scrape from a look by hand
+# `rate()` misses a series' first step, so every series that can be foreseen is there from the start.
 ALARMS = (
     "broker_away",
     "feed_failing",
@@ -70,6 +74,13 @@ def _rows(counts: Mapping[str, float], foreseen: Iterable[str] = ()) -> Rows:
     return (((name,), counts.get(name, 0)) for name in sorted({*counts, *foreseen}))
 
 
+class _Collected(NamedTuple):
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
 class Metrics(Collector):
     """Collects the worker's counters and the engine's sizes at each scrape."""
 
@@ -80,12 +91,29 @@ class Metrics(Collector):
         self.requests: Counter[tuple[str, int]] = Counter()  # by route and status
         self.forwarded: Counter[str] = Counter()
         self.request_seconds = Histogram(REQUEST_BOUNDS_S)
+        self._scraped: set[tuple[str, ...]] = set()  # the counters' series that Prometheus got last
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(namespace="nextread", registry=self._registry)
 
-    def text(self) -> bytes:
-        return generate_latest(self._registry)
+    def get(self, request: web.BaseRequest, _trusted: bool) -> web.Response:
+        families = list(self._registry.collect())
+        if SCRAPE_HEADER in request.headers:
+            self._start_new_series_at_zero(families)
+        return reply(generate_latest(_Collected(families)), CONTENT_TYPE_PLAIN_0_0_4)
+
+    def _start_new_series_at_zero(self, families: list[Metric]) -> None:
+        """Hold back for one scrape the count of each series that has appeared since the last.
+
+        The very first scrape gets all counts as they are, since they may have been adding up for days.
+        """
+        series = set()
+        for family in (family for family in families if family.type == "counter"):
+            for place, sample in enumerate(family.samples):
+                series.add(key := (sample.name, *sample.labels.values()))
+                if self._scraped and key not in self._scraped:
+                    family.samples[place] = sample._replace(value=0)
+        self._scraped = series
 
     def collect(self) -> Iterator[Metric]:
         self._activity.own.settle()

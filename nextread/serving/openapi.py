@@ -42,85 +42,84 @@ EVENT_REFUSALS = {
 }
 PAGE_ANSWERS = {"200": "The page.", "401": "It asks for the token."}
 BEARER: list[dict[str, list[str]]] = [{"token": []}, {}]  # on loopback with no token set, none is needed
+_SCHEMAS = (
+    *(lists.Recommendations, ListsMade, Event, Stored, Problem),
+    *(Rule, rules.RuleList, rules.Preview, Why),
+    *(status.Report, status.Successors, figures.FiguresReport),
+    *(desk.Outline, desk.Found, desk.StoryReport),
+)
+_REFERENCE = "#/components/schemas/{name}"
+
+Json = dict[str, Any]
 
 
-def _json_path(name: str, summary: str, parameters: dict[str, Parameter], schema: Any, problem: Any) -> dict[str, Any]:
+def _reference(struct: type[msgspec.Struct]) -> Json:
+    return {"$ref": _REFERENCE.format(name=struct.__name__)}
+
+
+def _content(schema: Json) -> Json:
+    return {"content": {JSON: {"schema": schema}}}
+
+
+def _operation(name: str, summary: str, answers: Json, refusals: dict[str, str]) -> Json:
+    problems = {code: {"description": why, **_content(_reference(Problem))} for code, why in refusals.items()}
+    return {"operationId": name, "summary": summary, "security": BEARER, "responses": answers | problems}
+
+
+def _asking(
+    name: str, summary: str, parameters: dict[str, Parameter], answer: type[msgspec.Struct], code: str = "200"
+) -> Json:
     declared = [
         {"name": name, "in": "query", "description": description, "schema": schema}
         | ({"explode": False} if schema["type"] == "array" else {})
         for name, (description, schema, _) in parameters.items()
     ]
-    responses = {"200": {"description": summary, "content": {JSON: {"schema": schema}}}}
-    responses |= {code: {"description": why, "content": {JSON: {"schema": problem}}} for code, why in REFUSALS.items()}
-    operation = {"operationId": name, "summary": summary, "parameters": declared}
-    return {"get": operation | {"security": BEARER, "responses": responses}}
+    answers = {code: {"description": summary, **_content(_reference(answer))}}
+    return _operation(name, summary, answers, REFUSALS) | {"parameters": declared}
 
 
-def _write_path(
-    name: str, summary: str, record: Any, refusals: dict[str, str], stored: Any, problem: Any
-) -> dict[str, Any]:
-    body = {"required": True, "content": {JSON: {"schema": {"oneOf": [record, {"type": "array", "items": record}]}}}}
-    responses = {"200": {"description": "The records are durable.", "content": {JSON: {"schema": stored}}}}
-    for code, why in refusals.items():
-        responses[code] = {"description": why, "content": {JSON: {"schema": problem}}}
-    operation = {"operationId": name, "summary": summary, "requestBody": body}
-    return {"post": operation | {"security": BEARER, "responses": responses}}
+def _get(name: str, summary: str, parameters: dict[str, Parameter], answer: type[msgspec.Struct]) -> Json:
+    return {"get": _asking(name, summary, parameters, answer)}
 
 
-def _plain_path(name: str, summary: str, media_type: str, meanings: dict[str, str]) -> dict[str, Any]:
+def _post(operation: Json, body: Json) -> Json:
+    return {"post": operation | {"requestBody": {"required": True, **_content(body)}}}
+
+
+def _write(name: str, summary: str, record: Json, refusals: dict[str, str]) -> Json:
+    answers = {"200": {"description": "The records are durable.", **_content(_reference(Stored))}}
+    return _post(_operation(name, summary, answers, refusals), {"oneOf": [record, {"type": "array", "items": record}]})
+
+
+def _plain(name: str, summary: str, media_type: str, meanings: dict[str, str]) -> Json:
     responses = {code: {"description": meaning, "content": {media_type: {}}} for code, meaning in meanings.items()}
     return {"get": {"operationId": name, "summary": summary, "responses": responses}}
 
 
-def _post(name: str, summary: str, body: Any, answer: Any, problem: Any, code: str = "200") -> dict[str, Any]:
-    operation = _json_path(name, summary, {}, answer, problem)["get"]
-    operation["responses"][code] = operation["responses"].pop("200")
-    return {"post": operation | {"requestBody": {"required": True, "content": {JSON: {"schema": body}}}}}
-
-
-def _rule_paths(request: Any, problem: Any, rule: Any, listed: Any, preview: Any, why: Any) -> dict[str, Any]:
+def _rule_paths(request: Json) -> Json:
     new = {"type": "object", "required": ["action"], "description": "A `Rule` without `id`, `made` and `ended`."}
     trial = {"type": "object", "required": ["rule"], "properties": {"rule": new, "request": request}}
-    add = _post("addRule", "The rule, which now holds.", new, rule, problem, "201")
-    end = _json_path("endRule", "The rule, which has now ended.", rules.END_PARAMETERS, rule, problem)["get"]
+    add = _asking("addRule", "The rule, which now holds.", {}, Rule, "201")
+    end = _asking("endRule", "The rule, which has now ended.", rules.END_PARAMETERS, Rule)
     end["parameters"].append({"name": "id", "in": "path", "required": True, "schema": {"type": "string"}})
-    for operation in add["post"], end:
+    for operation in add, end:
         operation["responses"]["202"] = {"description": "It is stored, but this worker has not applied it yet."}
     return {
-        rules.PATH: _json_path("rules", "Editors' rules.", rules.PARAMETERS, listed, problem) | add,
+        rules.PATH: _get("rules", "Editors' rules.", rules.PARAMETERS, rules.RuleList) | _post(add, new),
         rules.ONE: {"delete": end},
-        rules.PREVIEW: _post("previewRule", "A list without a rule and with it.", trial, preview, problem),
-        "/v1/why": _json_path("why", "What became of an article in a list.", rules.WHY_PARAMETERS, why, problem),
-    }
-
-
-def _desk_paths(problem: Any, outline: Any, found: Any, story: Any) -> dict[str, Any]:
-    return {
-        "/desk": _plain_path("desk", "The editors' desk.", "text/html", PAGE_ANSWERS),
-        "/v1/desk": _json_path("outline", "What the desk offers.", desk.OUTLINE_PARAMETERS, outline, problem),
-        "/v1/stories": _json_path("stories", "Stories by headline or link.", desk.SEARCH_PARAMETERS, found, problem),
-        "/v1/story": _json_path("story", "One story, and where it is listed.", desk.STORY_PARAMETERS, story, problem),
+        rules.PREVIEW: _post(_asking("previewRule", "A list without a rule and with it.", {}, rules.Preview), trial),
+        "/v1/why": _get("why", "What became of an article in a list.", rules.WHY_PARAMETERS, Why),
     }
 
 
 @cache
-def openapi() -> dict[str, Any]:
-    (listing, report, successors, earned, event, stored, problem), components = msgspec.json.schema_components(
-        [lists.Recommendations, status.Report, status.Successors, figures.FiguresReport, Event, Stored, Problem],
-        ref_template="#/components/schemas/{name}",
-    )
-    (many, *of_rules), more = msgspec.json.schema_components(
-        [ListsMade, Rule, rules.RuleList, rules.Preview, Why], ref_template="#/components/schemas/{name}"
-    )
-    components |= more
-    of_desk, more = msgspec.json.schema_components(
-        [desk.Outline, desk.Found, desk.StoryReport], ref_template="#/components/schemas/{name}"
-    )
-    components |= more
+def openapi() -> Json:
+    _, components = msgspec.json.schema_components(_SCHEMAS, ref_template=_REFERENCE)
     request = {"type": "object", "properties": {name: each.schema for name, each in lists.PARAMETERS.items()}}
+    many = _post(_asking("recommendMany", "Many lists.", {}, ListsMade), {"type": "array", "items": request})
     article = {"type": "object", "required": ["article"], "description": "A record of the `articles` topic."}
     text = "text/plain"
-    as_csv = _json_path("figuresCsv", "Each hour's or day's figures.", figures.PARAMETERS, {}, problem)
+    as_csv = _get("figuresCsv", "Each hour's or day's figures.", figures.PARAMETERS, figures.FiguresReport)
     as_csv["get"]["responses"]["200"]["content"] = {"text/csv": {}}
     return {
         "openapi": "3.1.0",
@@ -130,26 +129,26 @@ def openapi() -> dict[str, Any]:
             "description": "Any worker answers for any reader. A GET teaches nothing. Times are epoch ms.",
         },
         "paths": {
-            "/v1/recommendations": _json_path("recommend", "A list.", lists.PARAMETERS, listing, problem)
-            | _post("recommendMany", "Many lists.", {"type": "array", "items": request}, many, problem),
-            **_rule_paths(request, problem, *of_rules),
-            "/v1/status": _json_path("status", "The status page's figures.", status.STATUS_PARAMETERS, report, problem),
-            "/v1/successors": _json_path(
-                "successors", "Where readers go next.", status.SUCCESSOR_PARAMETERS, successors, problem
+            "/v1/recommendations": _get("recommend", "A list.", lists.PARAMETERS, lists.Recommendations) | many,
+            **_rule_paths(request),
+            "/v1/status": _get("status", "The status page's figures.", status.STATUS_PARAMETERS, status.Report),
+            "/v1/successors": _get(
+                "successors", "Where readers go next.", status.SUCCESSOR_PARAMETERS, status.Successors
             ),
-            "/v1/figures": _json_path("figures", "Blocks seen, clicks and goals.", figures.PARAMETERS, earned, problem),
+            "/v1/figures": _get("figures", "Blocks seen, clicks and goals.", figures.PARAMETERS, figures.FiguresReport),
             "/v1/figures.csv": as_csv,
-            "/v1/articles": _write_path(
-                "updateArticles", "Changes to the catalogue.", article, WRITE_REFUSALS, stored, problem
-            ),
-            "/v1/events": _write_path("collect", "What readers did.", event, EVENT_REFUSALS, stored, problem),
-            "/widget.js": _plain_path("widget", "The widget.", "text/javascript", {"200": "The script."}),
-            "/metrics": _plain_path("metrics", "Prometheus.", text, {"200": "This worker's metrics."}),
-            "/healthz": _plain_path("health", "Liveness.", text, {"200": "The worker is alive."}),
-            "/readyz": _plain_path("readiness", "Readiness.", text, {"200": "Restored.", "503": "Restoring."}),
-            "/openapi.json": _plain_path("openapi", "This file.", JSON, {"200": "This file."}),
-            "/": _plain_path("page", "The status page.", "text/html", PAGE_ANSWERS),
-            **_desk_paths(problem, *of_desk),
+            "/v1/articles": _write("updateArticles", "Changes to the catalogue.", article, WRITE_REFUSALS),
+            "/v1/events": _write("collect", "What readers did.", _reference(Event), EVENT_REFUSALS),
+            "/widget.js": _plain("widget", "The widget.", "text/javascript", {"200": "The script."}),
+            "/metrics": _plain("metrics", "Prometheus.", text, {"200": "This worker's metrics."}),
+            "/healthz": _plain("health", "Liveness.", text, {"200": "The worker is alive."}),
+            "/readyz": _plain("readiness", "Readiness.", text, {"200": "Restored.", "503": "Restoring."}),
+            "/openapi.json": _plain("openapi", "This file.", JSON, {"200": "This file."}),
+            "/": _plain("page", "The status page.", "text/html", PAGE_ANSWERS),
+            "/desk": _plain("desk", "The editors' desk.", "text/html", PAGE_ANSWERS),
+            "/v1/desk": _get("outline", "What the desk offers.", desk.OUTLINE_PARAMETERS, desk.Outline),
+            "/v1/stories": _get("stories", "Stories by headline or link.", desk.SEARCH_PARAMETERS, desk.Found),
+            "/v1/story": _get("story", "One story, and where it is listed.", desk.STORY_PARAMETERS, desk.StoryReport),
         },
         "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
     }

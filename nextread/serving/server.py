@@ -1,37 +1,32 @@
 """The HTTP server of a worker. It shares the engine's thread, so only a write waits for anything."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from importlib.resources import files
 from typing import Any
 
-import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from nextread.config.settings import Settings
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.activity import Activity
-from nextread.errors import Unavailable, UserError
-from nextread.events.articles import ArticleReader, PartlyRead, article_key
-from nextread.events.records import MAX_RECORD_BYTES, BadRecord
-from nextread.serving import desk, figures, lists, rules, status
+from nextread.errors import UserError
+from nextread.serving import desk, figures, lists, pages, rules, status
 from nextread.serving.access import Access
 from nextread.serving.admission import Admission
+from nextread.serving.articles import ArticleWrites
 from nextread.serving.collector import PREFLIGHT, Collector
 from nextread.serving.connections import CappedServer
 from nextread.serving.many_lists import ManyLists
 from nextread.serving.metrics import Metrics
 from nextread.serving.openapi import openapi
-from nextread.serving.parameters import Parameter, read_query, read_records
+from nextread.serving.parameters import Parameter, read_query
 from nextread.serving.peers.forwarding import Forwarding
 from nextread.serving.peers.group import Group, own_address
 from nextread.serving.peers.messages import PATH as PEERS
-from nextread.serving.replies import Append, Refusal, Stored, json_reply, partly_stored, reply
+from nextread.serving.replies import Append, Refusal, Route, json_reply, reply
 from nextread.serving.widget import Widget
 
 LISTS = "/v1/recommendations"
@@ -39,14 +34,11 @@ EVENTS = "/v1/events"
 PROBES = ("/healthz", "/readyz")  # answered at once, however busy the worker is
 MAX_LINE_BYTES = 65_536  # of the request's line and of each header
 TEXT = "text/plain; charset=utf-8"
-STATIC_TYPES = {"css": "text/css; charset=utf-8", "js": "text/javascript; charset=utf-8", "svg": "image/svg+xml"}
-PAGE_POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
 log = logging.getLogger(__name__)
 # aiohttp logs a malformed request with the line at fault, which may hold a token or a reader's id.
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
-Route = Callable[[web.BaseRequest, bool], web.Response]  # the flag: whether the request is trusted
 Query = Callable[[web.BaseRequest, bool], Awaitable[web.Response]]
 Write = Callable[[web.BaseRequest], Awaitable[web.Response]]
 
@@ -69,7 +61,6 @@ class Server:
         self._figures = figures.Figures(settings, activity)
         self._admission = Admission()
         self._rules = rules.Rules(settings, self.restored, append, self._admission)
-        static = {path.name: path.read_bytes() for path in files(__package__).joinpath("static").iterdir()}
         forwarded = self._metrics.forwarded
         self.forwarding = Forwarding(settings, group, self.restored, self._admission, forwarded) if group else None
         self._many_lists = ManyLists(settings, self.restored, self._admission, self._asking)
@@ -83,14 +74,12 @@ class Server:
             rules.PATH: partial(self._report, rules.PARAMETERS, rules.list_rules),
             "/v1/why": partial(self._report, rules.WHY_PARAMETERS, self._rules.why),
             "/v1/desk": self._outline,
-            "/metrics": lambda *_: reply(self._metrics.text(), CONTENT_TYPE_PLAIN_0_0_4),
+            "/metrics": self._metrics.get,
             "/healthz": lambda *_: reply(b"alive\n", TEXT),
             "/readyz": lambda *_: self._readiness(),
             "/openapi.json": lambda *_: json_reply(openapi()),
             "/widget.js": Widget(settings).get,
-            "/": partial(self._page, static.pop("index.html")),
-            "/desk": partial(self._page, static.pop("desk.html")),
-            **{f"/static/{name}": _file(name, body) for name, body in static.items()},
+            **pages.routes(lambda request: self._access.may_look(request)),
         }
         self.long_routes: dict[str, Query] = {  # GETs that take several turns
             "/v1/stories": partial(self._long_report, desk.SEARCH_PARAMETERS, self._desk.search),
@@ -249,12 +238,10 @@ class Server:
         request: web.BaseRequest,
         trusted: bool,
     ) -> web.Response:
-        if not self._access.may_look(request):
-            raise self._access.distrust()
-        answer = report(self.restored(), read_query(request.query.items(), parameters))
+        query = self._report_query(parameters, request)
+        answer = report(self.restored(), query)
         if isinstance(answer, status.Report) and not trusted:
-            for reject in answer.worker.recent_rejects:  # a detail may quote a reader's event
-                reject.detail = "The editors' token does not show what an event held."
+            answer.worker.withhold_details()
         return reply(answer, figures.CSV) if isinstance(answer, bytes) else json_reply(answer)
 
     async def _long_report(
@@ -264,72 +251,23 @@ class Server:
         request: web.BaseRequest,
         _trusted: bool,
     ) -> web.Response:
+        return json_reply(await report(self._report_query(parameters, request)))
+
+    def _report_query(self, parameters: dict[str, Parameter], request: web.BaseRequest) -> dict[str, Any]:
         if not self._access.may_look(request):
             raise self._access.distrust()
-        return json_reply(await report(read_query(request.query.items(), parameters)))
+        query = read_query(request.query.items(), parameters)
+        if "site" in query:
+            query["site"] = self._lists.site_of(self.restored(), query)
+        return query
 
     def _outline(self, request: web.BaseRequest, trusted: bool) -> web.Response:
         outline = partial(self._desk.outline, may_write=self._access.may_write(request))
         return self._report(desk.OUTLINE_PARAMETERS, outline, request, trusted)
 
-    def _page(self, html: bytes, request: web.BaseRequest, trusted: bool) -> web.Response:
-        """A browser cannot be told to send a token, so the page, which holds no data, comes with the 401 and asks."""
-        response = reply(html, "text/html; charset=utf-8", 200 if self._access.may_look(request) else 401)
-        response.headers.update({"Content-Security-Policy": PAGE_POLICY, "Referrer-Policy": "no-referrer"})
-        return response
-
-
-class ArticleWrites:
-    """Puts records on `articles` as they were sent. A faulty one holds back no other, which may be a takedown."""
-
-    def __init__(self, settings: Settings, append: Append) -> None:
-        self._reader = ArticleReader(settings)
-        self._append = append
-
-    async def post(self, request: web.BaseRequest) -> web.Response:
-        values = []
-        keys = []
-        faults = []
-        given = await read_records(request)
-        for number, fields in enumerate(given, 1):
-            if number % 100 == 0:
-                await asyncio.sleep(0)  # the stream shares this thread
-            value = msgspec.json.encode(fields)
-            try:
-                if len(value) > MAX_RECORD_BYTES:
-                    raise BadRecord("too_long", f"it has {len(value):,} bytes; the limit is {MAX_RECORD_BYTES:,}")
-                record = self._reader.decode(None, value)
-            except BadRecord as fault:
-                faults.append(f"Record {number} is faulty: {fault}.")
-                if not isinstance(fault, PartlyRead):
-                    continue
-                record = fault.record
-            values.append(value)
-            keys.append(article_key(record))
-        try:
-            if values:
-                await self._append("articles", values, keys=keys)
-        except Unavailable as unavailable:
-            raise Refusal(503, f"{unavailable} Send the records again.") from None
-        if faults:
-            raise partly_stored(len(given), faults)
-        return json_reply(Stored(len(values)))
-
-
-def _file(name: str, body: bytes) -> Route:
-    return lambda *_: reply(body, STATIC_TYPES[name.rpartition(".")[2]])
-
-
-async def _no_log(*_: object, **__: object) -> None:
-    raise Refusal(501, "This server has no topics to write to. Start one that has with `nextread run`.")
-
 
 async def serve(
-    settings: Settings,
-    engine: Callable[[], Engine],
-    activity: Activity,
-    append: Append = _no_log,
-    group: Group | None = None,
+    settings: Settings, engine: Callable[[], Engine], activity: Activity, append: Append, group: Group | None = None
 ) -> Server:
     """Listen on the running event loop. `engine` is called only while `activity.ready`."""
     server = Server(settings, engine, activity, append, group)

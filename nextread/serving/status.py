@@ -12,7 +12,7 @@ from nextread.durations import wall_clock_ms
 from nextread.engine.catalogue import HeldBack
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.accuracy import cutoffs
-from nextread.engine.metrics.activity import Activity
+from nextread.engine.metrics.activity import Activity, RecentReject
 from nextread.engine.metrics.experiments import ExperimentReport
 from nextread.engine.metrics.traffic import SCORES, STEP_MS, STEPS, Recent
 from nextread.serving.lists import PARAMETERS, article_named, first_model, implied_site, is_known
@@ -70,15 +70,6 @@ class Timeline(msgspec.Struct):
     models: list[Scores]
 
 
-class RecentReject(msgspec.Struct):
-    """One of the latest faulty records."""
-
-    at_ms: int
-    reason: str
-    detail: str
-    source: str
-
-
 class Worker(msgspec.Struct):
     """This worker alone; counts run from `started_ms`."""
 
@@ -90,6 +81,11 @@ class Worker(msgspec.Struct):
     ignored: dict[str, int]
     rejected: dict[str, int]
     recent_rejects: list[RecentReject]
+
+    def withhold_details(self) -> None:
+        """A reject's detail may quote a reader's event."""
+        withheld = "The editors' token does not show what an event held."
+        self.recent_rejects = [msgspec.structs.replace(reject, detail=withheld) for reject in self.recent_rejects]
 
 
 class Report(msgspec.Struct):
@@ -171,7 +167,7 @@ class Status:
             alarms=activity.alarms,
             ignored=activity.all_ignored(),
             rejected=activity.all_rejected(),
-            recent_rejects=[RecentReject(*reject) for reject in reversed(activity.recent_rejects)],
+            recent_rejects=list(reversed(activity.recent_rejects)),
         )
 
 

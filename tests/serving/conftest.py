@@ -17,6 +17,7 @@ from nextread.config.settings import Settings
 from nextread.durations import decode_duration
 from nextread.engine.engine import Engine
 from nextread.engine.metrics.activity import Activity
+from nextread.errors import Unavailable
 from nextread.events.articles import ArticleRecord
 from nextread.events.views import Views
 from nextread.serving.server import serve
@@ -36,6 +37,10 @@ class Answer(NamedTuple):
         return json.loads(self.text)
 
 
+async def _no_log(*_, **__):
+    raise Unavailable("This server has no topics to write to.")
+
+
 class Served:
     """The real engine behind the real server, on a thread of their own."""
 
@@ -48,7 +53,7 @@ class Served:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        self.server = self.wait(serve(self.settings, lambda: self.engine, self.activity, group=group))
+        self.server = self.wait(serve(self.settings, lambda: self.engine, self.activity, _no_log, group))
 
     def wait(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
@@ -95,9 +100,9 @@ class Served:
         assert answer.status == 200, answer.text
         return [item["article"] for item in answer.json["items"]]
 
-    def samples(self):
+    def samples(self, headers=None):
         """Each sample's value, under its name and its labels' values in the order of their names."""
-        families = text_string_to_metric_families(self.get("/metrics").text)
+        families = text_string_to_metric_families(self.get("/metrics", headers).text)
         samples = (sample for family in families for sample in family.samples)
         return {(s.name, *(s.labels[name] for name in sorted(s.labels))): s.value for s in samples}
 

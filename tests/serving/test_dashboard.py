@@ -68,9 +68,9 @@ def panels_of(query, site=".*"):
     }
 
 
-def reports_on(listed, position, ts):
+def reports_on(listed, ts):
     """A goal, a block and a click. All have one reader, so that one worker counts them."""
-    items = [item["article"] for item in listed["items"][:position]]
+    items = [item["article"] for item in listed["items"][:1]]
     goal = {"type": "goal", "name": "subscribe"}
     shown = {"type": "shown", "list": listed["id"], "items": items}
     click = {"list": listed["id"], "article": items[-1]}
@@ -92,11 +92,9 @@ def test_every_query_has_data_that_agrees_with_the_metrics_topic(broker, prefix,
             deployment.send([*events, events[-1], b"not JSON"])
             deployment.settle()
             wait_until(lambda: all(worker.items(site="daily") for worker in workers))
-            # These series begin at 1, and `rate` sees only what is added after their first scrape.
-            for count in 1, 2:
-                listed = workers[0].get("/v1/recommendations", site="daily")
-                deployment.send(reports_on(listed, count, events[-1]["ts"] + count), "clicks")
-                wait_until(lambda count=count: query(REPORTS) == {"": 3 * count}, what="Prometheus has the reports")
+            listed = workers[0].get("/v1/recommendations", site="daily")
+            deployment.send(reports_on(listed, events[-1]["ts"] + 1), "clicks")
+            wait_until(lambda: query(REPORTS) == {"": 3}, what="Prometheus has the reports")
             deployment.settle()
             lists, cases = deployment.count("recommendations"), deployment.total()
             totals = 'sum(nextread_views_total) + sum(nextread_cases_total{model="transitions"})'

@@ -185,3 +185,27 @@ def test_a_reader_gets_the_variant_of_their_views_with_or_without_a_token(served
             assert bool(answer["items"]) == (answer["model"] is not None) == bool(variant)
     for placeholder in "undefined", "null", "0":
         assert daily.get(LISTS, reader=placeholder).json["variant"] == "default"
+
+
+@pytest.mark.parametrize(
+    ("path", "query"),
+    [
+        (LISTS, {"article": "storm"}),
+        ("/v1/why", {"candidate": "flood"}),
+        ("/v1/successors", {"article": "storm"}),
+        ("/v1/story", {"article": "flood"}),
+        ("/v1/stories", {}),
+        ("/v1/desk", {}),
+        ("/v1/figures", {}),
+    ],
+)
+def test_a_request_may_spell_a_site_in_any_case_as_an_event_may(named_sites, path, query):
+    exact, loose = (named_sites.get(path, site=site, **query).json | {"id": ""} for site in ("daily", "DAILY"))
+    assert loose == exact
+
+
+@pytest.fixture(scope="module")
+def named_sites(served_for_module):
+    server = served_for_module(sites={"daily": {}, "sport": {}})
+    server.read({"ann": ["storm", "flood"]}, site="daily")
+    return server

@@ -57,6 +57,16 @@ def test_every_series_that_can_be_foreseen_starts_at_zero(served):
     ]
 
 
+def test_prometheus_sees_a_series_that_could_not_be_foreseen_rise_from_zero(served):
+    server, scrape = served(), {"X-Prometheus-Scrape-Timeout-Seconds": "10"}
+    old, new = (("nextread_views_total", site) for site in ("daily", "sport"))
+    server.read({"ann": ["storm"]}, site="daily")
+    assert server.samples(scrape)[old] == 1  # or a new Prometheus would take all that went before for a burst
+    server.read({"ann": ["derby", "final"]}, site="sport")
+    assert server.samples()[new] == 2
+    assert [server.samples(scrape)[new] for _ in range(2)] == [0, 2]
+
+
 def test_no_flood_of_sites_or_paths_adds_series(served):
     server = served(sites={"daily": {}}, http={"site_labels": 3}, limits={"sites": 50})
 
@@ -86,7 +96,8 @@ def test_a_sites_name_stays_text_and_promtool_finds_no_fault(served):
 
 def test_latencies_fall_in_the_first_bucket_that_holds_them(served):
     server = served()
-    server.activity.latency.add(0.01, times=3)
+    for _ in range(3):
+        server.activity.latency.add(0.01)
     server.activity.latency.add_all(np.array([-1, 0.01, 0.011, 1e6]))
     samples = server.samples()
     buckets = [samples["nextread_list_latency_seconds_bucket", bound] for bound in ("0.005", "0.01", "600.0", "+Inf")]

@@ -44,7 +44,7 @@ def test_a_fault_costs_one_request_and_shows_no_traceback(served, caplog):
 def test_a_port_that_is_taken_gets_one_message(served):
     first = served()
     with pytest.raises(UserError, match=rf"127\.0\.0\.1:{first.server.port}.*in use.*--port"):
-        first.wait(serve(Settings(http=Http(port=first.server.port)), lambda: first.engine, first.activity))
+        first.wait(serve(Settings(http=Http(port=first.server.port)), lambda: first.engine, first.activity, None))
 
 
 def test_the_published_openapi_file_is_valid_and_is_the_servers_own(served):

@@ -126,12 +126,6 @@ class Tally:
         self.ranks += np.bincount(ranks[cases], minlength=MAX_TOP + 1)
         self.lengths += np.bincount(shown[cases], minlength=MAX_TOP + 1)
 
-    def __add__(self, other: "Tally") -> "Tally":
-        total = Tally()
-        total.ranks = self.ranks + other.ranks
-        total.lengths = self.lengths + other.lengths
-        return total
-
     def __sub__(self, other: "Tally") -> "Tally":
         rest = Tally()
         rest.ranks = self.ranks - other.ranks

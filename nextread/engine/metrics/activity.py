@@ -2,8 +2,8 @@
 
 from bisect import bisect_left
 from collections import Counter, deque
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,8 +18,8 @@ MAX_DETAIL = 300
 LATENCY_BOUNDS_S = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0)
 
 
-class Reject(NamedTuple):
-    """A faulty record, for the status page."""
+class RecentReject(msgspec.Struct, frozen=True):
+    """One of the latest faulty records."""
 
     at_ms: int
     reason: str
@@ -36,9 +36,9 @@ class Histogram:
         self.sum = 0.0
         self._bounds = np.array(bounds)
 
-    def add(self, value: float, times: int = 1) -> None:
-        self.counts[bisect_left(self.bounds, value)] += times
-        self.sum += max(value, 0.0) * times  # clocks of two machines may disagree
+    def add(self, value: float) -> None:
+        self.counts[bisect_left(self.bounds, value)] += 1
+        self.sum += max(value, 0.0)  # clocks of two machines may disagree
 
     def add_all(self, values: NDArray[np.float64]) -> None:
         self.counts += np.bincount(self._bounds.searchsorted(values), minlength=len(self.counts))
@@ -61,7 +61,7 @@ class Activity:
         self.ignored: Counter[str] = Counter()  # by ingest; the engine's verdicts are in `own`
         self.rejected: Counter[str] = Counter()
         self.reads: Counter[tuple[str, str]] = Counter()  # of feeds and pages, by kind and result
-        self.recent_rejects: deque[Reject] = deque(maxlen=RECENT_REJECTS)
+        self.recent_rejects: deque[RecentReject] = deque(maxlen=RECENT_REJECTS)
         self.latency = Histogram(LATENCY_BOUNDS_S)  # seconds from an event's record to its list
         self.own = Totals(settings)
         self.counted = History(settings)
@@ -78,7 +78,7 @@ class Activity:
     def reject(self, reason: str, detail: str, source: str = "") -> None:
         """Count a faulty record. `source` says where it is, such as `impressions/2@1041`."""
         self.rejected[reason] += 1
-        self.recent_rejects.append(Reject(wall_clock_ms(), reason, detail[:MAX_DETAIL], source))
+        self.recent_rejects.append(RecentReject(wall_clock_ms(), reason, detail[:MAX_DETAIL], source))
 
     def all_ignored(self) -> dict[str, int]:
         return self._with_verdicts(

@@ -114,8 +114,9 @@ class FigureHistory(msgspec.Struct):
         numbers = range(last - min(count, KEPT[unit]) + 1, last + 1)
         return {number * UNIT_MS[unit]: periods.get(number) or Period() for number in numbers}
 
-    def of_article(self, site: str, article: str, until_ms: int, hours: int = HOURS_A_DAY) -> Counts:
+    def of_article(self, site: str, article: str, until_ms: int) -> Counts:
+        """What an article earned in the 24 hours up to `until_ms`."""
         total = Counts()
-        for period in self.latest(site, "hour", until_ms, hours).values():
+        for period in self.latest(site, "hour", until_ms, HOURS_A_DAY).values():
             total.add(period.articles.get(article) or Counts())
         return total

@@ -10,24 +10,20 @@ from numpy.typing import NDArray
 
 from nextread.config.settings import Settings
 from nextread.engine.metrics.accuracy import CUTOFFS, cases_and_hits
-from nextread.engine.metrics.figures import Period, SiteHour
+from nextread.engine.metrics.experiments import Processed
+from nextread.engine.metrics.figures import OTHER, Period, SiteHour
 from nextread.engine.outcomes import OUTCOME, Verdict, are_listed
 from nextread.events.views import Views
 
-OTHER_SITES = "(other)"
 MAX_WAITING_BATCHES, MAX_WAITING_ROWS = 64, 8192  # summing this much takes about a millisecond
 STEP_MS, STEPS = 10_000, 1080  # three hours of history
 SCORES = 1 + len(CUTOFFS)  # cases, then hits at each of CUTOFFS. Each model has as many again for the caused ones
 _IS_TRAFFIC = np.isin(np.arange(128), (Verdict.VIEW, Verdict.LATE, Verdict.RELOAD, Verdict.DUPLICATE))  # by verdict
 
 
-class Batch(Protocol):
-    """`BatchResult` or a `ReplicatedBatch`."""
+class Batch(Processed, Protocol):
+    """Processed views with their scores."""
 
-    @property
-    def views(self) -> Views: ...
-    @property
-    def outcomes(self) -> NDArray[np.void]: ...
     @property
     def ranks(self) -> NDArray[np.int8]: ...
     @property
@@ -49,16 +45,15 @@ class _Rows(NamedTuple):
     times_ms: NDArray[np.int64]
     outcomes: NDArray[np.void]
     is_view: NDArray[np.bool_]
-    scored: dict[
-        str, list[NDArray[np.bool_]]
-    ]  # by model: which rows add to each of SCORES, then the caused, if any are
+    # By model: which rows add to each of SCORES, and then to each of the caused, if any row is.
+    scored: dict[str, list[NDArray[np.bool_]]]
 
 
 class _Sums(ABC):
     """Numbers the sites. Those named in the config and the first `http.site_labels` others are told apart."""
 
     def __init__(self, settings: Settings) -> None:
-        self.sites = [OTHER_SITES, *settings.sites]
+        self.sites = [OTHER, *settings.sites]
         self._numbers = {site: number for number, site in enumerate(self.sites)}
         self._max_sites = len(self.sites) + settings.http.site_labels
         self._waiting: dict[tuple[str, ...], list[_Waiting]] = {}  # by models: workers may differ in theirs
@@ -91,7 +86,7 @@ class _Sums(ABC):
 
     @property
     def is_full(self) -> bool:
-        """Whether further sites count as `OTHER_SITES`, whose number is 0."""
+        """Whether further sites count as `OTHER`, whose number is 0."""
         return len(self.sites) >= self._max_sites
 
     def number(self, site: str) -> int:

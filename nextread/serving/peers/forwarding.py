@@ -111,8 +111,7 @@ class Forwarding:
         """None if this worker has all that the list needs."""
         if "reader" not in query:
             return None
-        engine = self._engine()
-        site = query.get("site") or lists.implied_site(self._settings, engine)
+        site = self._lists.site_of(self._engine(), query)
         if history or self._settings.of_site(site).require_consent:
             return self._group.holders_of(self._lists.reader_of(query))
         return None

@@ -15,7 +15,6 @@ from nextread.config.http import Http
 class Peer(Protocol):
     """A worker, as the changelog announces it."""
 
-    worker: str  # its name
     address: str
 
 

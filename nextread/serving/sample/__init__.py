@@ -1,25 +1,19 @@
 """The demo's news site. Its pages hold the widget as a publisher's would, and its stories are the catalogue's."""
 
 from collections.abc import Callable
-from html import escape
-from importlib.resources import files
 from random import Random
-from string import Template
 
 from aiohttp import web
+from jinja2 import Environment, PackageLoader
 
 from nextread.config.sites import Placement
 from nextread.engine.engine import Engine
-from nextread.serving.replies import Refusal, reply
+from nextread.serving.replies import HTML, Refusal, reply
 
 FRONT = "/sample/"
 STORY = "/sample/story"
 PICTURE = "/sample/picture.svg"
 PLACEMENTS = {"for-you": Placement(top=6), "read-next": Placement(top=4), "most-read": Placement("most-read", 5)}
-
-
-def _text(name: str) -> str:
-    return files(__package__).joinpath(name).read_text("utf-8")
 
 
 class SampleSite:
@@ -28,23 +22,21 @@ class SampleSite:
     def __init__(self, site: str, engine: Callable[[], Engine]) -> None:
         self._site = site
         self._engine = engine
+        self._templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
         self.routes = {FRONT: self._front, STORY: self._story, PICTURE: _picture}
 
     def _front(self, request: web.BaseRequest, trusted: bool) -> web.Response:
-        return self._page("Front page", _text("front.html"))
+        return self._page("front.html", title="Front page")
 
     def _story(self, request: web.BaseRequest, trusted: bool) -> web.Response:
         article = request.query.get("id", "")
         entry = self._engine().catalogue.entry(self._site, article)
         if not entry.title:
             raise Refusal(404, f"There is no such story. The front page is at {FRONT}.")
-        fields = {"article": article, "title": entry.title, "section": entry.category, "image": entry.image}
-        story = Template(_text("story.html")).substitute({name: escape(text or "") for name, text in fields.items()})
-        return self._page(entry.title, story)
+        return self._page("story.html", title=entry.title, article=article, entry=entry)
 
-    def _page(self, title: str, content: str) -> web.Response:
-        page = Template(_text("page.html")).substitute(site=escape(self._site), title=escape(title), content=content)
-        return reply(page.encode(), "text/html; charset=utf-8")
+    def _page(self, template: str, **fields: object) -> web.Response:
+        return reply(self._templates.get_template(template).render(site=self._site, **fields).encode(), HTML)
 
 
 def _picture(request: web.BaseRequest, trusted: bool) -> web.Response:

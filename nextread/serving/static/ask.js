@@ -1,4 +1,4 @@
-// How the pages ask the worker, and where they keep its token.
+// How the pages ask the worker.
 
 const PATIENCE_MS = 10_000;
 const turns = {};
@@ -29,13 +29,3 @@ export async function newest(panel, request) {
 }
 
 export const ask = (path, parameters, panel = path) => newest(panel, send("GET", path, parameters));
-
-// A link may carry the token after a #, which no server or log sees.
-export function takeTokenFromLink() {
-  if (!location.hash.startsWith("#token=")) return;
-  // A token is printable ASCII. Anything else came with the paste, and a header could not carry it.
-  const escaped = location.hash.slice("#token=".length);
-  const token = escaped.replace(/%([0-9a-f]{2})/gi, (_, code) => String.fromCharCode(parseInt(code, 16)));
-  sessionStorage.setItem("token", token.replace(/[^!-~]/g, ""));
-  history.replaceState(null, "", location.pathname + location.search);
-}

@@ -1,9 +1,10 @@
 // The editors' desk: keeps the chosen story, a list and the rules up to date, and makes the changes that are asked for.
 
-import { ask, send, takeTokenFromLink } from "./ask.js";
+import { ask, send } from "./ask.js";
 import { confirmed } from "./dialogs.js";
-import { $, count, h, onSubmit, options, show, state } from "./dom.js";
+import { $, count, h, onSubmit, options, show } from "./dom.js";
 import { findOn, learn, picker, recall, remember, search, summary, title, whenTypingPauses } from "./finder.js";
+import { askForToken, lock, showSites, start, state } from "./frame.js";
 import { compared, ranked } from "./ranked.js";
 import { rateInWords } from "./rates.js";
 import { makeRule } from "./ruling.js";
@@ -25,29 +26,16 @@ async function refresh() {
   try {
     if (!document.hidden || !outline) await showAll();
   } catch (error) {
-    if (error.status === 401) return lock();
+    if (error.status === 401) {
+      const wrong = sessionStorage.getItem("token") ? "That is not the token. " : "";
+      return lock("The desk needs the editors' token", `${wrong}Whoever runs nextread for you has it (http.editor_token).`);
+    }
     main.classList.add("stale");
     state(error.status === 503 ? "Busy" : "No answer", "bad");
     if (!error.status) console.error(error);
   }
   clearTimeout(timer);
   timer = setTimeout(refresh, EVERY_MS);
-}
-
-function askForToken(heading, why) {
-  show($("unlock-heading"), heading);
-  show($("refusal"), why);
-  $("unlock").hidden = false;
-}
-
-function lock() {
-  const wrong = sessionStorage.getItem("token") ? "That is not the token. " : "";
-  sessionStorage.removeItem("token");
-  state("Locked", "warn");
-  askForToken("The desk needs the editors' token", `${wrong}Whoever runs nextread for you has it (http.editor_token).`);
-  document.querySelector("dialog[open]")?.close();
-  main.hidden = $("site").hidden = true;
-  $("token").select();
 }
 
 async function showAll() {
@@ -69,10 +57,8 @@ function showOutline(fresh) {
   if (outline.may_write) $("unlock").hidden = true;
   else askForToken("You can look, but not change anything", "Changes need the editors' token (http.editor_token).");
   for (const button of main.querySelectorAll("#actions button, #new-rule")) button.disabled = !outline.may_write;
-  show($("site"), options([...new Set([...outline.sites, outline.site])]));
-  $("site").value = outline.site;
+  showSites(outline.sites, outline.site, site);
   $("site").hidden = outline.sites.length < 2;
-  $("other-page").search = new URLSearchParams({ site });
   show($("placement"), options(outline.placements, "The usual list"));
   show($("ruling").querySelector("[name=placement]"), options(outline.placements, "Every placement"));
   for (const field of document.querySelectorAll(".placed")) field.hidden = !outline.placements.length;
@@ -283,16 +269,9 @@ onSubmit("find", async () => {
   if (stories?.length === 1) open(stories[0].article);
   else $("found").querySelector("button")?.focus();
 });
-onSubmit("unlock", () => { sessionStorage.setItem("token", $("token").value.trim()); refresh(); });
 $("page").addEventListener("pick", () => chooseList(chosenList()));
 $("placement").addEventListener("change", () => chooseList(chosenList()));
 $("which-rules").addEventListener("change", () => loadRules().catch(refresh));
 $("site").addEventListener("change", () => { location.search = new URLSearchParams({ site: $("site").value }); });
 
-function start() {
-  takeTokenFromLink();
-  refresh();
-}
-
-addEventListener("hashchange", start);
-start();
+start(refresh);

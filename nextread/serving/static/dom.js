@@ -43,11 +43,8 @@ function patch(parent, model) {
 
 export const options = (names, none) => [none && h("option", { value: "" }, none), names.map((name) => h("option", { value: name }, name))];
 
-// The word in the header that says how the worker answers.
-export function state(text, tone) {
-  $("state").className = tone;
-  show($("state"), text);
-}
+// A term of a `.figures` list, with its value and a note.
+export const figure = (name, value, note) => h("div", {}, h("dt", {}, name), h("dd", {}, value, h("small", {}, note)));
 
 export function onSubmit(id, act) {
   $(id).addEventListener("submit", (event) => { event.preventDefault(); act(); });
@@ -56,6 +53,7 @@ export function onSubmit(id, act) {
 export const count = (value) => Math.round(value).toLocaleString("en");
 export const compact = (value) => value.toLocaleString("en", { notation: "compact" });
 export const percent = (share, digits = 1) => `${(100 * share).toFixed(digits)}%`;
+export const percentTick = (share) => `${+(100 * share).toFixed(1)}%`;
 export const clock = (ms, seconds = false) => new Date(ms).toLocaleTimeString("en-GB", { timeStyle: seconds ? "medium" : "short" });
 export const dated = (ms) => new Date(ms).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 export const day = (ms) => new Date(ms).toLocaleDateString("en-GB", { day: "numeric", month: "short", timeZone: "UTC" });

@@ -1,6 +1,6 @@
 // What our lists earned: blocks seen, clicks and goals.
 
-import { $, count, h, percent, show } from "./dom.js";
+import { $, compact, count, figure, h, percent, percentTick, show } from "./dom.js";
 import { plot } from "./plot.js";
 import { FEWEST_SHOWN, STEADY_CLICKS } from "./rates.js";
 
@@ -28,7 +28,6 @@ export function earned({ from_ms, step_ms, points, tables, titles }) {
 
   const unit = step_ms === 3_600_000 ? "hour" : "day", unreported = total.clicks - total.clicks_on_shown;
   const goals = Object.entries(tables.goals).map(([name, value]) => `${name} ${count(value)}`).join(", ");
-  const figure = (name, value, note) => h("div", {}, h("dt", {}, name), h("dd", {}, value, h("small", {}, note)));
   show($("totals"),
     figure("Blocks seen", h("b", {}, count(total.shown)), total.shown ? "" : "no page reports them"),
     figure("Clicks", h("b", {}, count(total.clicks)), unreported ? `${count(unreported)} on blocks not reported as seen` : ""),
@@ -40,12 +39,12 @@ export function earned({ from_ms, step_ms, points, tables, titles }) {
   show($("shown-note"), `Blocks seen by ${unit}${unit === "day" ? " (UTC)" : ""}. The last is not over yet`);
   show($("rate-note"), `Click-through by ${unit}, where there are ${STEADY_CLICKS} clicks or more`);
   plotShown({
-    ...axis, label: "Blocks seen", tick: (value) => value.toLocaleString("en", { notation: "compact" }), reading: count,
+    ...axis, label: "Blocks seen", tick: compact, reading: count,
     lines: [{ values: drawn.map(([shown]) => shown), colour: "c1", filled: true }],
   });
   const rates = drawn.map(([shown, , clicks]) => (shown >= FEWEST_SHOWN && clicks >= STEADY_CLICKS ? clicks / shown : null));
   plotRate({
-    ...axis, label: "Click-through", tick: (share) => `${+(100 * share).toFixed(1)}%`, reading: percent,
+    ...axis, label: "Click-through", tick: percentTick, reading: percent,
     empty: `No ${unit} has enough clicks.`, lines: [{ values: rates, colour: "c0" }],
   });
 

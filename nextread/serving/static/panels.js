@@ -1,6 +1,6 @@
 // The parts of the page that only show a report.
 
-import { $, clock, compact, count, dated, h, percent, show, span, sum } from "./dom.js";
+import { $, clock, compact, count, dated, figure, h, percent, percentTick, show, span, sum } from "./dom.js";
 import { plot } from "./plot.js";
 
 const STEADY_CASES = 400; // a hit rate over this many is within five points of the truth
@@ -63,7 +63,7 @@ export function overview(report, cutoff) {
   }));
   plotAccuracy({
     fromMs, stepMs, lines, label: `Hit rate in the top ${cutoff}, by model`, reading: percent,
-    tick: (share) => `${+(100 * share).toFixed(1)}%`, empty: views.length ? "Waiting for a reader's second view." : empty,
+    tick: percentTick, empty: views.length ? "Waiting for a reader's second view." : empty,
   });
   const scored = lines.filter(({ rate }) => rate !== null), [first] = scored, caused = first ? first.cases - first.organic.cases : 0;
   show($("models"), scored.map(({ model, colour, rate, organic }) => h("li", {}, h("i", { class: colour }), h("span", {}, model), h("b", {}, percent(rate)),
@@ -75,18 +75,18 @@ export function overview(report, cutoff) {
   const silence = last_view_ms === null ? null : Math.max(0, now_ms - last_view_ms), waiting = sum(Object.values(worker.lag));
   const old = isOld(report);
   show($("traffic-note"), "Views a minute", old && `, up to ${dated(last_view_ms)}`);
-  const figure = (name, value, note, tone = "") => h("div", {}, h("dt", {}, name), h("dd", {}, h("b", { class: tone }, value), h("small", {}, note)));
+  const bold = (name, value, note, tone = "") => figure(name, h("b", { class: tone }, value), note);
   show($("figures"),
-    figure("Views a minute", timeline ? count(timeline.views_a_minute) : "–",
+    bold("Views a minute", timeline ? count(timeline.views_a_minute) : "–",
       old ? `up to ${dated(last_view_ms)}` : `${count(recent(views))} ${lastHour}`),
-    figure(`Next read in top ${cutoff}`, first ? percent(first.rate) : "–",
+    bold(`Next read in top ${cutoff}`, first ? percent(first.rate) : "–",
       !first ? "nothing scored yet" : old ? lastHour : first.cases < STEADY_CASES ? `of only ${count(first.cases)} next views`
         : caused ? `${first.organic.rate === null ? "none" : percent(first.organic.rate)} without clicks on our lists`
         : baseline?.rate ? `${(first.rate / baseline.rate).toFixed(1)} times ${baseline.model}` : `by ${first.model}`),
-    figure("Clicks a view", recent(clicks) && recent(views) ? percent(recent(clicks) / recent(views)) : "–",
+    bold("Clicks a view", recent(clicks) && recent(views) ? percent(recent(clicks) / recent(views)) : "–",
       `${recent(clicks) ? count(recent(clicks)) : "none"} ${lastHour}`),
-    stale ? figure("Latest view", "Unknown", `no figures since ${dated(now_ms)}`, "warn") :
-    figure("Latest view", silence === null ? "None" : silence < 5_000 ? "Just now" : `${span(silence)} ago`,
+    stale ? bold("Latest view", "Unknown", `no figures since ${dated(now_ms)}`, "warn") :
+    bold("Latest view", silence === null ? "None" : silence < 5_000 ? "Just now" : `${span(silence)} ago`,
       waiting ? `lag: ${count(waiting)} records` : "no lag", silence > SILENT_MS ? "warn" : ""));
 }
 

@@ -1,8 +1,9 @@
 // Asks the worker for its figures every two seconds, and answers the page's controls.
 
-import { ask, respond, takeTokenFromLink } from "./ask.js";
-import { $, clock, count, dated, h, onSubmit, options, show, state } from "./dom.js";
+import { ask, respond } from "./ask.js";
+import { $, clock, count, dated, h, onSubmit, options, show } from "./dom.js";
 import { earned } from "./earned.js";
+import { lock, showSites, start, state } from "./frame.js";
 import * as panels from "./panels.js";
 
 const EVERY_MS = 2_000, EARNED_EVERY_MS = 10_000, LIST_LENGTH = 6, DAY_MS = 86_400_000;
@@ -16,7 +17,7 @@ async function refresh() {
     const fresh = document.hidden && report ? null : await ask("v1/status", { site });
     if (fresh) await render(fresh);
   } catch (error) {
-    if (error.status === 401) return lock(error.message);
+    if (error.status === 401) return lock("This page needs the worker's token", error.message.replaceAll("`", ""));
     main.classList.add("stale");
     const since = report ? ` since ${Date.now() - answeredMs < DAY_MS / 2 ? clock(report.now_ms) : dated(report.now_ms)}` : "";
     state(error.status !== 503 ? `No answer${since}` : error.message.includes("busy") ? "Busy" : "Restoring", "bad");
@@ -31,15 +32,6 @@ async function refresh() {
   timer = setTimeout(refresh, EVERY_MS);
 }
 
-function lock(why) {
-  sessionStorage.removeItem("token");
-  state("Locked", "warn");
-  show($("refusal"), why.replaceAll("`", ""));
-  main.hidden = $("site").hidden = true;
-  $("unlock").hidden = false;
-  $("token").select();
-}
-
 async function render(fresh) {
   report = fresh;
   answeredMs = Date.now();
@@ -52,10 +44,8 @@ async function render(fresh) {
   state(...(alarms.length ? ["Needs attention", "bad"] : ["Live", "good"]));
   show($("alarms"), alarms.map((sentence) => h("p", {}, sentence)));
 
-  show($("site"), options([...new Set([...report.sites, report.site])]));
-  $("site").value = report.site;
+  showSites(report.sites, report.site, site);
   $("site").hidden = !report.sites.length;
-  $("other-page").search = new URLSearchParams({ site });
   show($("try").elements.model, options(report.models, "The reader's own"));
   show($("try").elements.placement, options(report.placements, "None"));
 
@@ -166,7 +156,6 @@ function follow(id) {
 
 onSubmit("try", tryList);
 onSubmit("find", () => follow($("find").elements.article.value.trim()));
-onSubmit("unlock", () => { sessionStorage.setItem("token", $("token").value.trim()); refresh(); });
 $("cutoff").addEventListener("change", () => panels.overview(report, cutoff()));
 $("range").addEventListener("change", () => showEarned().catch(refresh));
 $("download").addEventListener("click", download);
@@ -185,10 +174,4 @@ main.addEventListener("click", (event) => {
   if (chosen.closest("#most-read")) $("onward").scrollIntoView({ block: "nearest", behavior: "smooth" });
 });
 
-function open() {
-  takeTokenFromLink();
-  refresh();
-}
-
-addEventListener("hashchange", open);
-open();
+start(refresh);

@@ -1,6 +1,6 @@
 // One story: its standing, figures, places in lists and record.
 
-import { $, count, dated, h, show, span } from "./dom.js";
+import { $, count, dated, figure, h, show, span } from "./dom.js";
 import { title } from "./finder.js";
 import { rateInWords } from "./rates.js";
 import { HELD_BACK, ruleHistory, ruleInWords, titleOf } from "./words.js";
@@ -18,14 +18,13 @@ function standing({ known, held_back, rules }) {
 }
 
 function figures({ readers, readers_window_ms: window, listed }) {
-  const figure = (name, value, note) => h("div", {}, h("dt", {}, name), h("dd", {}, h("b", {}, value), h("small", {}, note)));
   const rate = rateInWords(listed.clicks_on_shown, listed.shown);
   return [
-    figure("Readers", window ? count(readers) : "–", window ? `in the last ${window === 3_600_000 ? "hour" : span(window)}` : "not counted here"),
-    figure("Seen in lists", count(listed.shown), "in the last 24 hours"),
-    figure("Clicks", count(listed.clicks), "on it in those lists"),
-    figure("Click-through", rate, listed.click_through === null ? "seen too few times" : listed.thin ? "from only a few clicks" : "of the times seen"),
-  ];
+    ["Readers", window ? count(readers) : "–", window ? `in the last ${window === 3_600_000 ? "hour" : span(window)}` : "not counted here"],
+    ["Seen in lists", count(listed.shown), "in the last 24 hours"],
+    ["Clicks", count(listed.clicks), "on it in those lists"],
+    ["Click-through", rate, listed.click_through === null ? "seen too few times" : listed.thin ? "from only a few clicks" : "of the times seen"],
+  ].map(([name, value, note]) => figure(name, h("b", {}, value), note));
 }
 
 function record({ article, record: { url, category, tags, language, published, updated, expires, description } }) {
