@@ -1,4 +1,4 @@
-# One job is one deployment. docs/operations.md says what to do when an alert rings.
+# One job is one deployment. docs/monitoring.md says what to do when an alert rings.
 groups:
   - name: nextread
     rules:

@@ -25,7 +25,7 @@ def command(
 ) -> None:
     """Take an article out of every list, and confirm it.
 
-    Only a record with "recommendable": true on the articles topic brings it back.
+    To bring it back, press Restore on the desk, or send a record with "recommendable": true.
     """
     from nextread.events.articles import article_record
     from nextread.events.records import BadRecord

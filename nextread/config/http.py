@@ -16,29 +16,29 @@ class Http(Section, frozen=True):
     """Lists on request, the collector, Prometheus and the status page."""
 
     host: str = "127.0.0.1"
-    """The address to listen on. Off loopback, the status page and a reader's stored history need `token`."""
+    """The address to listen on. On any but loopback, the status page and a reader's stored history need `token`."""
     port: Annotated[int, Meta(ge=0, le=MAX_PORT)] = 6066
     """The port to listen on; 0 takes a free one."""
     advertise: str | None = None
-    """Under `kafka.reader_copies`, the host or host:port at which other workers reach this one, if not its own."""
+    """With `kafka.reader_copies`, the host or host:port at which other workers reach this one, if not the default."""
     token: str | None = None
-    """The bearer token for the status page and stored history, 16 characters or more. If set, loopback needs it too."""
+    """The bearer token that reads the status page and stored history, even on loopback. 16 characters or more."""
     editor_token: str | None = None
-    """The editors' bearer token. It writes, and sees no reader's history. It must differ from `token`."""
+    """The bearer token that changes rules and the catalogue. It sees no history, and must differ from `token`."""
     collect: bool | None = None
-    """Take events at `/v1/events`, and read each site's pages from its first host. By default, only with `data`."""
+    """Take events at `/v1/events`, and read each site's pages from its first host. On by default with `--data`."""
     events_a_second: Annotated[int, Meta(ge=10)] = 50
     """The events that one client without the token may send, on average over 10 s."""
     client_header: str | None = None
     """The header in which your CDN gives a client's address, such as `CF-Connecting-IP`; else `X-Forwarded-For`."""
     origins: tuple[str, ...] = ()
-    """The pages that may ask for lists from a browser (CORS); `*` is any. With `collect`, a site's own hosts may."""
+    """The origins whose pages may ask for lists (CORS); `*` is any. `collect` adds the sites' own hosts."""
     hosts: tuple[str, ...] = ()
-    """The names that the worker answers to, besides `localhost` and addresses. With none, any name off loopback."""
+    """The worker's names besides `localhost`. If there are none, a worker not on loopback answers to any name."""
     site_labels: Annotated[int, Meta(ge=0, le=10_000)] = 250
-    """Sites, besides those under `sites`, that get their own metrics and plots. The rest add up as `(other)`."""
+    """How many sites besides those under `sites` get their own metrics and plots. The rest add up as `(other)`."""
     max_connections: Annotated[int, Meta(ge=1, le=1_000_000)] = 10_000
-    """Open connections, or fewer if `ulimit -n` leaves no room. Past that, the longest idle is closed."""
+    """The most open connections, if `ulimit -n` allows. Past that, the longest idle is closed."""
     idle_timeout: Duration = Duration(75 * SECOND_MS)
     """How long a connection may go without a request. Keep it above that of a proxy in front."""
 

@@ -18,7 +18,7 @@ class Identity(Section, frozen=True):
     app_ids: tuple[str, ...] = ()
     """What trackers call the site and its apps, such as Snowplow's `app_id`. Their events belong to this site."""
     article_pattern: str | None = None
-    """A regular expression that an article's path must contain. Its first group, if it has one, is the article's id."""
+    """A regular expression that is found in every article's path. Its first group, if any, is the article's id."""
     id_parameters: tuple[str, ...] = ID_PARAMETERS
     """The query parameters that tell articles apart, as in `?p=123`. If you set it, no other does."""
     require_consent: bool = False

@@ -102,11 +102,11 @@ class Kafka(Section, frozen=True):
     partitions: Annotated[int, Meta(ge=1, le=256)] = 4
     """The partitions of `views`, and so the most workers that share the load. Fixed at a deployment's first start."""
     reader_copies: Annotated[int, Meta(ge=1, le=256)] | None = None
-    """How many workers hold each reader; by default all. With 2, more workers add room, and one can fail at no cost."""
+    """How many workers keep each reader in memory; by default all. With 2, adding workers makes room for more."""
     recommendations: bool = True
     """Write a list for each view to the `recommendations` topic. HTTP answers either way."""
     compression: Literal["none", "lz4", "zstd", "gzip", "snappy"] = "lz4"
-    """How workers and commands compress what they write. The changelog packs its own records, so it is left out."""
+    """How workers and commands compress what they write. It does not apply to the changelog."""
     snapshot_every: Duration = Duration(DAY_MS)
     """The longest time between two snapshots of the state. Each lets the changelog before it be deleted."""
     snapshot_min_bytes: Annotated[int, Meta(ge=1)] = 64_000_000

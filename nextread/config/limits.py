@@ -21,4 +21,4 @@ class Limits(Section, frozen=True):
     readers: Annotated[int, Meta(ge=100, le=MOST_READERS)] = 20_000_000
     """Readers that one worker holds, over all sites. Past it, the longest idle are forgotten."""
     cells: Annotated[int, Meta(ge=10_000, le=500_000_000)] = 20_000_000
-    """Pairs in one count table. Past it, the table's oldest counts leave their window early."""
+    """Pairs of articles in one table of counts. Past it, the table's oldest counts are dropped early."""

@@ -17,7 +17,7 @@ class Settings(Section, frozen=True):
     """The top level of the config."""
 
     models: Annotated[tuple[str, ...], Meta(min_length=1)] = ("blend",)
-    """`NAME[:key=value,...]` or `package.module:Class` each. The first makes the lists; the rest are scored too."""
+    """Each is `NAME[:key=value,...]` or `package.module:Class`. The first makes the lists; the rest are scored."""
     top: Annotated[int, Meta(ge=1, le=MAX_TOP)] = 20
     """The length of a list."""
     format: str = "native"
@@ -31,7 +31,7 @@ class Settings(Section, frozen=True):
     placements: Annotated[dict[str, Placement], Meta(max_length=62)] = {}
     """Blocks that a page can ask for, by name."""
     log_format: Literal["text", "json"] = "text"
-    """How a worker writes its log. With `json`, each line is an object with `time`, `level`, `logger` and `message`."""
+    """A worker's log. With `json`, each line has `time`, `level`, `logger`, `message` and any `traceback`."""
     kafka: Kafka = Kafka()
     http: Http = Http()
     limits: Limits = Limits()

@@ -23,7 +23,7 @@ class Variant(Section, frozen=True):
     model: str | None = None
     """The model that makes its lists; the site's own by default."""
     control: bool = False
-    """Return no items, so that the page shows its present widget."""
+    """Give no items, so that the page shows your present block."""
 
     def __post_init__(self) -> None:
         if self.control and self.model:
@@ -34,9 +34,9 @@ class Experiment(Section, frozen=True):
     """A split of a site's readers."""
 
     name: Annotated[str, Meta(min_length=1, max_length=200)]
-    """Salts the split, so a new name is a new experiment."""
+    """Its name. A new name splits the readers afresh."""
     variants: Annotated[dict[str, Variant], Meta(min_length=2, max_length=MAX_VARIANTS)]
-    """The arms by name. The others are compared with the first."""
+    """The variants by name. The others are compared with the first."""
     placement: str | None = None
     """The one placement that it covers. By default it covers all of the site's lists."""
 
@@ -75,7 +75,7 @@ class Placement(Filter, frozen=True):
     """A block on a page, asked for with `placement=NAME`."""
 
     model: str | None = None
-    """The model that fills it; the reader's own by default."""
+    """The model that fills it. By default, that of the reader's variant, or else the site's."""
     top: Annotated[int, Meta(ge=1, le=MAX_TOP)] | None = None
     """Its length."""
 
@@ -88,7 +88,7 @@ class Site(Identity, frozen=True):
     feeds: Annotated[tuple[str, ...], Meta(max_length=100)] = ()
     """Addresses of RSS, Atom, JSON Feed, sitemaps or WordPress's REST API, polled every minute."""
     read_pages_from: str | None = None
-    """The origin from which viewed pages are read. Only a page, a feed or a record then gets an article listed."""
+    """The scheme and host from which viewed pages are read. Views alone then no longer get an article listed."""
     max_age: Duration | None = None
     """List only articles younger than this: from `updated`, else `published`, else the first view."""
     catalogued_only: bool = False
@@ -104,7 +104,7 @@ class Site(Identity, frozen=True):
     one_per_story: bool = True
     """Let articles with the same `story`, or else with nearly the same title, share one place in a list."""
     min_readers: Annotated[int, Meta(ge=0, le=100)] = 10
-    """Readers who must have seen a title or link that only views give, so that a draft or a forgery is not listed."""
+    """A title or link known only from views is listed once this many readers saw it, so that a draft cannot leak."""
     same_language: bool = True
     """List only articles in the language of the page being read, as far as URLs, records and titles tell it."""
     experiment: Experiment | None = None
