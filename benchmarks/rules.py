@@ -21,8 +21,9 @@ from nextread.engine.engine import Engine
 from nextread.engine.rules.rule import read_rule
 from nextread.events.articles import article_record
 from nextread.events.views import Views
-from nextread.offline.simulation import Newsroom, as_row
+from nextread.offline.simulation import Newsroom
 from tests.support.embedded import Embedded
+from tests.support.simulated import as_row
 
 RULES, READERS, TAGS, VIEWS_A_SECOND = 1_000, 10_000, 300, 500
 

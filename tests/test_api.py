@@ -19,6 +19,7 @@ from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, wall_clock_ms
 from nextread.engine.snapshots import training_state
 from nextread.offline.files import memory
 from nextread.offline.simulation import START_MS, Newsroom
+from tests.support.simulated import write_files
 
 QUICK = {"models": ["transitions"]}
 YEAR_2099 = 4_070_908_800_000
@@ -49,7 +50,7 @@ def catalogue(traffic):
 def replayed(traffic, tmp_path_factory):
     """The figures and the lists of a replay of files."""
     folder = tmp_path_factory.mktemp("replayed")
-    views, articles = traffic.write(folder)
+    views, articles = write_files(traffic, folder)
     figures = nextread.replay(views, articles=articles, lists=folder / "lists")
     return figures, [json.loads(line) for line in (folder / "lists").read_text().splitlines()]
 
@@ -265,7 +266,7 @@ def test_using_it_leaves_the_process_as_it_was():
 
 
 def test_the_manuals_examples_run_and_print_what_it_says(traffic, tmp_path, monkeypatch, capsys):
-    traffic.write(tmp_path)
+    write_files(traffic, tmp_path)
     monkeypatch.chdir(tmp_path)
     page = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
     examples = re.findall(r"^```python\n(.*?)^```$", page, re.MULTILINE | re.DOTALL)

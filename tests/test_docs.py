@@ -19,6 +19,7 @@ from nextread.events.decode import Decoder
 from nextread.offline.evaluate.search import contenders
 from nextread.offline.simulation import START_MS, Newsroom
 from tests.support import settings_page
+from tests.support.simulated import write_files
 from tests.support.workers import Deployment
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -53,7 +54,7 @@ def newsroom(broker, tmp_path_factory):
     """A worker that has had some traffic, and stand-ins for the files that the manual names."""
     folder = tmp_path_factory.mktemp("manual")
     traffic = Newsroom(views_an_hour=500).advance(2 * HOUR_MS)
-    log, catalogue = traffic.write(folder)
+    log, catalogue = write_files(traffic, folder)
     (folder / "readers.txt").write_text("r1\n")
     with Deployment(broker, f"t{uuid.uuid4().hex[:8]}-", folder) as deployment:
         deployment.start()

@@ -14,8 +14,8 @@ from nextread.engine.metrics.figure_tables import flat_records
 from nextread.engine.metrics.figures import Period, count_figures
 from nextread.engine.outcomes import are_listed
 from nextread.events.views import Views
-from nextread.offline.simulation import as_row
 from nextread.streams.changelog.figures import LONGEST_PAUSE_S
+from tests.support.simulated import as_row
 
 COMMON = "intra-inter:window=20d"  # every worker runs this model, whose window holds the whole run
 GRACE_S = 10  # by which a stall in lists may outlast Kafka's own
@@ -52,15 +52,18 @@ def compare(deployment, events):
     pairs["views with no list"] = len(listed - ids.keys()), 0
     pairs["lists for no view"] = len(ids.keys() - listed), 0
     pairs["views with several ids"] = sum(len(own) > 1 for own in ids.values()), 0
-    pairs |= figure_pairs(deployment, replica.committed.figures, count_figures(answers, settings), events)
+    hours = count_figures(answers, settings)
+    pairs |= figure_pairs(replica.committed.figures, hours, events)
+    # The topic follows the state, so it is worth waiting for only if the state is right.
+    patience_s = LONGEST_PAUSE_S + GRACE_S if all(got == wanted for got, wanted in pairs.values()) else 0
+    pairs["records of `figures` that differ"] = wrong_figure_records(deployment, hours, patience_s), 0
     return [f"{name}: {got}, but {wanted} undisturbed" for name, (got, wanted) in pairs.items() if got != wanted]
 
 
-def figure_pairs(deployment, history, undisturbed, events):
-    """Blocks, clicks and goals as the state and the `figures` topic have them, each beside what it should be."""
-    wanted, days = defaultdict(Period), defaultdict(Period)
+def figure_pairs(history, undisturbed, events):
+    """Blocks, clicks and goals as the state has them, each beside what it should be."""
+    days = defaultdict(Period)
     for site, hour, period in undisturbed:
-        wanted[site, hour * HOUR_MS].add(period)
         days[site, hour // HOURS_A_DAY].add(period)
     stored = {(name, day): period for name, site in history.sites.items() for day, period in site.days.items()}
     total = Period()
@@ -71,29 +74,32 @@ def figure_pairs(deployment, history, undisturbed, events):
     lists = set(map(which_list, reported))
     print(f"{total.shown:,} blocks seen, {total.clicks:,} clicks, {total.goals:,} goals")
     print(f"{len(reported) - len(lists):,} blocks were repeats of a list with another id")
-
-    def wrong_records():
-        sent = {record.key: msgspec.json.decode(record.value) for record in deployment.records("figures")}
-        right = [
-            {"site": site, "from": from_ms, "to": from_ms + HOUR_MS, **of_what, **counts}
-            for (site, from_ms), period in wanted.items()
-            for of_what, counts in flat_records(period)
-        ]
-        return len({frozenset(each.items()) for each in sent.values()} ^ {frozenset(each.items()) for each in right})
-
-    deadline = time.monotonic() + LONGEST_PAUSE_S + GRACE_S
-    while (wrong := wrong_records()) and time.monotonic() < deadline:
-        time.sleep(1)
+    wrong_days = sum(stored.get(day, Period()).places != days[day].places for day in {*stored, *days})
     return {
         "blocks seen": (total.shown, len(lists)),
         "goals": (total.goals, sum(event.get("type") == "goal" for event in events)),
         "kinds of report that never came": ([total.shown, total.clicks, total.goals].count(0), 0),
-        "days with other figures": (
-            sum(stored.get(day, Period()).places != days[day].places for day in {*stored, *days}),
-            0,
-        ),
-        "records of `figures` that differ": (wrong, 0),
+        "days with other figures": (wrong_days, 0),
     }
+
+
+def wrong_figure_records(deployment, undisturbed, patience_s):
+    """How many records of `figures` are missing or wrong, once none is or the time is up."""
+    hours = defaultdict(Period)
+    for site, hour, period in undisturbed:
+        hours[site, hour * HOUR_MS].add(period)
+    right = {
+        frozenset({"site": site, "from": from_ms, "to": from_ms + HOUR_MS, **of_what, **counts}.items())
+        for (site, from_ms), period in hours.items()
+        for of_what, counts in flat_records(period)
+    }
+    deadline = time.monotonic() + patience_s
+    while True:
+        sent = {record.key: msgspec.json.decode(record.value) for record in deployment.records("figures")}
+        wrong = len(right ^ {frozenset(each.items()) for each in sent.values()})
+        if not wrong or time.monotonic() >= deadline:
+            return wrong
+        time.sleep(1)
 
 
 def long_stalls(outages, traffic, records):

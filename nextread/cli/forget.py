@@ -1,14 +1,13 @@
 """`nextread forget`."""
 
 import csv
-import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from nextread.cli.options import BrokerOption, ConfigOption, DataOption, WaitOption, deployment_settings
-from nextread.cli.withdraw import warn_of_unknown_site
+from nextread.cli.requests import exit_unconfirmed, warn_of_unknown_site
 from nextread.errors import UserError
 
 
@@ -23,11 +22,13 @@ def command(
 ) -> None:
     """Erase readers, on every site unless one is named."""
     from nextread.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH
+    from nextread.events.site_names import SiteNames
     from nextread.streams.tools.commands import forget
     from nextread.streams.tools.tail import recent_sites
 
     settings = deployment_settings(config, broker, data)
-    ids = list(dict.fromkeys(filter(None, [*(readers or ()), *(read_ids(file) if file else ())])))
+    ids = list(dict.fromkeys(filter(None, [*map(str.strip, readers or ()), *(read_ids(file) if file else ())])))
+    site = SiteNames(settings).spelt(site.strip())
     if not ids:
         raise UserError("Name at least one reader, as an argument or in --file.")
     if max(map(len, ids)) > MAX_ID_LENGTH or len(site) > MAX_SITE_LENGTH:
@@ -36,12 +37,7 @@ def command(
     if site:
         warn_of_unknown_site(site, recent_sites(settings.kafka))
     if not confirmed:
-        print(
-            f"Sent, but no worker confirmed it in {wait} s. The request is kept for a day: start a worker, and run "
-            "this again to be sure.",
-            file=sys.stderr,
-        )
-        raise Exit(1)
+        exit_unconfirmed(wait, "The request is kept for a day: start a worker, and run this again to be sure.")
     print(f"Erased {len(ids):,} reader{'s' * (len(ids) > 1)} on {f'the site {site!r}' if site else 'every site'}.")
 
 

@@ -16,6 +16,7 @@ from nextread.engine.metrics.activity import Activity
 from nextread.offline.simulation import Newsroom, Traffic
 from nextread.serving import sample
 from nextread.serving.server import Server
+from nextread.streams.tasks import running
 from nextread.streams.tools.audience import play
 from nextread.streams.worker import Worker
 
@@ -42,6 +43,10 @@ def serve_demo(settings: Settings, site: str, seed: int, rate: float) -> None:
     folder = TemporaryDirectory(prefix="nextread-demo-")
     with folder:
         settings = _for_demo(settings, site, folder.name)
+        token_in_links = ""  # one that the user set is never printed
+        if not settings.http.editor_token:
+            settings = replace(settings, http=replace(settings.http, editor_token=secrets.token_hex(16)))
+            token_in_links = f"#token={settings.http.editor_token}"
         activity = Activity(settings)
         worker = Worker(settings, activity)
 
@@ -58,25 +63,16 @@ def serve_demo(settings: Settings, site: str, seed: int, rate: float) -> None:
 
         async def announce(server: Server) -> None:
             await worker.append("impressions", _FAULTY_EVENTS)
-            token = f"#token={settings.http.editor_token}" if made_token else ""
-            print(f"The status page is at {server.url}/{token}")
-            print(f"The editors' desk is at {server.url}/desk{token}")
+            print(f"The status page is at {server.url}/{token_in_links}")
+            print(f"The editors' desk is at {server.url}/desk{token_in_links}")
             print(f"The sample site is at {server.url}{sample.FRONT}")
             print("Press Ctrl-C to stop.", flush=True)
 
         async def work(server: Server) -> None:
             server.routes |= sample.SampleSite(site, server.restored).routes
-            tasks = [asyncio.create_task(worker.run()), asyncio.create_task(read(server))]
-            try:
-                ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                ended.pop().result()  # neither ends but by an error
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+            async with running(read(server)):
+                await worker.run()
 
-        if made_token := not settings.http.editor_token:
-            settings = replace(settings, http=replace(settings.http, editor_token=secrets.token_hex(16)))
         serve_while(work, settings, worker, activity, folder.cleanup)
 
 

@@ -1,14 +1,13 @@
 """`nextread rules`."""
 
 import getpass
-import sys
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from nextread.cli.options import BrokerOption, ConfigOption, DataOption, JsonOption, WaitOption, deployment_settings
-from nextread.cli.withdraw import choose_site, warn_of_unknown_site
+from nextread.cli.requests import choose_site, exit_unconfirmed, warn_of_unknown_site
 from nextread.errors import UserError
 
 if TYPE_CHECKING:
@@ -57,8 +56,10 @@ def command(
     For example: nextread rules block --tag tragedy --under tag=light --for 2d
     """
     from nextread.engine.rules.commands import End
+    from nextread.events.site_names import SiteNames
 
     settings = deployment_settings(config, broker, data)
+    site = site and SiteNames(settings).spelt(site)
     target = {"article": name, "category": category, "tag": tag}
     scope = {"placement": placement, "under": None if under is None else dict([under.partition("=")[::2]])}
     details = {"from": start, "for": duration, "until": until, "position": position, "factor": factor, "note": note}
@@ -109,15 +110,9 @@ def _send(settings: "Settings", command: "Command", wait: int) -> list["Rule"]:
     from nextread.streams.tools.commands import send_about_rules
 
     rules = send_about_rules(settings, command, wait)
-    return _unconfirmed(wait) if rules is None else rules
-
-
-def _unconfirmed(wait: int) -> NoReturn:
-    print(
-        f"Sent, but no worker answered in {wait} s. Check that one runs; it will act on the request when it does.",
-        file=sys.stderr,
-    )
-    raise Exit(1)
+    if rules is None:
+        exit_unconfirmed(wait, "Check that a worker runs; it will then act on the request.")
+    return rules
 
 
 def _print(rules: list["Rule"], json: bool) -> None:

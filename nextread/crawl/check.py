@@ -16,6 +16,7 @@ from nextread.durations import wall_clock_ms
 from nextread.engine.catalogue import Catalogue, HeldBack, Reason, Standing
 from nextread.errors import UserError
 from nextread.events.page_records import PageRecord
+from nextread.events.site_names import SiteNames
 from nextread.events.times import iso
 from nextread.events.urls import plain_host
 
@@ -79,12 +80,15 @@ def _rule_against(standing: Standing, site: Site) -> Reason:
 
 
 def _site_of(url: str, settings: Settings) -> tuple[str, Site]:
-    host = f".{plain_host(url)}"
+    """The site that views of `url` go to, else one that is read at its host or a domain above it."""
+    host = plain_host(url)
+    if name := SiteNames(settings).of_host(host):
+        return name, settings.sites[name]
     for name, site in settings.sites.items():
-        own = (*site.hosts, *site.feeds, site.read_pages_from or name)
-        if len(settings.sites) == 1 or any(host.endswith(f".{plain_host(each)}") for each in own):
+        read_at = (*site.feeds, site.read_pages_from or name)
+        if len(settings.sites) == 1 or any(f".{host}".endswith(f".{plain_host(each)}") for each in read_at):
             return name, site
-    return plain_host(url), settings.site
+    return host, settings.site
 
 
 async def _page(url: str, reader: PageReader, as_feed: Unreadable) -> Finding:

@@ -1,6 +1,5 @@
 """Events to views: the rules that files and Kafka share."""
 
-import gc
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -30,6 +29,7 @@ from nextread.events.reports import read_goals, read_shown
 from nextread.events.table import Table
 from nextread.events.times import ABSENT, ADVICE, EARLIEST_MS, PLAUSIBLE_MS, extremes, why_unreadable
 from nextread.events.views import Views, context_code
+from nextread.garbage import collection_paused
 from nextread.store.visit import CONTEXT
 
 # What this many bytes become as Python objects stays in the processor's cache, which halves the cost of a large batch.
@@ -131,9 +131,7 @@ class Decoder:
         """
         batch = _Batch(values, clicks, record_ms)
         step = max(_FEWEST_AT_ONCE, _BYTES_AT_ONCE // max(100, len(values[0] or b"") if len(values) else 0))
-        collecting = gc.isenabled()
-        gc.disable()  # parsed JSON has no cycles, and the collector would walk it again and again
-        try:
+        with collection_paused():
             passing = self._prefilter.passing(values)
             if passing is None and len(values) <= step:
                 decoded = self._decode(batch)
@@ -143,9 +141,6 @@ class Decoder:
                 decoded = Decoded.join([self._decode(batch.take(piece)).renumbered(piece) for piece in pieces])
                 if dropped := len(values) - len(rows):
                     decoded.ignored["not_view"] += dropped
-        finally:
-            if collecting:
-                gc.enable()
         self._prefilter.observe(len(values), decoded.ignored.get("not_view", 0))
         return decoded
 

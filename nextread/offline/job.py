@@ -42,8 +42,7 @@ def run_replay(
 ) -> Result:
     # Whatever can be wrong fails before the engine compiles, and before an earlier run's lists are written over.
     records = [] if articles is None else list(read_articles(articles, settings))
-    site = events.site or (min(settings.sites) if len(settings.sites) == 1 else DEFAULT)
-    book = [] if rules is None else read_rules(rules, settings, site=site)
+    book = [] if rules is None else read_rules(rules, settings, site=events.site or DEFAULT)
     events.load()
     engine = Engine(settings)
     engine.update_articles(records)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import accumulate, count
-from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -13,8 +12,6 @@ import msgspec
 
 from nextread.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from nextread.events.articles import ArticleRecord
-from nextread.events.kinds import Kind
-from nextread.events.views import Views
 from nextread.offline.headlines import PLACES, PLOTS
 
 START_MS = 1_767_247_200_000  # 2026-01-01T06:00Z
@@ -50,21 +47,6 @@ class _Visit:
     reports: bool = False  # a page of this visit has had a list
 
 
-def as_row(event: dict[str, Any]) -> dict[str, Any]:
-    """A simulated event as `Views.of` takes it."""
-    row = dict(event)
-    match row.pop("type", None):
-        case "shown":
-            row["kind"] = Kind.SHOWN
-            row["url"] = row.pop("article")
-        case "goal":
-            row["kind"] = Kind.GOAL
-            row["goal"] = row.pop("name")
-        case _:
-            row["kind"] = Kind.CLICK if "list" in row else Kind.IMPRESSION
-    return row
-
-
 @dataclass(slots=True)
 class Traffic:
     """What happened in a stretch of time. Events are in the native format and in time order.
@@ -74,23 +56,6 @@ class Traffic:
 
     articles: list[ArticleRecord]
     events: list[dict[str, Any]]
-    first_position: int
-
-    @property
-    def views(self) -> Views:
-        views = Views.of(
-            [{**as_row(event), "position": position} for position, event in enumerate(self.events, self.first_position)]
-        )
-        views.key_readers(0)
-        return views
-
-    def write(self, folder: Path) -> tuple[Path, Path]:
-        """Save as `views.jsonl` and `articles.jsonl`, and return their paths."""
-        views = folder / "views.jsonl"
-        articles = folder / "articles.jsonl"
-        views.write_bytes(msgspec.json.Encoder().encode_lines(self.events))
-        articles.write_bytes(msgspec.json.Encoder().encode_lines(self.articles))
-        return views, articles
 
 
 class Newsroom:
@@ -106,7 +71,6 @@ class Newsroom:
         self._visits_a_ms = views_an_hour * (1 - _CHANCE_TO_STAY) / HOUR_MS
         self._readers = max(50, round(views_an_hour * 2))
         self._order = count()
-        self._position = 1
         self._open: dict[str, _Visit] = {}
         self._due: list[tuple[int, int, _Visit]] = []
         self._next_visit_ms = float(start_ms)
@@ -117,7 +81,7 @@ class Newsroom:
         self._pages: dict[str, tuple[list[_Article], list[float]]] = {}
 
     def advance(self, duration_ms: int) -> Traffic:
-        traffic = Traffic([], [], self._position)
+        traffic = Traffic([], [])
         self.now_ms += duration_ms
         while True:
             view_ms = self._due[0][0] if self._due else math.inf
@@ -130,7 +94,6 @@ class Newsroom:
                 traffic.events += self._read_on(heappop(self._due)[2], int(at_ms))
             else:
                 self._arrive(int(at_ms))
-        self._position += len(traffic.events)
         return traffic
 
     def show(self, reader: str, list_id: str, items: Sequence[str]) -> None:

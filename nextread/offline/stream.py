@@ -1,6 +1,5 @@
 """Events from Python through the engine, in the order given."""
 
-import gc
 import logging
 from collections import Counter
 from typing import Any
@@ -16,6 +15,7 @@ from nextread.events.clocks import in_the_future
 from nextread.events.decode import Decoder
 from nextread.events.stream_clock import StreamClock
 from nextread.events.views import Views
+from nextread.garbage import collection_paused
 from nextread.offline.files.changes import split_changes, with_changes
 from nextread.offline.files.events import read_given
 from nextread.offline.files.intake import Intake
@@ -51,16 +51,8 @@ class Stream:
         self._warned: set[str] = set()
         self.corrected: Counter[str] = Counter()
 
+    @collection_paused()
     def process(self, events: Records) -> list[dict[str, Any]]:
-        collecting = gc.isenabled()
-        gc.disable()  # the lists have no cycles, and the collector would walk them again and again
-        try:
-            return self._process(events)
-        finally:
-            if collecting:
-                gc.enable()
-
-    def _process(self, events: Records) -> list[dict[str, Any]]:
         lists: list[dict[str, Any]] = []
         start = self._intake.read
         for part in read_given(events, self._decoder.format):

@@ -66,7 +66,7 @@ class Holding:
             if self._holders.announced.get(WORKER_NAME) != own:
                 logger.info("Has the readers of partitions %s.", own.partitions)
                 await context.append(own)
-                await self._replica.reach(await context.changelog_end())
+                await self._replica.catch_up()
             if self._has_begun and not self._has_asked and self._lease_is_outdated():
                 self._has_asked = True
                 self._rebalance()

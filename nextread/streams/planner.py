@@ -55,4 +55,4 @@ class Planner:
     async def _write(self, entry: Plan) -> None:
         self._all_were_members_s = time.monotonic()
         await self._context.append(entry)
-        await self._replica.reach(await self._context.changelog_end())
+        await self._replica.catch_up()

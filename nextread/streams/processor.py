@@ -88,7 +88,7 @@ class PartitionProcessor:
         fencing_token = secrets.randbits(63)
         setup = Setup(tuple(replica.engine.model_names), context.settings.format, context.settings.top)
         await context.append(Lease(fencing_token, partitions, setup))
-        await replica.reach(await context.changelog_end())
+        await replica.catch_up()
         bounds = await asyncio.gather(*(context.log.bounds(context.kafka.topic("views"), each) for each in partitions))
         offsets = {}
         for partition, (first, end) in zip(partitions, bounds, strict=True):

@@ -5,7 +5,8 @@ everything of the source below it has been dealt with. A record's tag and the or
 """
 
 import re
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import cramjam
 import msgspec
@@ -22,6 +23,7 @@ FORMAT = 2
 MAX_RECORD_BYTES = 512_000
 MAX_PIECE_BYTES = 400_000
 
+Item = TypeVar("Item")
 SourceOffsets = dict[str, int]
 Spans = dict[str, tuple[int, int]]  # source -> the offsets [from, to)
 
@@ -230,6 +232,17 @@ _BODY = msgspec.msgpack.Decoder(Body)
 
 def encode(record: Record) -> bytes:
     return bytes([FORMAT]) + _ENCODER.encode(record)
+
+
+def in_records(items: list[Item], record: Callable[[list[Item]], Entry]) -> Iterator[Entry]:
+    """Yield `record(items)` or, if that is too large, the records of each half in turn."""
+    whole = record(items)
+    half = len(items) // 2
+    if half and len(encode(whole)) > MAX_RECORD_BYTES:
+        yield from in_records(items[:half], record)
+        yield from in_records(items[half:], record)
+    else:
+        yield whole
 
 
 def decode(value: bytes | None) -> Part | Entry | None:

@@ -15,6 +15,7 @@ from nextread.config.load import load_settings
 from nextread.durations import HOUR_MS
 from nextread.models.registry import model_classes
 from nextread.offline.simulation import Newsroom
+from tests.support.simulated import write_files
 from tests.support.waiting import wait_until
 
 MARKUP = "</svg><b>$\\x$ & 新闻"
@@ -27,7 +28,7 @@ def files(tmp_path_factory):
     traffic.articles[:] = [
         replace(each, category=MARKUP) if each.category == renamed else each for each in traffic.articles
     ]
-    views, articles = traffic.write(tmp_path_factory.mktemp("log"))
+    views, articles = write_files(traffic, tmp_path_factory.mktemp("log"))
     return views, "--articles", articles
 
 

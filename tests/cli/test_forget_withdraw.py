@@ -1,7 +1,7 @@
 import pytest
 
 from nextread.cli.forget import read_ids
-from nextread.cli.withdraw import choose_site
+from nextread.cli.requests import choose_site
 from nextread.config.settings import Settings
 from nextread.config.sites import Site
 from nextread.errors import UserError
@@ -34,6 +34,19 @@ def test_what_is_confirmed_has_happened(nextread, embedded, tmp_path):
     changelog = nextread("tail", "changelog", "--all").stdout
     assert "record=segment" in changelog
     assert "key=" not in changelog
+
+
+def test_names_are_read_as_in_events_even_by_a_command_that_lacks_the_config(nextread, embedded):
+    worker = embedded.start(config="[sites.daily]")
+    path = [(reader, article) for reader in ("ann", "bob") for article in ("storm", "derby")]
+    embedded.send([{"site": "Daily", "reader": r, "article": a, "ts": NOON + n} for n, (r, a) in enumerate(path)])
+    wait_until(lambda: embedded.total("cases") == 2)
+
+    nextread("forget", " ann", "--site", "Daily")
+    assert [len(worker.items(reader=reader)) for reader in ("ann", "bob")] == [2, 0]
+    for article, site in ("storm", "Daily"), ("derby", "default"):
+        assert "of the site 'daily'" in nextread("withdraw", article, "--site", site).stdout
+    assert worker.items() == []
 
 
 def test_with_no_worker_a_request_is_kept_but_not_confirmed(nextread, embedded):

@@ -4,6 +4,7 @@ import pytest
 
 from nextread.durations import HOUR_MS
 from nextread.offline.simulation import START_MS, Newsroom
+from tests.support.simulated import write_files
 
 MODELS = ("--model", "transitions:window=3h", "--model", "most-read")
 
@@ -11,7 +12,7 @@ MODELS = ("--model", "transitions:window=3h", "--model", "most-read")
 @pytest.fixture(scope="module")
 def log(tmp_path_factory):
     """The paths of three hours' views and of their catalogue."""
-    return Newsroom(views_an_hour=1_000).advance(3 * HOUR_MS).write(tmp_path_factory.mktemp("log"))
+    return write_files(Newsroom(views_an_hour=1_000).advance(3 * HOUR_MS), tmp_path_factory.mktemp("log"))
 
 
 def test_json_accounts_for_each_event_and_lists_start_at_from(nextread, log, tmp_path):

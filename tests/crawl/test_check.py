@@ -5,7 +5,7 @@ import pytest
 
 from nextread.config.settings import Settings
 from nextread.config.sites import Site
-from nextread.crawl.check import as_text, check
+from nextread.crawl.check import _site_of, as_text, check
 from nextread.errors import UserError
 from tests.support.news_site import NewsSite, answer
 
@@ -58,3 +58,9 @@ def test_the_command_takes_a_url(nextread):
 
     [finding] = json.loads(asyncio.run(run()).stdout)["findings"]
     assert (finding["listed"], finding["read"]["title"]) == (True, "Storm")
+
+
+@pytest.mark.parametrize(("host", "name"), [("www.daily.example", "daily"), ("sport.daily.example", "sport")])
+def test_a_page_is_judged_by_the_site_that_its_views_go_to(host, name):
+    sites = {"daily": Site(hosts=("daily.example",)), "sport": Site(hosts=("sport.daily.example",))}
+    assert _site_of(f"https://{host}/storm", Settings(sites=sites)) == (name, sites[name])

@@ -16,11 +16,12 @@ from nextread.engine.snapshots.partitions import repartition
 from nextread.errors import UserError
 from nextread.events.kinds import Kind
 from nextread.events.views import CONSENTED, Views
-from nextread.offline.simulation import Newsroom, as_row
+from nextread.offline.simulation import Newsroom
 from nextread.streams.ingest.rounds import route
 from tests.support.engines import lists_of, view, visits
 from tests.support.live import KEY
 from tests.support.readers import readers_in
+from tests.support.simulated import as_row
 
 PARTITIONS = 4
 # `blend` is there for its counts, which have most relations. Its weights are each engine's own.

@@ -7,6 +7,7 @@ from nextread.engine.engine import Engine
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.events.kinds import Kind
 from nextread.offline.simulation import SHORTEST_READ_MS, START_MS, Newsroom
+from tests.support.simulated import views_of
 
 TRIAL = Experiment("trial", {"widget": Variant(control=True), "ours": Variant()})
 SETTINGS = Settings(models=("transitions",), site=Site(experiment=TRIAL))
@@ -28,11 +29,13 @@ class Recording(Engine):
 def engine():
     engine = Recording()
     newsroom = Newsroom()
+    position = 1
     while newsroom.now_ms < START_MS + 2 * HOUR_MS:
         traffic = newsroom.advance(SHORTEST_READ_MS)
         engine.update_articles(traffic.articles)
         if traffic.events:
-            newsroom.show_records(engine.process(traffic.views).records()[1])
+            newsroom.show_records(engine.process(views_of(traffic.events, position)).records()[1])
+            position += len(traffic.events)
     return engine
 
 

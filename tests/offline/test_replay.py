@@ -13,7 +13,8 @@ from nextread.durations import MINUTE_MS
 from nextread.engine.engine import Engine
 from nextread.events.kinds import Kind
 from nextread.offline.replay import Replay, Scoring
-from nextread.offline.simulation import START_MS, Traffic
+from nextread.offline.simulation import START_MS
+from tests.support.simulated import views_of
 
 MODELS = ("transitions", "most-read")
 MIDWAY_MS = START_MS + 120 * MINUTE_MS
@@ -31,7 +32,7 @@ def wandering(seed=0):
 
 
 def replayed(events, scoring, batch=1_000, **settings):
-    lists, views = io.BytesIO(), Traffic([], events, 1).views
+    lists, views = io.BytesIO(), views_of(events)
     replay = Replay(Engine(Settings(**{"models": MODELS} | settings)), scoring, lists=lists)
     for start in range(0, len(views), batch):
         replay.add(views.take(slice(start, start + batch)))
@@ -95,7 +96,7 @@ def test_every_event_is_accounted_for():
     view = {"reader": "ann", "article": "storm", "ts": START_MS}
     events = [view, view, view | {"article": "derby", "event": "e"}, view | {"article": "derby", "event": "e"}]
     events += [view | {"article": "late", "ts": START_MS - 1}, view | {"site": "weekly"}, view]
-    views = Traffic([], events, 1).views
+    views = views_of(events)
     views.rows["kind"][-1] = Kind.FORGET
     replay = Replay(Engine(Settings(models=MODELS, limits=Limits(sites=1))), Scoring())
     replay.add(views)
@@ -110,6 +111,6 @@ def test_a_figure_is_named_for_a_cutoff_that_the_lists_reach(top, cutoffs):
     events = wandering()
     figures = replayed(events, Scoring(), models=("most-read",), top=top)[0].models["most-read"]
     assert {int(name.partition("@")[2]) for name in figures if "@" in name} == cutoffs
-    ranks = Engine(Settings(models=("most-read",), top=30)).process(Traffic([], events, 1).views).ranks[:, 0]
+    ranks = Engine(Settings(models=("most-read",), top=30)).process(views_of(events)).ranks[:, 0]
     for cutoff in cutoffs:
         assert figures[f"hr@{cutoff}"] == ((ranks > 0) & (ranks <= cutoff)).sum() / (ranks >= 0).sum()

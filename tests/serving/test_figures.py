@@ -12,6 +12,7 @@ from nextread.engine.metrics.figures import Counts, Period, SiteHour, count_figu
 from nextread.engine.outcomes import Verdict
 from nextread.offline.simulation import SHORTEST_READ_MS, Newsroom
 from nextread.serving.figures import Figures
+from tests.support.simulated import views_of
 
 HOSTILE = ["=1+1", "+cmd", "-2", "@SUM(A1)", " \t=1", "a;=1", "a\n=1", '<img src=x>",=é']
 
@@ -26,7 +27,7 @@ def daily(served_for_module):
         traffic = newsroom.advance(SHORTEST_READ_MS)
         daily.call(daily.engine.update_articles, traffic.articles)
         if traffic.events:
-            result = daily.process(traffic.views)
+            result = daily.process(views_of(traffic.events))
             figures = count_figures(result, daily.settings)
             daily.call(daily.activity.own.add_figures, figures)
             daily.call(daily.activity.figures.add, figures, 1)

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from nextread.durations import DAY_MS, HOUR_MS
 from nextread.offline.simulation import Newsroom
+from tests.support.simulated import views_of
 
 MARKUP = '<img src=x onerror="document.title=1"><b>Storm</b> & "flood"'
 TOKEN = "correct-horse-battery"
@@ -21,7 +22,7 @@ def daily(served_for_module):
     daily = served_for_module(site={"experiment": experiment}, placements={"box": {"model": "most-read", "top": 2}})
     traffic = Newsroom(start_ms=int(time.time() * 1000) - HOUR_MS).advance(HOUR_MS - 120_000)
     daily.call(daily.engine.update_articles, traffic.articles)
-    daily.answers = daily.process(traffic.views)
+    daily.answers = daily.process(views_of(traffic.events))
     return daily
 
 

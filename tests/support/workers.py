@@ -26,6 +26,7 @@ from nextread.streams.context import Context
 from nextread.streams.log.interface import NO_TOPIC_ID
 from nextread.streams.log.partition import source_name
 from nextread.streams.records import decode
+from nextread.streams.tasks import running
 from tests.support.broker import free_port
 from tests.support.waiting import wait_until
 
@@ -256,13 +257,11 @@ async def _settle(context, wanted):
             offsets |= {(role, source_name(name, partition, topic_id)): end for partition, end in ends.items()}
         while True:
             try:
-                async with asyncio.TaskGroup() as tasks:
-                    following = tasks.create_task(replica.follow())
+                async with running(replica.follow()):
                     await replica.until(lambda replica=replica: is_settled(replica.committed))
-                    following.cancel()
                 return replica
-            except* Outrun as outrun:
-                replica = await restore(context, outrun.exceptions[0].warm)
+            except Outrun as outrun:
+                replica = await restore(context, outrun.warm)
 
 
 async def _send(address, topic, by_partition):

@@ -29,27 +29,29 @@ def _read_parts(path: Path, raw: BinaryIO, format: Format) -> Iterator[Part]:
     columns, parts = read_contents(path, raw, wanted, headless=headless)
     if columns is None:
         return with_keys_matched(parts, wanted)
-    _check_columns(str(path), columns, format, "its first line has")
-    return with_dates_ordered(parts, format.paths["ts"] + format.paths["received"], format.time_style.order)
+    return _of_table(parts, columns, format, str(path), "its first line has")
 
 
 def read_given(events: Records, format: Format) -> Iterator[Part]:
     """The parts of events that are in memory. Raises `NotEvents` for a table that lacks the format's columns."""
     columns, parts = read_memory("events", events, format.names + format.all_paths)
-    if columns is not None:
-        try:
-            _check_columns("`events`", columns, format, "it has")
-        except NotEvents as error:
-            raise NotEvents(f"{error}; rename the columns, or set `format`, which is {format.name!r}") from None
-        return with_dates_ordered(parts, format.paths["ts"] + format.paths["received"], format.time_style.order)
-    return parts
+    if columns is None:
+        return parts
+    try:
+        return _of_table(parts, columns, format, "`events`", "it has")
+    except NotEvents as error:
+        raise NotEvents(f"{error}; rename the columns, or set `format`, which is {format.name!r}") from None
 
 
-def _check_columns(origin: str, columns: Sequence[str], format: Format, it_has: str) -> None:
+def _of_table(
+    parts: Iterator[Part], columns: Sequence[str], format: Format, origin: str, it_has: str
+) -> Iterator[Part]:
+    """Check that a table has the format's columns, and read its dates in the order that they show."""
     for paths in (format.paths["article"] + format.paths["url"], format.paths["ts"]):
         if not _has_any(columns, paths):
             wanted = " or ".join(dict.fromkeys(parse_path(each)[0].key for each in paths)) or "for the time"
             raise NotEvents(f"{origin} has no column {wanted}; {it_has} {shown(', '.join(columns), 200)}")
+    return with_dates_ordered(parts, format.paths["ts"] + format.paths["received"], format.time_style.order)
 
 
 def decode_file(path: Path, raw: BinaryIO, decoder: Decoder, settings: Settings) -> Iterator[tuple[Part, Decoded]]:

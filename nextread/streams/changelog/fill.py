@@ -6,13 +6,11 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import aclosing
 from itertools import groupby
 
-import cramjam
-
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.errors import UserError
 from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.changelog.replica import Entries, Outrun, Replica, read_changelog
-from nextread.streams.changelog.snapshots import read_commit_state
+from nextread.streams.changelog.snapshots import read_commit_state, unpacked_chunks
 from nextread.streams.context import Context
 from nextread.streams.records import Chunk, Commit, Lease, Manifest, unpack_batch, unpack_body
 
@@ -100,7 +98,7 @@ class _Fill:
         return self._then is not None and await self._follow(self._then, stretch.position)
 
     async def _load(self) -> CommitState:
-        chunks = (bytes(cramjam.zstd.decompress(self._chunks.pop(index))) for index in range(self.manifest.chunks))
+        chunks = unpacked_chunks(self.manifest, self._chunks)
         then = read_commit_state(chunks)
         await _in_turns(self._replica.engine.partitions.load(self.partition, chunks))
         return then

@@ -127,6 +127,10 @@ class Replica:
     async def reach(self, position: int) -> None:
         await self.until(lambda: self.committed.position >= position)
 
+    async def catch_up(self) -> None:
+        """Wait until all that the changelog holds now has been read back."""
+        await self.reach(await self._context.changelog_end())
+
     def _read(self, stretch: Entries, observe: bool) -> None:
         committed = self.committed
         batches: list[ReplicatedBatch] = []

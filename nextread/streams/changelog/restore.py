@@ -7,15 +7,13 @@ from collections import defaultdict
 from contextlib import aclosing
 from itertools import takewhile
 
-import cramjam
-
 from nextread.durations import wall_clock_ms
 from nextread.engine.engine import Engine
 from nextread.errors import UserError
 from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.changelog.fill import fill
 from nextread.streams.changelog.replica import Outrun, Replica, describe_existing, has_topic_ids, read_changelog
-from nextread.streams.changelog.snapshots import read_commit_state
+from nextread.streams.changelog.snapshots import read_commit_state, unpacked_chunks
 from nextread.streams.changelog.warm import free_sites
 from nextread.streams.context import Context
 from nextread.streams.records import Chunk, Manifest, Origin, Report, Restore
@@ -129,7 +127,7 @@ async def _from_snapshot(context: Context, first: int, end: int, wanted: Manifes
 
 
 def _load(context: Context, manifest: Manifest, chunks: dict[int, bytes]) -> Replica:
-    unpacked = (bytes(cramjam.zstd.decompress(chunks.pop(index))) for index in range(manifest.chunks))
+    unpacked = unpacked_chunks(manifest, chunks)
     committed = read_commit_state(unpacked)
     engine = _new_engine(context, committed.origin)
     for note in engine.restore(takewhile(bool, unpacked)):

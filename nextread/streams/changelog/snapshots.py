@@ -44,7 +44,7 @@ async def write_snapshot(
     # The engine was ahead by this worker's own commits, so the snapshot is true only if they count.
     await replica.until(lambda: all(committed.sequence(lease) >= at for lease, at in manifest.ahead.items()))
     await context.append(manifest)
-    await replica.reach(await context.changelog_end())
+    await replica.catch_up()
     context.alarms.clear("snapshot_failed")
     context.activity.incidents["snapshot"] += 1
     what = "a snapshot" if partition is None else f"partition {partition}'s snapshot"
@@ -100,6 +100,15 @@ def read_commit_state(chunks: Iterator[bytes]) -> CommitState:
 
 def compress(chunk: bytes) -> bytes:
     return bytes(cramjam.zstd.compress(chunk, level=1))
+
+
+def decompress(data: bytes) -> bytes:
+    return bytes(cramjam.zstd.decompress(data))
+
+
+def unpacked_chunks(manifest: Manifest, chunks: dict[int, bytes]) -> Iterator[bytes]:
+    """A snapshot's chunks in order. Each leaves `chunks` as it is read, so that none is held twice."""
+    return (decompress(chunks.pop(index)) for index in range(manifest.chunks))
 
 
 async def _compressed_in_child(chunks: Iterable[bytes]) -> AsyncGenerator[bytes]:

@@ -14,9 +14,9 @@ from nextread.events.urls import article_id
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context
 from nextread.streams.ingest.inputs import Gaps, PatientDecoder, read_inputs, record_times
-from nextread.streams.ingest.rules import Sent, decide, decode_command, in_records
+from nextread.streams.ingest.rules import Sent, decide, decode_command
 from nextread.streams.log.partition import Partition, Records, skip_gap
-from nextread.streams.records import MAX_RECORD_BYTES, Changes, SourceOffsets, encode
+from nextread.streams.records import Changes, Rules, SourceOffsets, in_records
 from nextread.streams.rejects import Fault
 
 RECORDS_AT_A_TIME = 500
@@ -160,7 +160,7 @@ class CatalogueIngest:
         faults: list[Fault] = []
         if commands:
             rules, faults = decide(self._replica.engine.rules, source, commands, wall_clock_ms())
-            for entry in in_records(rules):
+            for entry in in_records(rules, Rules) if rules else ():
                 await self._context.append(entry)
         refused = await self._refuse_past_limit(source, changes)
         await self._write(source, [change for change in changes if change[0] not in refused], partition.position)
@@ -191,12 +191,11 @@ class CatalogueIngest:
         return refused
 
     async def _write(self, source: str, changes: list[Change], end: int) -> None:
-        entry = Changes(source, changes, end, self._withdrawn_titles(changes))
-        half = len(changes) // 2
-        if half and len(encode(entry)) > MAX_RECORD_BYTES:
-            await self._write(source, changes[:half], changes[half][0])
-            await self._write(source, changes[half:], end)
-        else:
+        def record(some: list[Change]) -> Changes:
+            is_last = some[-1:] == changes[-1:]
+            return Changes(source, some, end if is_last else some[-1][0] + 1, self._withdrawn_titles(some))
+
+        for entry in in_records(changes, record):
             await self._context.append(entry)
 
     def _withdrawn_titles(self, changes: list[Change]) -> dict[int, str]:

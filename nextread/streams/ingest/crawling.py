@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Iterable
+from functools import partial
 
 from nextread.config.settings import Settings
 from nextread.config.sites import Site
@@ -13,7 +14,7 @@ from nextread.events.page_records import PageRecord
 from nextread.events.urls import plain_host
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context
-from nextread.streams.records import MAX_RECORD_BYTES, Pages, encode
+from nextread.streams.records import Pages, in_records
 
 PACE = Pace()
 RECORDS_AT_A_TIME = 100
@@ -105,17 +106,9 @@ class _SiteOwner:
 
     async def store(self, records: list[PageRecord]) -> None:
         for start in range(0, len(records), RECORDS_AT_A_TIME):
-            await self._write(records[start : start + RECORDS_AT_A_TIME])
-            await self._replica.reach(await self._context.changelog_end())
-
-    async def _write(self, records: list[PageRecord]) -> None:
-        entry = Pages(self._site, records)
-        half = len(records) // 2
-        if half and len(encode(entry)) > MAX_RECORD_BYTES:
-            await self._write(records[:half])
-            await self._write(records[half:])
-        else:
-            await self._context.append(entry)
+            for entry in in_records(records[start : start + RECORDS_AT_A_TIME], partial(Pages, self._site)):
+                await self._context.append(entry)
+            await self._replica.catch_up()
 
     def count(self, kind: str, result: str) -> None:
         self._context.activity.reads[kind, result] += 1

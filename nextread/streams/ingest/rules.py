@@ -9,7 +9,6 @@ from nextread.engine.rules.commands import Add, Command, End, read_command
 from nextread.engine.rules.rule import Rule
 from nextread.errors import UserError
 from nextread.events.records import BadRecord, parse_object, unframe
-from nextread.streams.records import MAX_RECORD_BYTES, Rules, encode
 from nextread.streams.rejects import Fault
 
 
@@ -32,13 +31,6 @@ def decode_command(value: bytes, settings: Settings, position: str) -> Command |
         return read_command(fields, settings, blake2b(position.encode(), digest_size=6).hexdigest())
     except UserError as error:
         raise BadRecord("bad_rule", str(error)) from None
-
-
-def in_records(rules: list[Rule]) -> list[Rules]:
-    half = len(rules) // 2
-    if half and len(encode(Rules(rules))) > MAX_RECORD_BYTES:
-        return in_records(rules[:half]) + in_records(rules[half:])
-    return [Rules(rules)] if rules else []
 
 
 def decide(book: RuleBook, source: str, commands: list[Sent], now_ms: int) -> tuple[list[Rule], list[Fault]]:

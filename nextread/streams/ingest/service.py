@@ -16,6 +16,7 @@ from nextread.events.clocks import HOLD_MS, KEPT, REASONS, STAMP
 from nextread.events.decode import Decoder
 from nextread.events.kinds import Kind
 from nextread.events.records import JSON_ERRORS
+from nextread.events.site_names import SiteNames
 from nextread.events.views import Views
 from nextread.streams.changelog import warm
 from nextread.streams.changelog.replica import Replica
@@ -56,7 +57,7 @@ class Ingest:
         with suppress(TimeoutError):
             async with asyncio.timeout(CATALOGUE_S):  # so that no list holds what was withdrawn while nobody ingested
                 await self.catalogue_read.wait()
-                await self._replica.reach(await self._context.changelog_end())
+                await self._replica.catch_up()
         while True:
             with closing(Pass(self._context, self._replica, self._decoder, self._receiver)) as one_pass:
                 await one_pass.run()
@@ -212,8 +213,9 @@ class Pass:
                 faults.append(Fault("bad_command", str(error), source.source, records.offsets[row], value))
         if faults:
             await self._context.reject(faults)
+        spelt = SiteNames(self._context.settings).spelt
         views = Views.of(
-            [{"kind": Kind.FORGET, "site": each.site, "reader": each.forget} for each in commands.values()]
+            [{"kind": Kind.FORGET, "site": spelt(each.site), "reader": each.forget} for each in commands.values()]
         )
         stamps = _stamp(records.select(list(commands)), number)
         views.rows["ts"] = stamps["record_ms"]

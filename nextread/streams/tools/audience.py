@@ -9,9 +9,10 @@ import msgspec
 
 from nextread.config.kafka import Kafka, Role
 from nextread.durations import wall_clock_ms
-from nextread.events.articles import ArticleRecord, article_key
+from nextread.events.articles import ArticleRecord
 from nextread.streams.log.interface import Log, Rights
 from nextread.streams.log.opening import log_for_command
+from nextread.streams.tools.sender import Sender
 from nextread.streams.tools.tail import all_bounds, read_from, take_all
 
 _TICK_S = 0.05
@@ -42,6 +43,7 @@ async def play(kafka: Kafka, audience: Audience, caught_up: Callable[[], Awaitab
         rights = {**rights, "recommendations": ("READ",)}
     with log_for_command(kafka) as log, ExitStack() as stack:
         partitions = await log.open_topics(rights, create=True)
+        sender = Sender(log, kafka, partitions)
         lists = None
         if kafka.recommendations:
             _, ends = await all_bounds(log, kafka.topic("recommendations"), partitions["recommendations"])
@@ -50,7 +52,8 @@ async def play(kafka: Kafka, audience: Audience, caught_up: Callable[[], Awaitab
             behind_ms = wall_clock_ms() - audience.now_ms
             is_behind = behind_ms > _LONGEST_STEP_MS
             stretch = audience.advance(max(0, min(behind_ms, _LONGEST_STEP_MS)))
-            await _send(log, kafka, stretch)
+            await sender.articles(stretch.articles)
+            await _send(log, kafka, stretch.events)
             if lists:
                 has_views = any("type" not in event for event in stretch.events)
                 await lists.poll(_LISTS_WAIT_S if is_behind and has_views else 0)
@@ -61,12 +64,10 @@ async def play(kafka: Kafka, audience: Audience, caught_up: Callable[[], Awaitab
             await asyncio.sleep(0 if is_behind else _TICK_S)
 
 
-async def _send(log: Log, kafka: Kafka, stretch: Stretch) -> None:
-    records: dict[Role, list[tuple[bytes, object]]] = {"articles": [], "impressions": [], "clicks": []}
-    records["articles"] += [(article_key(record), record) for record in stretch.articles]
-    for event in stretch.events:
-        role: Role = "clicks" if "list" in event or "type" in event else "impressions"
-        records[role].append((event["reader"].encode(), event))
-    for role, own in records.items():
-        values = [msgspec.json.encode(value) for _, value in own]
-        await log.append(kafka.topic(role), values, keys=[key for key, _ in own])
+async def _send(log: Log, kafka: Kafka, events: list[dict[str, Any]]) -> None:
+    by_role: dict[Role, list[dict[str, Any]]] = {"impressions": [], "clicks": []}
+    for event in events:
+        by_role["clicks" if "list" in event or "type" in event else "impressions"].append(event)
+    for role, own in by_role.items():
+        keys = [event["reader"].encode() for event in own]
+        await log.append(kafka.topic(role), list(map(msgspec.json.encode, own)), keys=keys)

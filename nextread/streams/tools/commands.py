@@ -13,6 +13,7 @@ from nextread.engine.rules.commands import Command, key_of
 from nextread.engine.rules.rule import Rule
 from nextread.errors import UserError
 from nextread.events.articles import ArticleRecord, article_key
+from nextread.events.site_names import DEFAULT
 from nextread.streams.log.interface import Log
 from nextread.streams.log.opening import log_for_command
 from nextread.streams.records import Changes, Entry, Forget, Part, Report, Rules, decode
@@ -63,7 +64,9 @@ def send_about_rules(settings: Settings, command: Command, timeout_s: float = 30
 
 
 def _withdraws(change: ArticleRecord, wanted: ArticleRecord) -> bool:
-    return (change.site, change.article, change.recommendable) == (wanted.site, wanted.article, False)
+    """The workers spell the site as their config does, and take `default` for the site that it implies."""
+    is_on_site = wanted.site.casefold() in (change.site.casefold(), DEFAULT)
+    return is_on_site and change.article == wanted.article and change.recommendable is False
 
 
 async def _send(

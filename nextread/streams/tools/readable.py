@@ -1,10 +1,11 @@
 """Any record as one line for people."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
+from nextread.events.records import JSON_ERRORS
+from nextread.events.times import iso
 from nextread.streams.log.partition import Record
 
 _TIMES = ("ts", "from", "to", "published", "updated", "expires")
@@ -16,7 +17,7 @@ def parse(value: bytes | None) -> Any:
         return None
     try:
         return msgspec.json.decode(value)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except JSON_ERRORS:
         return value.decode(errors="backslashreplace")
 
 
@@ -41,7 +42,7 @@ def _field(name: str, value: Any) -> str:
 
 def _time(ms: int) -> str:
     """A number that is no time between 2001 and 2286 stays as it is, so that a wrong unit shows."""
-    return f"{datetime.fromtimestamp(ms / 1000, UTC):%Y-%m-%dT%H:%M:%SZ}" if 10**12 <= ms < 10**13 else str(ms)
+    return iso(ms) if 10**12 <= ms < 10**13 else str(ms)
 
 
 def _short(value: Any) -> str:

@@ -9,6 +9,7 @@ from nextread.engine.metrics.accuracy import Tally
 from nextread.offline.simulation import Newsroom
 from nextread.streams.changelog.minutes import OPEN_MINUTES, Minutes, score
 from nextread.streams.records import Score
+from tests.support.simulated import views_of
 
 
 def case(minute, site="daily"):
@@ -26,7 +27,7 @@ def cases(minutes):
 def test_each_minute_has_the_figures_that_replay_would_give_for_it():
     site = Site(experiment=Experiment("trial", {"old": Variant(), "new": Variant()}))
     settings, minutes = Settings(models=("transitions", "most-read"), site=site), Minutes()
-    replicated = Engine(settings).process(Newsroom(1).advance(20 * MINUTE_MS).views).replicated()
+    replicated = Engine(settings).process(views_of(Newsroom(1).advance(20 * MINUTE_MS).events)).replicated()
     for half in (slice(500), slice(500, None)):
         minutes.add(score(replicated.take(half), settings), 1)
     records = sent(minutes)

@@ -1,6 +1,5 @@
 """Counts what waits on the input topics as a worker would, but in memory only. The deployment notices nothing."""
 
-import asyncio
 import secrets
 from collections.abc import Sequence
 
@@ -18,6 +17,7 @@ from nextread.streams.ingest.service import Ingest
 from nextread.streams.processor import PartitionProcessor
 from nextread.streams.records import Entry, Lease
 from nextread.streams.rejects import Fault
+from nextread.streams.tasks import running
 
 EVENTS: tuple[Role, ...] = ("impressions", "clicks", "commands")
 
@@ -52,27 +52,12 @@ class DryRun(Context):
         processor = PartitionProcessor(self, replica, lease, dict.fromkeys(partitions, 0))
         replica.on_change = processor.check
         ingest = Ingest(self, replica, Decoder(self.settings), processor)
-
-        async def finish() -> None:
-            await ingest.catalogue_read.wait()
-            await replica.until(lambda: all(committed.counted_below(source) >= end for source, end in ends.items()))
-            for task in ingesting:
-                task.cancel()
+        async with running(*processor.jobs()):
+            async with running(*ingest.jobs()):
+                await ingest.catalogue_read.wait()
+                await replica.until(lambda: all(committed.counted_below(each) >= end for each, end in ends.items()))
             processor.close()
             await replica.until(lambda: processor.settled)
-
-        ingesting = list(map(asyncio.create_task, ingest.jobs()))
-        tasks = [*ingesting, *map(asyncio.create_task, processor.jobs()), finishing := asyncio.create_task(finish())]
-        try:
-            running = set(tasks)
-            while not finishing.done():
-                done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-                for task in (task for task in done if not task.cancelled()):
-                    task.result()
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
 
     async def append(self, *entries: Entry) -> None:
         assert self._replica, "a dry run starts no deployment"

@@ -11,14 +11,13 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
-import cramjam
 import msgspec
 from xxhash import xxh3_128
 
 from nextread.disk import whole_file
 from nextread.errors import UserError
 from nextread.streams.changelog.commit_state import CommitState
-from nextread.streams.changelog.snapshots import compress
+from nextread.streams.changelog.snapshots import compress, decompress
 from nextread.streams.records import FORMAT
 
 MAGIC = b"nextread backup\n"
@@ -96,4 +95,4 @@ def _check(file: IO[bytes], path: Path) -> int:
 def _frames(file: IO[bytes], end: int) -> Iterator[bytes]:
     file.seek(len(MAGIC) + 1)
     while file.tell() < end:
-        yield bytes(cramjam.zstd.decompress(file.read(int.from_bytes(file.read(4)))))
+        yield decompress(file.read(int.from_bytes(file.read(4))))
