@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
 
 _OUR_ROOT = Path(__file__).resolve().parents[2]
 # Parsing every file would add a fifth of a second to each start.
@@ -33,6 +34,12 @@ def cache_for(*definitions: Callable[..., Any]) -> Iterator[None]:
         yield
     finally:
         numba.config.CACHE_DIR = users_folder
+
+
+def is_cached(function: Callable[..., Any], *definitions: Callable[..., Any]) -> bool:
+    """Whether the cache holds what was compiled of a plain function under `cache_for(function, *definitions)`."""
+    with cache_for(function, *definitions):
+        return bool(FunctionCache(function)._cache_file._load_index())
 
 
 @cache

@@ -17,11 +17,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from nextread.errors import UserError
 from nextread.kernels.cache import cache_for
-from nextread.kernels.linking import LinkOnly
+from nextread.kernels.compiler import KernelCompiler, LinkOnly
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPTIONS = {"_nrt": False, "error_model": "numpy"}
+OPTIONS = {"_nrt": False, "error_model": "numpy", "pipeline_class": KernelCompiler}
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
 _HUGE_PAGE = 2 << 20
 _WIPE_ON_FORK = 18
@@ -35,7 +35,7 @@ def kernel(function: Function) -> Function:
 
 def inner(function: Function, *, forceinline: bool = False) -> Function:
     """Compile a function that only kernels call. Integers of any width arrive as 64 bits, so it compiles once."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": LinkOnly, **OPTIONS}
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **OPTIONS, "pipeline_class": LinkOnly}
     compiled = numba.njit(forceinline=forceinline, **options)(function)
     compile_for = compiled.get_call_template
 
