@@ -16,6 +16,7 @@ from nextread.engine.catalogue import Catalogue, HeldBack
 from nextread.engine.editing import Editing
 from nextread.engine.eviction import Eviction
 from nextread.engine.feedback.items import number_items
+from nextread.engine.first_start import compiling_step_meanwhile
 from nextread.engine.metrics.demand import Demand
 from nextread.engine.metrics.experiments import Experiments
 from nextread.engine.partitions import Partitions
@@ -67,7 +68,8 @@ class Engine:
         self._on_model_error = on_model_error
         self._limits: dict[str, int] = msgspec.structs.asdict(settings.limits)
         self._stored_limits: dict[str, int] = {}  # those under which the latest snapshot or batch was made
-        self._state = State(settings, key)
+        with compiling_step_meanwhile(settings.models):
+            self._state = State(settings, key)
         self._state.outlives_models = on_model_error is not None
         self._index = ArticleIndex(self._state, self.catalogue)
         self._backlist = Backlist(self._state, self._index, self.catalogue, settings)
