@@ -78,7 +78,7 @@ class Recommender:
         rule = self._engine.rules.get(rule_id)
         if rule is None:
             raise UserError(f"No rule has the id {rule_id!r}. `rules()` lists them.")
-        self._engine.update_rules([rule.ended_at(self._engine.now_ms(), str(by)[:200])])
+        self._engine.update_rules([rule.ended_at(self._engine.now_ms(), str(by))])
 
     def rules(self, *, all: bool = False) -> list[dict[str, Any]]:
         """The live rules with their figures, the newest first, as `GET /v1/rules` gives them. `all` adds the rest."""

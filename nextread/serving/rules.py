@@ -102,7 +102,7 @@ class Rules:
         return await self._send(Add(rule), rule, 201)
 
     async def end(self, request: web.BaseRequest) -> web.Response:
-        by = read_query(request.query.items(), END_PARAMETERS).get("by", "http")[:200]
+        by = read_query(request.query.items(), END_PARAMETERS).get("by", "http")
         engine = self._engine()
         rule = engine.rules.get(request.path.rpartition("/")[2])
         if rule is None:

@@ -66,7 +66,7 @@ def test_rules_overtake_a_backlog_and_outlast_a_restart_and_a_restore(embedded, 
     records = embedded.read("recommendations", at_least=len(backlog))
     assert {tuple(record["items"]) for record in records if record["after"] == "z"} == {("c", "b")}
     assert [record["reason"] for record in embedded.read("rejected", at_least=2)] == ["bad_rule"] * 2
-    assert "ended" in nextread("rules", "end", pin["id"]).stdout
+    assert "ended" in nextread("rules", "end", pin["id"], "--by", "Bo" * 150).stdout
     [line] = nextread("rules").stdout.splitlines()
     assert "block the article 'a'" in line
     worker.stop()

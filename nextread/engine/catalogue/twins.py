@@ -27,6 +27,7 @@ _BITS = 512
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff"
 _MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0dff"  # accents, and Indic scripts with their vowel signs
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]+|[{_MARKS}])+")
+_MODEL_NAME = re.compile(r"(?<=\d) +([A-Z]\w*)")  # the `Pro` of `iPhone 15 Pro`
 
 
 class _Title(NamedTuple):
@@ -55,7 +56,13 @@ def _plain_words(title: str) -> set[str]:
     return {word.casefold() for word in words if word.islower() and word.isalpha()}
 
 
+def _adds_a_model_name(title: str, other: str) -> bool:
+    return any(not set(_words(name)) <= set(_words(other)) for name in _MODEL_NAME.findall(title))
+
+
 def are_alike(one: str, other: str) -> bool:
+    if _adds_a_model_name(one, other) or _adds_a_model_name(other, one):
+        return False
     shorter, longer = sorted((_words(one), _words(other)), key=lambda words: (len(words), words))
     rest = iter(longer)
     if all(word in rest for word in shorter):

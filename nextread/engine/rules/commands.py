@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from nextread.config.settings import Settings
-from nextread.engine.rules.rule import Id, Person, Rule, read_rule
+from nextread.engine.rules.rule import Id, Rule, read_rule
 from nextread.errors import UserError
 
 
@@ -20,7 +20,7 @@ class End(msgspec.Struct, forbid_unknown_fields=True):
     """Ends the rule with this id."""
 
     end_rule: Id
-    by: Person = ""
+    by: str = ""  # `Rule.ended_at` shortens it
 
 
 class Repeat(msgspec.Struct):

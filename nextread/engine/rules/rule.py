@@ -18,11 +18,12 @@ from nextread.events.urls import MAX_URL_LENGTH
 MAX_LIVE = 10_000
 MAX_FACTOR = 100.0
 DEFAULT_FACTOR = 2.0
+MAX_PERSON_LENGTH = 200
 SET_BY_NEXTREAD = ("id", "made", "ended", "ended_by")
 _FIGURES = ("live", "blocks", "clicks", "click_through")  # what `GET /v1/rules` adds
 
 Name = Annotated[str, Meta(pattern=r"\S", max_length=MAX_URL_LENGTH)]
-Person = Annotated[str, Meta(max_length=200)]
+Person = Annotated[str, Meta(max_length=MAX_PERSON_LENGTH)]
 Id = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]*\Z", max_length=64)]
 Ms = Annotated[int, Meta(ge=0, le=2**61)]
 
@@ -89,7 +90,9 @@ class Rule(Selector, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
         return msgspec.structs.replace(self, made=made, until=until)
 
     def ended_at(self, now_ms: int, by: str) -> Self:
-        return self if self.ended is not None else msgspec.structs.replace(self, ended=now_ms, ended_by=by)
+        if self.ended is not None:
+            return self
+        return msgspec.structs.replace(self, ended=now_ms, ended_by=by[:MAX_PERSON_LENGTH])
 
     def is_live(self, now_ms: int) -> bool:
         """Whether it holds now, or is still to begin."""
