@@ -7,13 +7,15 @@ from itertools import compress, repeat
 import msgspec
 import numpy as np
 
+from nextread.config.limits import Limits
 from nextread.engine.catalogue import Catalogue, Sighting
+from nextread.engine.catalogue.labels import label
 from nextread.engine.catalogue.polls import ANONYMOUS, VOTER_BITS
 from nextread.engine.catalogue.twins import Twins
 from nextread.engine.hearing import CATEGORY_BITS, TITLE_BITS, URL_BITS, digest_views
-from nextread.engine.id_cache import PAIR, IdCache, find_pairs, spread_pairs
+from nextread.engine.id_cache import IdCache, find_pairs, remember_pairs, spread_pairs
 from nextread.engine.readers.sessions import forget_in_trails
-from nextread.engine.state import State
+from nextread.engine.state import MAX_BATCH, State
 from nextread.events.articles import ArticleRecord
 from nextread.events.page_records import PageRecord
 from nextread.events.texts import Texts
@@ -26,17 +28,23 @@ from nextread.store.articles import FRESH_MS, TO_ANONYMOUS, UNSETTLED
 from nextread.store.rules import release_labels, write_labels
 
 
+def room_for_unread(limits: Limits) -> float:
+    """Up to how many numbers are given for the sake of filling lists. The rest is left to views."""
+    return 0.95 * limits.articles
+
+
 class ArticleIndex:
     """Gives each (site, article) a number, and keeps that number's row up to date with the catalogue."""
 
     def __init__(self, state: State, catalogue: Catalogue) -> None:
         self._state = state
         self._sites = state.sites
+        self._texts = state.counts.texts
         self._catalogue = catalogue
         self.names = [""]
         self.count = 0
         self._numbers: list[dict[str, int]] = [{} for _ in state.sites.names]
-        self.id_cache = IdCache(len(state.articles.rows))
+        self.id_cache = IdCache(len(state.articles.rows), rows=MAX_BATCH)
         self._free: list[int] = []
         self._retired = np.zeros(0, np.int64)
         self._scheduled: set[int] = set()
@@ -102,40 +110,42 @@ class ArticleIndex:
 
         An alias is replaced in `views` by its article, so that other workers count the same one whatever they know.
         """
-        pairs = np.empty(len(views), PAIR)
-        which = np.empty(len(views), np.int32)
-        seen = np.zeros(len(views.texts), np.int32)
-        count = find_pairs(self.id_cache, views.rows, *views.texts.items, seen, pairs, which)
-        if len(unknown := (pairs["article"][:count] == 0).nonzero()[0]):
-            self._number_pairs(views, pairs, unknown, resolved)
-        spread_pairs(pairs, which, views.rows, outcomes)
-        digest_views(views.rows, *views.texts.items, self._state.articles.digests)
+        cache = self.id_cache
+        data, ends = views.texts.items
+        if unknown := _number_known(
+            self._state, cache, views.rows, data, ends, np.zeros(len(ends), np.int32), outcomes
+        ):
+            self._number_pairs(views, cache.unknown[:unknown], resolved)
+            _spread(cache, views.rows, outcomes)
 
-    def _number_pairs(self, views: Views, pairs: Records, unknown: Longs, resolved: bool) -> None:
+    def _number_pairs(self, views: Views, unknown: Ints, resolved: bool) -> None:
+        pairs = self.id_cache.pairs
         site_names, ids = (views.texts.tolist(pairs[codes][unknown]) for codes in ("site_code", "article_code"))
         sites = []
         numbers = []
         added = [""]
-        for at, key, name, given in zip(unknown.tolist(), pairs["key"][unknown].tolist(), site_names, ids, strict=True):
+        aliases = []
+        for at, name, given in zip(unknown.tolist(), site_names, ids, strict=True):
             site = self._sites.number(name)
             article = self._catalogue.resolve(name, given)
             sites.append(site)
             numbers.append(self.number(site, given if resolved else article, viewed=True) if site and given else 0)
-            if article == given:
-                self.id_cache.remember(key, site, numbers[-1])
-            elif not resolved:
+            aliases.append(article != given)
+            if article != given and not resolved:
                 pairs["article_code"][at] = len(views.texts) + len(added) - 1
                 added.append(article)
         pairs["site"][unknown] = sites
         pairs["article"][unknown] = numbers
+        remember_pairs(self.id_cache, unknown[np.logical_not(aliases)])
         if len(added) > 1:  # other batches may share these rows, and would lack the texts that they are to name
             views.rows = views.rows.copy()
             views.texts = Texts.join([views.texts, Texts.of(added)])
 
-    def describe(self, views: Views, row: int, number: int, site: int) -> None:
+    def describe(self, views: Views, outcomes: Records, row: int) -> None:
         """Let the catalogue hear a view that `must_hear` has picked."""
-        category, url, title, at_ms, reader_key, flags = _heard_fields(views.rows, row)
-        said = Sighting(views.texts[url], views.texts[title], views.texts[category], bool(flags & BY_URL))
+        site, number, category, url, title, at_ms, reader_key, flags = _heard_fields(views.rows, outcomes, row)
+        texts = views.texts
+        said = Sighting(_text(texts, url), _text(texts, title), _text(texts, category), bool(flags & BY_URL))
         name = self._sites.names[site]
         article = self.names[number]
         if not flags & POLLED:  # format 1 kept only the first view to give each field
@@ -185,17 +195,19 @@ class ArticleIndex:
         return numbers
 
     def _refresh(self, number: int, site: int) -> None:
-        standing = self._catalogue.standing(self._sites.names[site], self.names[number])
+        article = self.names[number]
+        standing = self._catalogue.standing(self._sites.names[site], article)
         category = text_key(standing.category) % 0x7FFFFFFF + 1 if standing.category else 0
         times = (standing.from_ms, standing.until_ms, standing.dated_ms, standing.published_ms)
         story = self._numbers[site].get(standing.story, 0)
         listens = UNSETTLED * (not standing.settled) | TO_ANONYMOUS * standing.hears_anonymous
         marks = (category, standing.readers_needed, standing.reason.value, standing.language, story, listens)
-        _set_standing(self._state, number, times, np.array(standing.labels, np.int64), marks)
+        labels = (label("article", article), *standing.labels)
+        _set_standing(self._state, number, times, np.array(labels, np.int64), marks)
         self._twins.note(number, standing.twin_title, standing.twin_story)
-        self.has_news_of_watched |= not self.watched.isdisjoint(standing.labels)
-        if texts := self._state.counts.texts:
-            texts.set_text(number, standing.text)
+        self.has_news_of_watched |= not self.watched.isdisjoint(labels)
+        if self._texts:
+            self._texts.set_text(number, standing.text)
         if standing.published_ms or number in self._scheduled:
             self._scheduled.add(number)
             self._schedule_changed = True
@@ -203,8 +215,8 @@ class ArticleIndex:
     def update_schedule(self) -> None:
         if self._twins.waiting:
             self._twins.catch_up()
-        if texts := self._state.counts.texts:
-            texts.catch_up(self._sites.rows["clock_ms"], self._state.wall_ms)
+        if self._texts:
+            self._texts.catch_up(self._sites.rows["clock_ms"], self._state.wall_ms)
         if not self._schedule_changed:
             return
         articles = self._state.articles
@@ -228,8 +240,8 @@ class ArticleIndex:
         self._twins.forget(numbers.tolist())
         self.clear_outs += 1
         state.counts.forget_articles(doomed)
-        if state.counts.texts:
-            state.counts.texts.forget(numbers)
+        if self._texts:
+            self._texts.forget(numbers)
         forget_in_trails(state.readers, doomed)
         for model in state.models:
             model.forget(doomed)
@@ -250,6 +262,26 @@ class ArticleIndex:
         self._retired = numbers
         self._schedule_changed = True
         self.count -= len(numbers)
+
+
+def _text(texts: Texts, code: int) -> str:
+    return texts[code] if code else ""
+
+
+@kernel
+def _number_known(
+    state: State, cache: IdCache, views: Records, data: Bytes, ends: Longs, seen: Ints, outcomes: Records
+) -> int:
+    """Number the rows whose pairs the cache remembers, and count the pairs that it does not."""
+    unknown = find_pairs(cache, views, data, ends, seen)
+    spread_pairs(cache, views, outcomes)
+    digest_views(views, data, ends, state.articles.digests)
+    return unknown
+
+
+@kernel
+def _spread(cache: IdCache, views: Records, outcomes: Records) -> None:
+    spread_pairs(cache, views, outcomes)
 
 
 @kernel
@@ -278,9 +310,10 @@ def _set_standing(state: State, number: int, times: tuple[int, ...], labels: Lon
 
 
 @kernel
-def _heard_fields(views: Records, row: int) -> tuple[int, ...]:
+def _heard_fields(views: Records, outcomes: Records, row: int) -> tuple[int, ...]:
     view = views[row]
-    return view.category, view.url, view.title, view.ts, view.reader_key, view.flags
+    outcome = outcomes[row]
+    return outcome.site, outcome.article, view.category, view.url, view.title, view.ts, view.reader_key, view.flags
 
 
 @kernel

@@ -15,7 +15,7 @@ import numpy as np
 from nextread.config.limits import Limits
 from nextread.config.settings import Settings
 from nextread.durations import MINUTE_MS
-from nextread.engine.article_index import ArticleIndex
+from nextread.engine.article_index import ArticleIndex, room_for_unread
 from nextread.engine.catalogue import FOREVER, Catalogue
 from nextread.engine.state import State
 from nextread.kernels.structs import Longs
@@ -23,7 +23,6 @@ from nextread.kernels.structs import Longs
 POOL_SIZE = 200
 ARCHIVE_SIZE = 10_000
 _IMPORTED = 100  # records in one change, which show that an import is under way
-_ROOM = 0.95  # of `limits.articles`; the rest is left to views
 
 Rank = tuple[int, str]  # minus an article's date, and its id
 
@@ -119,7 +118,7 @@ class Backlist:
         self._index = index
         self._catalogue = catalogue
         self.archive = Archive(state, index, catalogue, settings.limits)
-        self._room = _ROOM * settings.limits.articles
+        self._room = room_for_unread(settings.limits)
         self._size = min(POOL_SIZE, settings.limits.articles // 4)
         self._pools: dict[str, _Pool] = {}
         self._changed: defaultdict[str, set[str]] = defaultdict(set)

@@ -19,6 +19,7 @@ from nextread.engine.feedback.items import number_items
 from nextread.engine.first_start import compiling_step_meanwhile
 from nextread.engine.metrics.demand import Demand
 from nextread.engine.metrics.experiments import Experiments
+from nextread.engine.outcomes import Verdict
 from nextread.engine.partitions import Partitions
 from nextread.engine.readers.consent import has_refused
 from nextread.engine.readers.trails import Trails
@@ -261,15 +262,13 @@ class Engine:
         views = result.views
         outcomes = result.outcomes
         row = 0
-        articles = outcomes["article"]
-        sites = outcomes["site"]
         if self.rules.has_undated and len(views):
             self.rules.start_clock(views.rows["ts"].item(0))
         self._update_candidates()
-        mode_value = mode.value  # numba is slow to find the type of an enum
+        mode_value = int(mode)  # numba is slow to find the type of an enum
         texts = views.texts.items
         while (row := run(self._state, views.rows, texts, outcomes, result.results, row, mode_value)) < len(views):
-            self._index.describe(views, row, articles.item(row), sites.item(row))
+            self._index.describe(views, outcomes, row)
             if self._index.has_news_of_watched:
                 self._editing.tables.refresh()
         if self.rules.changes:
@@ -282,7 +281,8 @@ class Engine:
     def _observed(self, result: BatchResult) -> BatchResult:
         if self.partitions.carries_trails:
             result.trails = self._state.carrier.collect(len(result), self._index.names)
-        result.name_goals_articles()
+        if Verdict.GOAL in result.outcomes["verdict"].tobytes():
+            result.name_goals_articles()
         self.experiments.observe(result)
         return result
 
@@ -430,6 +430,7 @@ class Engine:
         for model in self.model_names:
             spare.recommend(Request(article="a", model=model, explain=True))
         spare.recommend(Request(article="new", filter=Filter(exclude_tags=("x",))))
+        spare.held_back("default")
         spare.most_read("default", 1)
         spare.readers_of("default", "a")
         Engine(settings).restore(spare.snapshot())

@@ -10,7 +10,7 @@ from nextread.engine.id_cache import hash_bytes
 from nextread.engine.state import State
 from nextread.events.texts import span
 from nextread.events.views import HEARD, POLLED
-from nextread.kernels.jit import inline, inner, kernel
+from nextread.kernels.jit import inline, inner
 from nextread.kernels.structs import Bytes, Longs, Record, Records
 from nextread.store.articles import TO_ANONYMOUS, UNSETTLED
 
@@ -39,7 +39,7 @@ def _hash(data: Bytes, ends: Longs, code: int, slashes: int) -> int:
     return hash_bytes(1, data, start, end)
 
 
-@kernel
+@inner
 def digest_views(views: Records, data: Bytes, ends: Longs, digests: Longs) -> None:
     """Hash what each view says. A link's host is left out, since its spellings are no disagreement."""
     for row in range(len(views)):

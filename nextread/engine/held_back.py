@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nextread.config.sites import Site
 from nextread.engine.article_index import ArticleIndex
 from nextread.engine.catalogue import Catalogue, HeldBack, Reason
 from nextread.engine.state import State
-from nextread.kernels.structs import Longs, Records
+from nextread.kernels.jit import inline, kernel
+from nextread.kernels.structs import Ints, Longs, Record, Records
 from nextread.store.articles import ANY_LANGUAGE, ARTICLE, FRESH_MS, are_one_language
 
 
@@ -21,7 +21,7 @@ def why_not_listed(state: State, index: ArticleIndex, catalogue: Catalogue, site
         for field in ("from_ms", "until_ms", "dated_ms", "reason"):
             rows[field] = getattr(standing, field)
     rules = catalogue.rules(site)
-    reason = Reason(_reasons(state, site_number, rows, rules).item())
+    reason = Reason(_reason_of(rows[0], _now_ms(state, site_number), rules.max_age or 0))
     return HeldBack.of(reason, 1, rules) if reason else None
 
 
@@ -30,14 +30,11 @@ def held_back(state: State, index: ArticleIndex, catalogue: Catalogue, site: str
     if not (site_number := state.sites.numbers.get(site)):
         return []
     rules = catalogue.rules(site)
+    counts = np.zeros(len(Reason), np.int64)
+    languages = np.empty(len(index.names), np.int32)
     rows = state.articles.rows[: len(index.names)]
-    # An unread archive has numbers too, for its texts' sake.
-    is_archived = (rows["first_ms"] == 0) & (rows["published_ms"] > 0)
-    is_archived &= rows["published_ms"] < _now_ms(state, site_number) - FRESH_MS
-    on_site = (rows["site"] == site_number) & ~is_archived
-    reasons = _reasons(state, site_number, rows, rules)
-    counts = np.bincount(reasons[on_site], minlength=len(Reason))
-    counts[Reason.OTHER_LANGUAGE] = _in_other_languages(rows["language"][on_site & (reasons == Reason.NONE)])
+    marked = _count_reasons(rows, site_number, _now_ms(state, site_number), int(rules.max_age or 0), counts, languages)
+    counts[Reason.OTHER_LANGUAGE] = _in_other_languages(languages[:marked])
     found = [HeldBack.of(reason, int(counts[reason]), rules) for reason in Reason if reason and counts[reason]]
     return sorted(found, key=lambda each: -each.articles)
 
@@ -46,20 +43,38 @@ def _now_ms(state: State, site: int) -> int:
     return state.wall_ms or int(state.sites.rows["clock_ms"][site])
 
 
-def _reasons(state: State, site: int, rows: Records, rules: Site) -> Longs:
+def _reason_of(row: Record, now_ms: int, max_age_ms: int) -> int:
     """The catalogue's reason, else one of those that `take_if_allowed` finds by the clock and the readers."""
-    now_ms = _now_ms(state, site)
-    dated_ms = np.where(rows["dated_ms"], rows["dated_ms"], rows["first_ms"])
-    tests = {
-        Reason.EMBARGOED: now_ms < rows["from_ms"],
-        Reason.EXPIRED: now_ms >= rows["until_ms"],
-        Reason.TOO_OLD: (dated_ms > 0) & (dated_ms < now_ms - (rules.max_age or now_ms)),
-        Reason.FEW_READERS: rows["reader_count"] < rows["readers_needed"],
-    }
-    return np.where(rows["reason"], rows["reason"], np.select(list(tests.values()), list(tests))).astype(np.int64)
+    dated_ms = row["dated_ms"] or row["first_ms"]
+    if row["reason"]:
+        return int(row["reason"])
+    if now_ms < row["from_ms"]:
+        return Reason.EMBARGOED.value
+    if now_ms >= row["until_ms"]:
+        return Reason.EXPIRED.value
+    if max_age_ms and 0 < dated_ms < now_ms - max_age_ms:
+        return Reason.TOO_OLD.value
+    return Reason.FEW_READERS.value if row["reader_count"] < row["readers_needed"] else Reason.NONE.value
 
 
-def _in_other_languages(languages: Longs) -> int:
+_reason_in_kernel = inline(_reason_of)
+
+
+@kernel
+def _count_reasons(rows: Records, site: int, now_ms: int, max_age_ms: int, counts: Longs, languages: Ints) -> int:
+    """Add to `counts` by reason. Write the languages that are known of the other articles, and return their number."""
+    marked = 0
+    for row in rows:
+        # An unread archive has numbers too, for its texts' sake.
+        if row.site == site and (row.first_ms or not 0 < row.published_ms < now_ms - FRESH_MS):
+            reason = _reason_in_kernel(row, now_ms, max_age_ms)
+            counts[reason] += 1
+            languages[marked] = row.language
+            marked += reason == Reason.NONE.value and row.language != ANY_LANGUAGE
+    return marked
+
+
+def _in_other_languages(languages: Ints) -> int:
     """How many do not go with the commonest language."""
-    known, counts = np.unique(languages[languages != ANY_LANGUAGE], return_counts=True)
+    known, counts = np.unique(languages, return_counts=True)
     return int(counts[~are_one_language(known, known[counts.argmax()])].sum()) if len(known) else 0

@@ -7,13 +7,12 @@ import numpy as np
 
 from nextread.events.kinds import IS_VIEW
 from nextread.events.texts import span
-from nextread.kernels.jit import inline, kernel, mix, reserve
+from nextread.kernels.jit import inline, inner, kernel, mix, reserve
 from nextread.kernels.structs import Bytes, Ints, Layout, Longs, Records, Struct
 
 _PLACES = 1 << 18
 _ENTRY = np.dtype([("key", "i8"), ("site", "i4"), ("article", "i4")])
-PAIR = np.dtype([*_ENTRY.descr, ("site_code", "i4"), ("article_code", "i4")])
-"""Two texts of a batch, with their hash and numbers."""
+_PAIR = np.dtype([*_ENTRY.descr, ("site_code", "i4"), ("article_code", "i4")])
 
 
 class IdCache(Struct):
@@ -22,15 +21,18 @@ class IdCache(Struct):
     entries: Annotated[Records, Layout(_ENTRY)]  # [key % _PLACES] a newer one takes the place of an older
     places: Ints  # [article] where its entry is, or was
     seed: int  # secret, so that nobody can make up an id that passes for another
+    # Of the batch in hand.
+    pairs: Annotated[Records, Layout(_PAIR)]  # its distinct pairs of texts, with their hashes and numbers
+    which: Ints  # [row] its pair
+    unknown: Ints  # the pairs that were not remembered
 
-    def __init__(self, articles: int) -> None:
+    def __init__(self, articles: int, *, rows: int) -> None:
         self.entries = reserve(_PLACES, _ENTRY)
         self.places = reserve(articles, np.int32)
         self.seed = secrets.randbits(63)
-
-    def remember(self, key: int, site: int, article: int) -> None:
-        self.entries[key % _PLACES] = (key, site, article)
-        self.places[article] = key % _PLACES
+        self.pairs = reserve(rows, _PAIR)
+        self.which = reserve(rows, np.int32)
+        self.unknown = reserve(rows + 1, np.int32)
 
     def forget(self, articles: Longs | list[int]) -> None:
         self.entries["key"][self.places[articles]] = 0
@@ -65,11 +67,10 @@ def cached_number(cache: IdCache, site_hash: int, data: Bytes, start: int, end: 
     return int(entry.article * (entry.key == key))
 
 
-@kernel
-def find_pairs(
-    cache: IdCache, views: Records, data: Bytes, ends: Longs, seen: Ints, pairs: Records, which: Ints
-) -> int:
-    """List the batch's distinct pairs, numbered if they are remembered, note `which` is each row's, and count them."""
+@inner
+def find_pairs(cache: IdCache, views: Records, data: Bytes, ends: Longs, seen: Ints) -> int:
+    """List the batch's distinct pairs, and number those that are remembered. Return how many are not."""
+    pairs = cache.pairs
     count = 0
     for row in range(len(views)):
         site = views[row].site
@@ -81,18 +82,30 @@ def find_pairs(
             pair.article_code = article
             seen[article] = count
             pair.key = _hash(hash_site(cache, data, ends, site), data, ends, article)
-        which[row] = seen[article] - 1
-    for pair in pairs[:count]:
+        cache.which[row] = seen[article] - 1
+    unknown = 0
+    for at, pair in enumerate(pairs[:count]):
         entry = cache.entries[pair.key % _PLACES]
         pair.site = entry.site
         pair.article = entry.article * (entry.key == pair.key)
-    return count
+        cache.unknown[unknown] = at
+        unknown += pair.article == 0
+    return unknown
 
 
 @kernel
-def spread_pairs(pairs: Records, which: Ints, views: Records, outcomes: Records) -> None:
+def remember_pairs(cache: IdCache, chosen: Ints) -> None:
+    for at in chosen:
+        pair = cache.pairs[at]
+        entry = cache.entries[pair.key % _PLACES]
+        entry.key, entry.site, entry.article = pair.key, pair.site, pair.article
+        cache.places[pair.article] = pair.key % _PLACES
+
+
+@inner
+def spread_pairs(cache: IdCache, views: Records, outcomes: Records) -> None:
     for row in range(len(views)):
-        pair = pairs[which[row]]
+        pair = cache.pairs[cache.which[row]]
         outcomes[row].site = pair.site
         outcomes[row].article = pair.article
         if IS_VIEW[views[row].kind]:

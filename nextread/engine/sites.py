@@ -93,8 +93,6 @@ class Sites(Struct):
                     f"The experiment {name!r} covers the placement {experiment.placement!r}, but `placements` has "
                     f"{', '.join(settings.placements) or 'none'}. Add it there, or correct the name."
                 )
-            if len(experiment.variants) > MAX_VARIANTS:
-                raise UserError(f"The experiment {name!r} has too many variants; give it at most {MAX_VARIANTS}.")
 
     def number(self, name: str) -> int:
         """Return the site's number, new if need be; 0 if the limit is reached and the config does not name it."""

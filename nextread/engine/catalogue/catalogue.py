@@ -1,6 +1,6 @@
 """What may be listed, and under which title: the catalogue and each site's editorial rules."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from nextread.store.articles import ANY_LANGUAGE
 
 FOREVER = 2**62
 _PAGE_ROWS = 5_000
+_SHARED_STANDINGS = 10_000
 _LAPSED_A_RECORD = 5  # a barred name takes about a fifth of the memory of a record
 
 
@@ -33,7 +34,7 @@ class Standing(NamedTuple):
     dated_ms: int  # updated, else published, else 0
     published_ms: int  # 0 if unknown
     category: str
-    labels: list[int]  # by which rules and filters find it
+    labels: tuple[int, ...]  # by which rules and filters find it, besides its id
     readers_needed: int  # for a page that format 1 knew only by its URL, the readers that the engine must count
     reason: Reason  # why `until_ms` is 0
     language: int
@@ -69,6 +70,7 @@ class Catalogue:
         self._site_names = SiteNames(settings)
         self._sites: dict[str, SiteCatalogue] = {}
         self._headlines: dict[str, Headlines] = {}  # of the sites that have been searched
+        self._standings: dict[tuple[str, Hashable], Standing] = {}  # by site and `SiteCatalogue.likeness`
         self._size = 0
         self._evict_above = settings.limits.articles
         self.evicted = 0
@@ -187,7 +189,7 @@ class Catalogue:
         """What rules and filters find an article by."""
         catalogue = self._sites.get(site) or SiteCatalogue(site, self._settings.of_site(site))
         article = catalogue.resolve(article)
-        return _labels(catalogue, article, catalogue.entry(article))
+        return [label("article", article), *_other_labels(catalogue, article, catalogue.entry(article))]
 
     def named(self, site: str, name: str) -> list[str]:
         """The articles that an id or an alias may stand for, the likeliest first."""
@@ -195,6 +197,16 @@ class Catalogue:
 
     def standing(self, site: str, article: str) -> Standing:
         catalogue = self._sites.get(site) or SiteCatalogue(site, self._settings.of_site(site))
+        if not (likeness := catalogue.likeness(article)):
+            return self._judge(catalogue, article)
+        if not (standing := self._standings.get((site, likeness))):
+            if len(self._standings) == _SHARED_STANDINGS:
+                self._standings.clear()
+            standing = self._standings[site, likeness] = self._judge(catalogue, article)
+        return standing
+
+    @staticmethod
+    def _judge(catalogue: SiteCatalogue, article: str) -> Standing:
         rules = catalogue.rules
         entry = catalogue.entry(article)
         reason = catalogue.reason(article, entry)
@@ -210,7 +222,7 @@ class Catalogue:
             dated_ms=entry.updated or entry.published or 0,
             published_ms=entry.published or 0,
             category=entry.category or "",
-            labels=_labels(catalogue, article, entry),
+            labels=_other_labels(catalogue, article, entry),
             readers_needed=rules.min_readers if testimony and testimony.stored and testimony.by_url else 0,
             reason=reason,
             language=language if rules.same_language else ANY_LANGUAGE,
@@ -326,8 +338,9 @@ class _RecordsAndPages(Mapping[str, Entry]):
         return alias in self._catalogue.pages.records and self._catalogue.resolve(alias) == alias
 
 
-def _labels(catalogue: SiteCatalogue, article: str, entry: Entry) -> list[int]:
-    return [*(label("article", name) for name in catalogue.names(article)), *field_labels(entry)]
+def _other_labels(catalogue: SiteCatalogue, article: str, entry: Entry) -> tuple[int, ...]:
+    """All of an article's labels but that of its own id."""
+    return (*[label("article", name) for name in catalogue.names(article) if name != article], *field_labels(entry))
 
 
 def _url_rules(rules: Site) -> str:

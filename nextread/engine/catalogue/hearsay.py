@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -66,6 +67,12 @@ class Consensus(NamedTuple):
 _UNHEARD = Consensus()
 
 
+@lru_cache(maxsize=4096)
+def _only_category(category: str, settled: bool) -> Consensus:
+    """Many articles have the same such result, so they share it."""
+    return Consensus(category=category, settled=settled)
+
+
 class Hearsay:
     """Changes return the ids whose standing they may have changed."""
 
@@ -93,14 +100,15 @@ class Hearsay:
     def hear(self, article: str, said: Sighting, at_ms: int, voter: int) -> set[str]:
         """Count a view's votes."""
         is_new = article not in self.testimonies
-        if is_new and said == _NOTHING:  # the short way, for a bare id
-            self.testimonies[article] = Testimony(by_url=False, bare=True)
-            return {article}
         testimony = self._testimony(article)
         is_bare = not (said.url or said.title or said.by_url)
+        was_bare = is_new or (testimony.bare and not (testimony.links or testimony.titles or testimony.stored))
         may_change = is_new or is_bare or testimony.by_url > said.by_url
         testimony.by_url &= said.by_url
         testimony.bare |= is_bare
+        if is_bare and was_bare:
+            has_changed = self._hear_category(article, testimony, said.category, at_ms, voter)
+            return {article} if has_changed or is_new else set()
         host = host_of(said.url)
         for field, text in (("links", said.url), ("titles", _as_written(said.title)), ("categories", said.category)):
             if not text:
@@ -112,12 +120,27 @@ class Hearsay:
         touched = self._recount(article) if may_change else self._rivals(article)
         return touched | {article} if is_new else touched
 
+    def _hear_category(self, article: str, testimony: Testimony, category: str, at_ms: int, voter: int) -> bool:
+        """The short way, where no view has given a link or a title. Return whether the result has changed."""
+        if not category:
+            return False
+        poll = testimony.categories = testimony.categories or Poll()
+        poll.add(at_ms, voter, ("", category), self._size)
+        before = self._results.get(article)
+        self._results[article] = result = _only_category(*self._category(poll))
+        return result != before
+
+    def _category(self, poll: Poll) -> tuple[str, bool]:
+        """The leading category, and whether that is settled."""
+        category, votes, _ = poll.leader(self._hosts.owns)
+        return category, votes >= _WITNESSES or len(poll.votes) >= self._size
+
     def agrees(self, article: str, said: Sighting) -> tuple[bool, bool, bool]:
         """Whether a view's link, title and category are those that lead."""
         result = self.of(article)
         return (
             said.url == result.likely_url != "",
-            _as_written(said.title) == result.likely_title != "",
+            result.likely_title != "" and _as_written(said.title) == result.likely_title,
             said.category == result.category != "",
         )
 
@@ -185,8 +208,8 @@ class Hearsay:
                 shown_title = title
             settled &= is_decided or len(poll.votes) >= self._size
         if poll := testimony.categories:
-            category, votes, _ = poll.leader(owns)
-            settled &= votes >= _WITNESSES or len(poll.votes) >= self._size
+            category, is_settled = self._category(poll)
+            settled &= is_settled
         shows_nothing = testimony.bare or not (testimony.links or testimony.titles or testimony.by_url)
         has_link = bool(testimony.links or read_on)
         return Consensus(

@@ -4,7 +4,7 @@ The tiers meet in `entry`, which takes each field from the highest that has it, 
 knows an article vouches for it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -346,6 +346,16 @@ class SiteCatalogue:
             title=entry.title or self.hearsay.title(article) or None,
             category=entry.category or seen.category or None,
         )
+
+    def likeness(self, article: str) -> Hashable:
+        """Equal for articles whose standings are equal, since at most their categories are known; else None."""
+        entry = self.entries.get(article)
+        seen = self.hearsay.of(article)
+        if seen.likely_url or seen.likely_title or seen.by_url or (entry and entry is not bare_entry(entry.category)):
+            return None
+        if article in self._articles or article in self._urls or article in self.withdrawn or article in self.lapsed:
+            return None
+        return None if self._addresses(article) else (entry, seen)
 
     def unread(self, count: int) -> list[str]:
         """Up to `count` records of articles that nobody reads now, the longest unchanged first."""

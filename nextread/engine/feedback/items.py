@@ -17,8 +17,9 @@ _MARK = ord(ITEM_MARK)
 
 def number_items(state: State, cache: IdCache, find: Callable[[int, str], int], views: Views, sites: Records) -> None:
     """Fill in `state.shown_items`. An article that `find` does not know gets no number, so a forgery takes no room."""
-    rows = (views.rows["kind"] == Kind.SHOWN.value).nonzero()[0]
-    if len(rows):
+    kinds = views.rows["kind"]
+    if Kind.SHOWN in kinds.tobytes():  # on a small batch, far quicker than a comparison
+        rows = (kinds == Kind.SHOWN.value).nonzero()[0]
         missed = np.zeros(len(rows), np.bool_)
         _look_up(state, cache, views.rows, *views.texts.items, rows, missed)
         for row in rows[missed].tolist():

@@ -117,7 +117,7 @@ class Experiments:
         """Anonymous views are left out: they have no reader to be the unit."""
         outcomes = batch.outcomes
         rows = batch.views.rows
-        if not outcomes["experiment"].any():
+        if not np.count_nonzero(outcomes["experiment"]):
             return
         verdict = outcomes["verdict"]
         is_covered = outcomes["list_variant"] >= 0

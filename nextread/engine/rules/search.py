@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from nextread.config.settings import Settings
 from nextread.config.sites import Filter
 from nextread.durations import MINUTE_MS
-from nextread.engine.article_index import ArticleIndex
+from nextread.engine.article_index import ArticleIndex, room_for_unread
 from nextread.engine.catalogue import Catalogue, Entry
 from nextread.engine.catalogue.labels import field_labels
 from nextread.engine.rules.filters import LabelFilter, in_labels
@@ -31,7 +31,6 @@ _MOST_RECORDS = 5_000  # that one search looks at
 _RECORDS_A_STEP = 1_000  # that are indexed at a time
 _MOST_NUMBERS = 200_000
 _MOST_SEARCHES = 1_000  # whose results are kept, for a minute at most
-_ROOM = 0.95  # of `limits.articles`; the rest is left to views
 
 
 class Unfinished(Exception):
@@ -88,7 +87,7 @@ class Search:
         self._rows = state.articles.rows
         self._index = index
         self._catalogue = catalogue
-        self._room = _ROOM * settings.limits.articles
+        self._room = room_for_unread(settings.limits)
         self._indexes: dict[str, _Index] = {}
         self._found: dict[Hashable, Ints] = {}
 

@@ -12,11 +12,11 @@ from torch.nn import functional
 from nextread.offline.comparators import Training
 from nextread.offline.comparators.networks import HISTORY_LENGTH, NETWORKS, SESSION_LENGTH, Context
 from nextread.offline.comparators.sequences import Indexes, Sequences
+from nextread.store.visit import SESSION_ARTICLES
 
 _STEPS = 16  # in a pass; a quiet period needs as many as a busy one, so its batches are smaller
 _BATCH_SIZES = 8, 256
 _RANDOM_NEGATIVES = 128
-_LONGEST_SESSION = 1000  # articles that a list leaves out, as in the engine
 _SCORES_AT_ONCE = 1 << 19
 
 
@@ -120,7 +120,7 @@ class Trainer:
 
     def _strike_read(self, scores: Tensor, rows: Indexes) -> None:
         lines = np.arange(len(rows))
-        for _ in range(_LONGEST_SESSION):
+        for _ in range(SESSION_ARTICLES):  # that a list leaves out, as in the engine
             articles = self.views.article[rows]
             places = np.searchsorted(self.live, articles).clip(max=len(self.live) - 1)
             is_live = self.live[places] == articles

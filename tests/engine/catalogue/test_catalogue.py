@@ -344,3 +344,23 @@ def test_each_change_of_standing_is_announced_and_survives_a_restart(steps):
     for article in IDS:
         assert fresh.standing(SITE, article) == catalogue.standing(SITE, article)
         assert fresh.entry(SITE, article) == catalogue.entry(SITE, article)
+
+
+CATEGORIES = st.sampled_from(["", "world", "obituaries"])
+BARE_RECORDS = st.fixed_dictionaries({"article": st.sampled_from(IDS), "category": CATEGORIES})
+SIGHTINGS = st.tuples(
+    st.sampled_from(IDS), st.sampled_from(["", "", *URLS]), st.sampled_from(["", "Storm"]), CATEGORIES
+)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(RECORDS | BARE_RECORDS | SIGHTINGS, max_size=12), st.booleans())
+def test_a_standing_that_articles_share_is_what_each_would_get_alone(steps, catalogued_only):
+    catalogue = make(exclude_categories=("obituaries",), catalogued_only=catalogued_only)
+    for step in steps:
+        if isinstance(step, dict):
+            put(catalogue, **step)
+        else:
+            view(catalogue, *step)
+        for article in IDS:
+            assert catalogue.standing(SITE, article) == Catalogue._judge(catalogue._sites[SITE], article)

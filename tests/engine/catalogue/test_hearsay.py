@@ -84,14 +84,17 @@ def test_a_bare_id_is_listed_at_once_and_one_view_neither_names_nor_bars_it():
     assert (desk.title("a"), desk.why("a")) == (None, None)
 
 
+@pytest.mark.parametrize("bare", [0, 0.95])
 @pytest.mark.parametrize("min_readers", [0, 1, 2, 3, 10])
-def test_the_result_after_each_vote_is_that_of_a_full_count(min_readers):
+def test_the_result_after_each_vote_is_that_of_a_full_count(min_readers, bare):
     chance = random.Random(min_readers)
     hearsay = Hearsay("herald", Site(min_readers=min_readers), Hosts("herald", ("herald.example",)))
     for at_ms in range(3000):
         article = str(chance.randrange(80))
         fields = (chance.choices([text, text + "x", ""], [30, 1, 2])[0] for text in (HOME + "/a", "Title", "world"))
         said = Sighting(*fields, by_url=chance.random() < 0.97)
+        if chance.random() < bare:
+            said = Sighting(category=chance.choice(["world", "world", "sport", ""]))
         hearsay.hear(article, said, at_ms, chance.randrange(40))
         assert hearsay.of(article) == hearsay._count(hearsay.testimonies[article])
 
