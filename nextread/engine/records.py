@@ -22,7 +22,9 @@ _HEX = b"0123456789abcdef"
 _FIXED_BYTES = 200 + list_ids.LONGEST_WITHOUT_ENTRIES
 _ITEM_BYTES = 32 + list_ids.ENTRY
 _ESCAPED_BYTES = 6  # the most that one byte of a text becomes
-_DECIMALS = 6
+_THOUSAND = np.uint64(1_000)
+_MILLION = 1_000_000  # scores have six decimals
+_THREE_DIGITS = np.frombuffer(b"".join(b"%03d " % number for number in range(1_000)), np.uint8).reshape(-1, 4)
 
 
 def write_records(
@@ -69,15 +71,6 @@ def _put(out: Bytes, at: int, text: bytes) -> int:
 
 
 @inline
-def _put_digits(out: Bytes, at: int, value: int, digits: int) -> int:
-    rest = np.uint64(value)
-    for place in range(at + digits - 1, at - 1, -1):
-        out[np.uint64(place)] = np.uint64(_ZERO) + rest % np.uint64(10)
-        rest //= np.uint64(10)
-    return at + digits
-
-
-@inline
 def _put_integer(out: Bytes, at: int, value: int) -> int:
     if value < 0:
         at = _put(out, at, b"-")
@@ -87,20 +80,33 @@ def _put_integer(out: Bytes, at: int, value: int) -> int:
     while value >= bound and digits < 18:
         digits = digits + 1
         bound = bound * 10
-    return _put_digits(out, at, value, digits)
+    rest = np.uint64(value)
+    for place in range(at + digits - 1, at - 1, -1):
+        out[np.uint64(place)] = np.uint64(_ZERO) + rest % np.uint64(10)
+        rest //= np.uint64(10)
+    return at + digits
+
+
+@inline
+def _put_three_digits(out: Bytes, at: int, value: int) -> int:
+    for place in range(3):
+        out[np.uint64(at + place)] = _THREE_DIGITS[np.uint64(value), place]
+    return at + 3
 
 
 @inline
 def _put_score(out: Bytes, at: int, score: float) -> int:
-    scaled = int(score * 10.0**_DECIMALS + 0.5)
-    if scaled < 10**_DECIMALS:
-        out[at] = _ZERO
+    millionths = int(score * float(_MILLION) + 0.5)
+    if millionths < _MILLION:
+        out[np.uint64(at)] = _ZERO
         at = at + 1
     else:
-        at = _put_integer(out, at, scaled // 10**_DECIMALS)
-    if scaled % 10**_DECIMALS:
-        out[at] = _POINT
-        at = _put_digits(out, at + 1, scaled % 10**_DECIMALS, _DECIMALS)
+        at = _put_integer(out, at, millionths // _MILLION)
+        millionths %= _MILLION
+    if millionths:
+        out[np.uint64(at)] = _POINT
+        at = _put_three_digits(out, at + 1, np.uint64(millionths) // _THOUSAND)
+        at = _put_three_digits(out, at, np.uint64(millionths) % _THOUSAND)
     return at
 
 
@@ -117,12 +123,12 @@ def _begin_id(state: State, view: Record, outcome: Record, results: Results, row
 
 @inline
 def _put_article(out: Bytes, at: int, state: State, article: int) -> int:
-    row = state.articles.rows[article]
-    out[at] = _QUOTE
+    row = state.articles.rows[np.uint64(article)]
+    out[np.uint64(at)] = _QUOTE
     for done in range(0, row.name_size, WIDTH):  # what is copied past the name's end is written over next
         copy_bytes(out, at + 1 + done, state.articles.text, 4 * row.name + done)
     at += 1 + int(row.name_size)
-    out[at] = _QUOTE
+    out[np.uint64(at)] = _QUOTE
     return at + 1
 
 

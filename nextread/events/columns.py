@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from itertools import count
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 from uuid import UUID
 
@@ -48,7 +49,8 @@ class Column(NamedTuple):
                 except TypeError:
                     pass
             index: dict[Any, int] = defaultdict(count().__next__)
-            codes = np.fromiter(map(index.__getitem__, values), np.int32, len(values))
+            found = itemgetter(*values)(index) if len(values) > 1 else [index[value] for value in values]
+            codes = np.array(bytearray(found) if len(index) < 256 else found, np.int32)  # bytes convert far faster
         except TypeError:  # a list or an object among them
             return cls.of(list(map(as_text, values)))
         try:

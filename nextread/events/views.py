@@ -101,8 +101,9 @@ class Views:
 
     def key_readers(self, key: int) -> None:
         """Fill `reader_key` from the readers' ids, as the function of that name would."""
-        keys = map(xxh3_64_intdigest, map(str.encode, self.column("reader")), repeat(key))
-        self.rows["reader_key"] = np.fromiter(keys, np.uint64, len(self)) * (self.rows["reader"] > 0)
+        codes = self.rows["reader"]
+        keys = map(xxh3_64_intdigest, self.texts.encoded(codes).split(), repeat(key))
+        self.rows["reader_key"] = np.fromiter(keys, np.uint64, len(codes)) * (codes > 0)
 
     def take(self, which: NDArray[np.integer] | NDArray[np.bool_] | slice) -> "Views":
         """Some of the rows, sharing this batch's texts."""

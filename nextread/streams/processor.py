@@ -74,6 +74,7 @@ class PartitionProcessor:
         self._is_level = False  # with ingest on this worker: no part for us is still on its way through `views`
         self._sequence = 0  # of the next commit
         self._unsealed: list[tuple[BatchResult, ReplicatedBatch]] = []
+        self._unsealed_views = 0
         self._unsealed_records = 0
         self._outputs: asyncio.Queue[Output | list[Commit]] = asyncio.Queue()  # each commit after its lists
         self._commits: asyncio.Queue[Commit] = asyncio.Queue()  # whose lists are durable
@@ -141,6 +142,7 @@ class PartitionProcessor:
         """Turn all work so far into a commit."""
         unsealed = self._unsealed
         self._unsealed = []
+        self._unsealed_views = 0
         self._unsealed_records = 0
         progress = Progress(*self._reassembler.progress())
         if not progress.offsets and not progress.source_offsets:
@@ -196,8 +198,12 @@ class PartitionProcessor:
         while True:
             waiting = await _take_all(self._outputs)
             outputs = [each for each in waiting if isinstance(each, Output)]
-            if lists := [value for output in outputs for value in output.lists]:
-                keys = [key for output in outputs for key in output.keys]
+            keys: list[bytes] = []
+            lists: list[bytes] = []
+            for output in outputs:
+                keys += output.keys
+                lists += output.lists
+            if lists:
                 await context.log.append(context.kafka.topic("recommendations"), lists, keys=keys)
             for output in outputs:
                 context.activity.latency.add_all((wall_clock_ms() - output.record_ms) / 1000)
@@ -233,11 +239,12 @@ class PartitionProcessor:
         self._processed.set()
 
     def _process(self, whole: Round) -> None:
-        if len(whole.views):
+        if count := len(whole.record_ms):
             result = self._replica.engine.process(whole.views)
             self._outputs.put_nowait(self._output(whole, result))
             self._unsealed.append((result, result.replicated()))
-            if sum([len(result) for result, _ in self._unsealed]) >= COMMIT_EVERY_VIEWS:
+            self._unsealed_views += count
+            if self._unsealed_views >= COMMIT_EVERY_VIEWS:
                 self.seal()
 
     def _output(self, whole: Round, result: BatchResult) -> Output:

@@ -76,14 +76,11 @@ class Watchdog:
     async def _unread(self, assigned: set[int]) -> set[int]:
         """Those that it has not taken over, or in which it has not moved since the last look although records wait."""
         offsets = {partition: offset for partition, offset in self._offsets().items() if partition in assigned}
-        unmoved = offsets.items() & self._last_offsets.items()
+        unmoved = [partition for partition, offset in offsets.items() if offset == self._last_offsets.get(partition)]
         self._last_offsets = offsets
-        unread = assigned - offsets.keys()
-        for partition, offset in unmoved:
-            _, end = await self._context.log.bounds(self._context.kafka.topic("views"), partition)
-            if offset < end:
-                unread.add(partition)
-        return unread
+        ends = await self._context.log.ends(self._context.kafka.topic("views"), unmoved) if unmoved else []
+        waiting = {partition for partition, end in zip(unmoved, ends, strict=True) if offsets[partition] < end}
+        return waiting | (assigned - offsets.keys())
 
 
 def _list(partitions: Iterable[int]) -> str:

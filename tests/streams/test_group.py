@@ -26,7 +26,7 @@ from nextread.streams.changelog.commit_state import CommitState
 from nextread.streams.changelog.holders import Holders
 from nextread.streams.changelog.restore import restore
 from nextread.streams.context import Context, Restart
-from nextread.streams.ingest import service
+from nextread.streams.ingest import backpressure
 from nextread.streams.log.interface import WORKER_NAME, Assignment, GroupFailed
 from nextread.streams.log.kafka import agent
 from nextread.streams.log.kafka.brokers import Brokers
@@ -243,7 +243,7 @@ def test_what_ingest_sent_but_was_never_counted_is_sent_again(run, caplog):
         await write(log, topic, *rest, **options)
 
     run.patch.setattr(KafkaLog, "append", lose_the_first_round)
-    run.patch.setattr(service, "STALL_S", 1.0)
+    run.patch.setattr(backpressure, "STALL_S", 1.0)
     asyncio.run(run.until_all_is_counted())
     assert "so it sends all that again" in caplog.text
     assert run.restarts == []

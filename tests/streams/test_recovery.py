@@ -13,7 +13,7 @@ from tests.support.waiting import wait_until
 from tests.support.workers import THROUGH_VIEWS
 
 OFTEN = "kafka.snapshot_every = '1s'\n"
-IMPATIENT = ("-c", "from nextread.streams.ingest import service; service.STALL_S = 3\n" + THROUGH_VIEWS[1])
+IMPATIENT = ("-c", "from nextread.streams.ingest import backpressure; backpressure.STALL_S = 3\n" + THROUGH_VIEWS[1])
 
 
 def trimmed_past(deployment, offset):

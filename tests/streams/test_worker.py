@@ -14,7 +14,7 @@ from kafka import KafkaProducer
 from benchmarks.g1 import through_kafka
 from nextread.durations import HOUR_MS, MINUTE_MS
 from nextread.offline.simulation import Newsroom
-from nextread.streams.ingest.service import MAX_UNCOUNTED
+from nextread.streams.ingest.backpressure import MAX_UNCOUNTED
 from tests.support.reference import Reference, by_view
 from tests.support.waiting import wait_until
 

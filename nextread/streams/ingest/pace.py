@@ -9,6 +9,7 @@ MIN_QUOTA = 64
 MIN_ROUND_S, MAX_ROUND_S = 0.036, 0.060
 RATE_OF_LONGEST_ROUND = 45_000
 MEMORY_S = 0.5
+NO_WAIT_S = 0.003
 
 
 class Pace:
@@ -18,10 +19,17 @@ class Pace:
         self._shares: list[float] = []  # by source
         self._rate = 0.0
         self._noted_at = 0.0
+        self._round_started = 0.0
 
     @property
     def round_s(self) -> float:
         return max(MAX_ROUND_S * min(self._rate / RATE_OF_LONGEST_ROUND, 1), MIN_ROUND_S)
+
+    def is_kept_by_log(self, started_s: float, waited_s: float) -> bool:
+        """Whether a round had to wait for its records, and so came late. Then the next needs no timer to wait for."""
+        gap_s = started_s - self._round_started
+        self._round_started = started_s
+        return gap_s > self.round_s and waited_s > NO_WAIT_S
 
     def quotas(self, sources: int) -> list[int]:
         """How many records each source of a backlog should hold, so that all cover about the same stretch of time."""

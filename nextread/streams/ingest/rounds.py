@@ -133,9 +133,13 @@ class Reassembler:
 
     def take_share(self, spans: Spans, whole: Round, partitions: int) -> Round:
         """Take this worker's share of a round that was not cut into parts. `partitions` is the deployment's count."""
-        repeats = {partition: self._advance(partition, spans) for partition in self._queues}
-        if len(repeats) == partitions and all(repeated == {} for repeated in repeats.values()):
+        starts = {source: start for source, (start, _) in spans.items()}.items()
+        if len(self._queues) == partitions and all([starts <= own.items() for own in self._source_offsets.values()]):
+            ends = {source: end for source, (_, end) in spans.items()}
+            for partition in self._queues:
+                self._move(partition, ends)
             return whole
+        repeats = {partition: self._advance(partition, spans) for partition in self._queues}
         new = np.zeros(len(whole.views), np.bool_)
         for partition, repeated in repeats.items():
             if repeated is not None:
@@ -169,10 +173,12 @@ class Reassembler:
                 return None
             if start < counted:
                 repeated[source] = counted
-        moved = {source: end for source, (_, end) in spans.items() if end > repeated.get(source, 0)}
-        source_offsets.update(moved)
-        self._moved.setdefault(partition, {}).update(moved)
+        self._move(partition, {source: end for source, (_, end) in spans.items() if end > repeated.get(source, 0)})
         return repeated
+
+    def _move(self, partition: int, ends: SourceOffsets) -> None:
+        self._source_offsets[partition].update(ends)
+        self._moved.setdefault(partition, {}).update(ends)
 
 
 def _without(source_offsets: SourceOffsets, views: Views, arrivals: bytes) -> tuple[Views, bytes]:

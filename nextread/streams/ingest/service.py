@@ -21,6 +21,7 @@ from nextread.events.views import Views
 from nextread.streams.changelog import warm
 from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context, Restart
+from nextread.streams.ingest.backpressure import STALL_S, Backpressure
 from nextread.streams.ingest.changes import CatalogueIngest
 from nextread.streams.ingest.inputs import Gaps, PatientDecoder, read_inputs, record_times
 from nextread.streams.ingest.merge import Merge
@@ -31,8 +32,6 @@ from nextread.streams.log.partition import Partition, Records
 from nextread.streams.records import Forget
 from nextread.streams.rejects import Fault
 
-MAX_UNCOUNTED = 40_000
-STALL_S = 20.0
 CATALOGUE_S = 30.0
 logger = logging.getLogger("nextread")
 
@@ -98,7 +97,8 @@ class Pass:
         self._merge = Merge()
         self._partitioner = Partitioner(self._committed.origin.deployment)
         self._pace = Pace()
-        self._waiting: dict[tuple[str, int], float] = {}  # committed offsets with records sent above them -> since when
+        self._backpressure = Backpressure(context, replica, self._sources)
+        self._first_positions = np.zeros(0, np.uint64)  # by source
 
     def close(self) -> None:
         self._reader.close()
@@ -106,41 +106,22 @@ class Pass:
 
     async def run(self) -> None:
         """Return only if the counting has stalled, as it does when records of `views` are lost."""
-        while await self._wait_for_room():
+        while await self._backpressure.wait_for_room(self._partitioner.sent):
+            asked = time.monotonic()
             await self._reader.poll(HOLD_MS / 2000 if len(self._merge) else 1.0)
             started = time.monotonic()
             drawn = await self._draw()
-            behind = np.array([each.behind and each.topic != self._commands for each in self._sources], np.bool_)
-            await self._send(behind)
+            behind = [each.behind and each.topic != self._commands for each in self._sources]
+            await self._send(np.array(behind, np.bool_))
             self._context.activity.lag["input"] = sum([source.lag for source in self._sources]) + len(self._merge)
-            if not drawn or not np.count_nonzero(behind):
+            if not (drawn and any(behind)) and not self._pace.is_kept_by_log(started, started - asked):
                 await asyncio.sleep(started + self._pace.round_s - time.monotonic())
 
     def _open_source(self, source: str) -> int:
+        self._first_positions = np.append(self._first_positions, np.uint64(first_position(source)))
         self._partitioner.sources.append(source)
         self._partitioner.sent.append(self._committed.counted_below(source))
         return self._partitioner.sent[-1]
-
-    async def _wait_for_room(self) -> bool:
-        """Wait until little enough is uncounted. False if the counting has stalled."""
-        log = self._context.log
-        while True:
-            now = time.monotonic()
-            since = self._waiting if log.reachable and not log.write_blocked else {}  # else repeats would not help
-            self._waiting = {}
-            uncounted = 0
-            for source, sent in zip(self._sources, self._partitioner.sent, strict=True):
-                if sent and source.exists and (counted := self._committed.counted_below(source.source)) < sent:
-                    uncounted += sent - counted
-                    self._waiting[source.source, counted] = since.get((source.source, counted), now)
-            self._context.activity.lag["views"] = uncounted
-            if min(self._waiting.values(), default=now) < now - STALL_S:
-                return False
-            if uncounted < MAX_UNCOUNTED:
-                return True
-            with suppress(TimeoutError):
-                async with asyncio.timeout(1.0):  # Python 3.11's `wait_for` can swallow a cancellation
-                    await self._replica.next_change()
 
     async def _draw(self) -> int:
         """Top up each source's share of the merge, and return how many records that took."""
@@ -156,13 +137,12 @@ class Pass:
             if source.topic == self._commands:
                 await self._obey(number, source)
             elif quotas[number] > waiting[number]:
-                taken = source.take(quotas[number] - waiting[number])
-                records.extend(taken)
-                counts[number] = len(taken)
-        if records:
+                counts[number] = min(quotas[number] - waiting[number], source.held)
+                records.extend(source.take(counts[number]))
+        if any(counts):
             self._pace.note(counts, time.monotonic())
             await self._decode(records, counts)
-        return len(records)
+        return sum(counts)
 
     async def _decode(self, records: Records, counts: list[int]) -> None:
         """`counts` says how many of the records each source gave."""
@@ -197,8 +177,7 @@ class Pass:
         self._merge.add(views, stamps)
 
     def _identify(self, views: Views, stamps: NDArray[np.void]) -> None:
-        firsts = np.array(list(map(first_position, self._partitioner.sources)), np.uint64)
-        views.rows["position"] = firsts[stamps["source"]] + stamps["offset"].astype(np.uint64)
+        views.rows["position"] = self._first_positions.take(stamps["source"]) + stamps["offset"].view(np.uint64)
         views.key_readers(self._committed.origin.key)
 
     async def _obey(self, number: int, source: Partition) -> None:

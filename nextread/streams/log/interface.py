@@ -137,6 +137,9 @@ class Log(Protocol):
     async def bounds(self, topic: str, partition: int = 0, *, uncommitted: bool = False) -> tuple[int, int]:
         """The partition's first offset, and its end. That is where an open transaction begins, unless `uncommitted`."""
 
+    async def ends(self, topic: str, partitions: Sequence[int]) -> list[int]:
+        """The same ends, of several partitions in one question."""
+
     async def trim(self, topic: str, offset: int) -> None:
         """Delete the records of partition 0 below `offset`."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Headers = Sequence[tuple[str, bytes]]
 
@@ -32,22 +32,24 @@ class Records:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def _columns(self) -> tuple[list[object], ...]:
-        return tuple(getattr(self, name) for name in self.__slots__)
+    def _columns(self) -> tuple[list[Any], ...]:
+        return self.offsets, self.times_ms, self.keys, self.values, self.headers
 
     def extend(self, later: "Records") -> None:
-        for own, theirs in zip(self._columns(), later._columns(), strict=True):
-            own += theirs
+        self.offsets += later.offsets
+        self.times_ms += later.times_ms
+        self.keys += later.keys
+        self.values += later.values
+        self.headers += later.headers
 
     def pop_first(self, count: int) -> "Records":
-        first = Records(*(getattr(self, name)[:count] for name in self.__slots__))
+        first = Records(*[column[:count] for column in self._columns()])
         for column in self._columns():
             del column[:count]
         return first
 
     def select(self, rows: Sequence[int]) -> "Records":
-        columns = (getattr(self, name) for name in self.__slots__)
-        return Records(*([column[row] for row in rows] if column else [] for column in columns))
+        return Records(*([column[row] for row in rows] if column else [] for column in self._columns()))
 
 
 class Partition:
@@ -61,8 +63,9 @@ class Partition:
         self.fetched = 0
         self.end: int | None = None
         self.exists = True  # False once its topic is gone
-        self._held = Records()
-        self._mean_size = 0.0
+        self.held = 0  # how many records can be taken now
+        self.held_bytes = 0.0  # about how much memory they take
+        self._records = Records()
 
     def __str__(self) -> str:
         return f"{self.topic}/{self.number}"
@@ -76,36 +79,31 @@ class Partition:
     def lag(self) -> int:
         return max((self.end or 0) - self.position, 0) if self.exists else 0
 
-    @property
-    def held(self) -> int:
-        """How many records can be taken now."""
-        return len(self._held)
-
-    @property
-    def held_bytes(self) -> float:
-        """About how much memory they take."""
-        return self._mean_size * len(self._held)
-
     def receive(self, records: Records) -> None:
-        size = sum(map(len, filter(None, records.values))) + _OVERHEAD_BYTES * len(records)
-        self._mean_size = (self.held_bytes + size) / (len(self._held) + len(records))
-        self._held.extend(records)
+        """`records` are this partition's from now on."""
+        count = len(records.offsets)
+        if self.held:
+            self._records.extend(records)
+        else:
+            self._records = records
+        self.held += count
+        self.held_bytes += sum(map(len, filter(None, records.values))) + _OVERHEAD_BYTES * count
         self.fetched = records.offsets[-1] + 1
 
     def skip_to(self, offset: int) -> None:
         """There is nothing to fetch below `offset`."""
         self.fetched = max(self.fetched, offset)
-        if not self._held:
+        if not self.held:
             self.position = self.fetched
 
     def take(self, limit: int) -> Records:
-        if limit < len(self._held):
-            taken = self._held.pop_first(limit)
-            self.position = self._held.offsets[0]
-        else:
-            taken, self._held = self._held, Records()
+        if limit >= self.held:
             self.position = self.fetched
-        return taken
+            return self._take_all()
+        self.held_bytes *= 1 - limit / self.held
+        self.held -= limit
+        self.position = self._records.offsets[limit]
+        return self._records.pop_first(limit)
 
     def take_each(self, limit: int) -> Iterator[Record]:
         taken = self.take(limit)
@@ -114,8 +112,15 @@ class Partition:
             yield Record._make((self.topic, self.number, *fields, own or ()))
 
     def drop_unread(self) -> None:
-        self._held = Records()
+        self._take_all()
         self.fetched = self.position
+
+    def _take_all(self) -> Records:
+        records = self._records
+        self._records = Records([], [], [], [], [])
+        self.held = 0
+        self.held_bytes = 0.0
+        return records
 
 
 _OVERHEAD_BYTES = 150  # of a record's Python objects

@@ -68,14 +68,20 @@ class Admin:
 
     async def bounds(self, topic: str, partition: int, *, uncommitted: bool = False) -> tuple[int, int]:
         isolation = IsolationLevel.READ_UNCOMMITTED if uncommitted else IsolationLevel.READ_COMMITTED
-        first = await self._offset(topic, partition, _OffsetSpec.earliest(), isolation)
-        return first, await self._offset(topic, partition, _OffsetSpec.latest(), isolation)
+        [first] = await self._offsets(topic, [partition], _OffsetSpec.earliest(), isolation)
+        [end] = await self._offsets(topic, [partition], _OffsetSpec.latest(), isolation)
+        return first, end
 
-    async def _offset(self, topic: str, partition: int, which: object, isolation: IsolationLevel) -> int:
-        wanted = {TopicPartition(topic, partition): which}
+    async def ends(self, topic: str, partitions: Sequence[int]) -> list[int]:
+        return await self._offsets(topic, partitions, _OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+
+    async def _offsets(
+        self, topic: str, partitions: Sequence[int], which: object, isolation: IsolationLevel
+    ) -> list[int]:
+        wanted = {TopicPartition(topic, partition): which for partition in partitions}
         options = {"isolation_level": isolation, "request_timeout": TIMEOUT_S}
-        offset: int = (await self._ask_one(lambda client: client.list_offsets(wanted, **options))).offset
-        return offset
+        answers = await self._ask(lambda client: client.list_offsets(wanted, **options))
+        return [self._result(answers[each]).offset for each in wanted]
 
     async def trim(self, topic: str, offset: int) -> None:
         wanted = [TopicPartition(topic, 0, offset)]
@@ -86,6 +92,9 @@ class Admin:
 
     async def _ask_one(self, request: Callable[[Any], dict[Any, Future[Any]]]) -> Any:
         [answer] = (await self._ask(request)).values()
+        return self._result(answer)
+
+    def _result(self, answer: Future[Any]) -> Any:
         error = answer.exception()
         if isinstance(error, KafkaException) and error.args[0].code() in STALE:
             self.close()

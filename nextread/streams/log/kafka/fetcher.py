@@ -8,7 +8,9 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from itertools import compress, groupby
 from operator import itemgetter, methodcaller
 from typing import Any
@@ -73,6 +75,7 @@ class Fetcher:
         self._consumer = new_consumer(clients, {each.topic for each in partitions})
         self._wants_headers = bool(clients.kafka.schema_registry)
         self._partitions = {(each.topic, each.number): each for each in partitions}
+        self._names = {each: TopicPartition(each.topic, each.number) for each in partitions}
         self._share = max(HELD_BYTES // max(len(partitions), 1), MIN_SHARE_BYTES)
         self._assigned: set[Partition] = set()
         self._unassigned = set(partitions)  # apart from those that failed
@@ -80,7 +83,8 @@ class Fetcher:
         self._quiet_probes: Counter[Partition] = Counter()  # since anything came of it
         self._probed_at = time.monotonic()
         self._waiter = ThreadPoolExecutor(1, "fetcher")  # the consumer can wait for a message only by blocking
-        self._first: asyncio.Future[Message | None] | None = None  # until it is taken, the consumer is the waiter's
+        self._first: Future[Message | None] | None = None  # until it is taken, the consumer is the waiter's
+        self._has_waited = asyncio.Event()
 
     @property
     def silent(self) -> list[Partition]:
@@ -88,8 +92,6 @@ class Fetcher:
         return [each for each, probes in self._quiet_probes.items() if probes >= _PROBES_UNTIL_SILENT]
 
     def close(self) -> None:
-        if self._first:
-            self._first.cancel()
         self._waiter.submit(self._consumer.close)
         self._waiter.shutdown(wait=False)
 
@@ -98,23 +100,32 @@ class Fetcher:
 
     def consume(self) -> list[Message]:
         """What has come, if there is room for it. Does not wait."""
-        if self._first is None:
-            messages = self._consume() if self._make_room() else None
-            if messages == [] and time.monotonic() > self._probed_at + PROBE_EVERY_S:
-                self._probe()
-            return messages or []
-        if not self._first.done():
+        if self._first:
+            if not self._has_waited.is_set():
+                return []
+            first = self._first.result()
+            self._first = None
+            if first is not None:
+                return [first, *self._consume()]
+        if not self._make_room():
             return []
-        first = self._first.result()
-        self._first = None
-        return self.consume() if first is None else [first, *self._consume()]
+        messages = self._consume()
+        if not messages and time.monotonic() > self._probed_at + PROBE_EVERY_S:
+            self._probe()
+        return messages
 
     async def wait(self) -> None:
         """Until a message has come, or for `WAIT_S`. For a caller that has taken all records."""
         if self._first is None:
             self._make_room()
-            self._first = asyncio.wrap_future(self._waiter.submit(self._wait_for_first))
-        await asyncio.shield(self._first)
+            self._has_waited.clear()
+            self._first = self._waiter.submit(self._wait_for_first)
+            self._first.add_done_callback(partial(self._wake, asyncio.get_running_loop()))
+        await self._has_waited.wait()
+
+    def _wake(self, loop: asyncio.AbstractEventLoop, _first: object) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(self._has_waited.set)
 
     def _wait_for_first(self) -> Message | None:
         first = self._consumer.poll(WAIT_S)
@@ -148,9 +159,7 @@ class Fetcher:
     def note_ends(self) -> None:
         for partition in self._assigned:
             if self._stable_ends.get(partition) != partition.fetched:
-                _, high = self._consumer.get_watermark_offsets(
-                    TopicPartition(partition.topic, partition.number), cached=True
-                )
+                _, high = self._consumer.get_watermark_offsets(self._names[partition], cached=True)
                 if high >= 0:
                     partition.end = high
 
@@ -160,7 +169,7 @@ class Fetcher:
             for number, of_partition in groupby(of_topic, Message.partition):
                 partition = self._partitions.get((topic or "", number or 0))
                 if partition is not None and partition in self._assigned:  # or it is an error about the group
-                    del self._quiet_probes[partition]
+                    self._quiet_probes.pop(partition, None)
                     failure = self._deliver_run(partition, list(of_partition))
                     if failure is not None:
                         self._unassign([partition])
@@ -201,7 +210,7 @@ class Fetcher:
 
     def _unassign(self, partitions: list[Partition]) -> None:
         """librdkafka drops what it has queued for them."""
-        self._consumer.incremental_unassign([TopicPartition(each.topic, each.number) for each in partitions])
+        self._consumer.incremental_unassign([self._names[each] for each in partitions])
         self._assigned.difference_update(partitions)
 
 

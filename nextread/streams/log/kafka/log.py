@@ -24,7 +24,7 @@ from nextread.streams.log.kafka import topics
 from nextread.streams.log.kafka.admin import Admin
 from nextread.streams.log.kafka.clients import Clients
 from nextread.streams.log.kafka.reader import KafkaReader
-from nextread.streams.log.kafka.writer import Batch, Writer
+from nextread.streams.log.kafka.writer import Batch, Writer, topic_settings
 
 Result = TypeVar("Result")
 
@@ -102,8 +102,8 @@ class KafkaLog:
     ) -> None:
         await self._clients.connect()
         if topic not in self._writers:
-            compression = "none" if topic == self._kafka.topic("changelog") else self._kafka.compression
-            self._writers[topic] = Writer(self._clients, topic, compression=compression, idempotent=self._idempotent)
+            settings = topic_settings(self._kafka, topic, offers_idempotence=self._idempotent)
+            self._writers[topic] = Writer(self._clients, topic, settings)
         await self._writers[topic].write(Batch(values, keys, partitions))
 
     def read(self, topics: Sequence[str], start: Start, on_gap: OnGap, *, topic_ids: bool = True) -> Reader:
@@ -112,6 +112,9 @@ class KafkaLog:
     async def bounds(self, topic: str, partition: int = 0, *, uncommitted: bool = False) -> tuple[int, int]:
         ask = partial(self._admin.bounds, topic, partition, uncommitted=uncommitted)
         return await self._admin.insist(ask, "read_refused", f"read {topic}")
+
+    async def ends(self, topic: str, partitions: Sequence[int]) -> list[int]:
+        return await self._admin.insist(lambda: self._admin.ends(topic, partitions), "read_refused", f"read {topic}")
 
     async def trim(self, topic: str, offset: int) -> None:
         what = f"delete old records (the right DELETE) of {topic}"

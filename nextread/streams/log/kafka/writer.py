@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
+from nextread.config.kafka import Kafka
 from nextread.streams.log.kafka.clients import Clients, dispose
 
 TRIES_BEFORE_ALARM = 3
@@ -45,15 +46,25 @@ class Batch(NamedTuple):
         return Batch([self.values[row] for row in rows], keys, [self.partitions[row] for row in rows]) if rows else self
 
 
+def topic_settings(kafka: Kafka, topic: str, *, offers_idempotence: bool) -> dict[str, Any]:
+    """What a topic's producer needs beyond the rest."""
+    compression = {"compression.type": "none" if topic == kafka.topic("changelog") else kafka.compression}
+    if topic == kafka.topic("recommendations"):
+        # An idempotent producer sends a partition's batches one by one, and its thread spins until each is confirmed.
+        # Lists are many, and may come twice in any case.
+        return compression
+    if offers_idempotence:
+        return compression | {"enable.idempotence": True}
+    return compression | {"max.in.flight": 1}  # or a retry could overtake
+
+
 class Writer:
     """One batch is in flight at a time."""
 
-    def __init__(self, clients: Clients, topic: str, *, compression: str, idempotent: bool) -> None:
+    def __init__(self, clients: Clients, topic: str, settings: dict[str, Any]) -> None:
         self._clients = clients
         self._topic = topic
-        self._settings = _SETTINGS | {"compression.type": compression, "enable.idempotence": idempotent}
-        if not idempotent:
-            self._settings["max.in.flight"] = 1  # or a retry could overtake
+        self._settings = _SETTINGS | settings
         self._producer: Producer | None = None
         self._made_at_losses = 0
         self._first_look_s = _SHORTEST_LOOK_S  # about as long as the last write took
@@ -118,7 +129,9 @@ class Writer:
         return self._producer
 
     def _produce(self, producer: Producer, batch: Batch) -> None:
-        keys = repeat(None) if batch.keys is None else [key or None for key in batch.keys]
+        keys: Iterable[bytes | None] = batch.keys or repeat(None)
+        if batch.keys and not all(batch.keys):
+            keys = [key or None for key in batch.keys]
         partitions = repeat(-1) if batch.partitions is None else batch.partitions
         deque(map(producer.produce, repeat(self._topic), batch.values, keys, partitions), maxlen=0)  # no Python loop
 

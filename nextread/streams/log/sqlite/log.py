@@ -208,6 +208,9 @@ class SqliteLog:
         stored = self._open().watcher.topics[topic]
         return stored.first, stored.end
 
+    async def ends(self, topic: str, partitions: Sequence[int]) -> list[int]:
+        return [(await self.bounds(topic, partition))[1] for partition in partitions]
+
     async def trim(self, topic: str, offset: int) -> None:
         writer = self._open().writer
         await self._insist(partial(writer.trim, topic, offset))
