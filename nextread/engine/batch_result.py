@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from nextread.engine.outcomes import NO_CASE, OUTCOME, Verdict, are_listed
+from nextread.engine.outcomes import NO_CASE, OUTCOME, Verdict
 from nextread.engine.readers.trails import Trails
-from nextread.engine.records import write_records
+from nextread.engine.records import OWN_MODEL, write_records
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.engine.state import State
 from nextread.engine.step import Results
-from nextread.events.texts import Joined, Texts
+from nextread.events.texts import Texts
 from nextread.events.views import VIEW, Views
 from nextread.kernels.jit import kernel
-from nextread.kernels.structs import Longs, Records
+from nextread.kernels.structs import Bytes, Longs, Records
 
 
 class BatchResult:
@@ -50,16 +50,21 @@ class BatchResult:
             views.rows["article"][rows] = len(self.views.texts) + np.arange(len(rows))
             self.views = views
 
-    def written(self, model: int | None = None) -> tuple[Longs, Joined]:
-        """Return the rows that get a list, and each one's `recommendations` record, by its own model or `model`."""
-        rows = are_listed(self.outcomes["verdict"]).nonzero()[0]
-        models = self.outcomes["model"][rows].astype(np.int64) if model is None else np.full(len(rows), model)
-        return rows, write_records(self._state, self.views, self.outcomes, self.results, rows, models)
+    def written(self) -> Bytes:
+        """Return the `recommendations` record of each row that gets a list, end to end."""
+        rows, (data, ends) = write_records(self._state, self.views, self.outcomes, self.results, OWN_MODEL)
+        return data[: ends[len(rows)]]
+
+    def keyed_records(self, model: int = OWN_MODEL) -> tuple[Longs, list[bytes], list[bytes]]:
+        """Return the rows that get a list, their readers, and their records, by each one's own model or `model`."""
+        rows, joined = write_records(self._state, self.views, self.outcomes, self.results, model)
+        pieces = joined.split()
+        return rows, pieces[len(rows) :], pieces[: len(rows)]
 
     def records(self, model: int | None = None) -> tuple[Longs, list[bytes]]:
-        """The same, with each record by itself."""
-        rows, records = self.written(model)
-        return rows, records.split()
+        """The same, without the readers."""
+        rows, _, records = self.keyed_records(OWN_MODEL if model is None else model)
+        return rows, records
 
     def replicated(self) -> ReplicatedBatch:
         """Return what another worker needs to reach the same state."""

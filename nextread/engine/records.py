@@ -1,12 +1,11 @@
 """Writes the JSON of `recommendations` records, a batch at a time."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
 from nextread.engine import list_ids
 from nextread.engine.list_ids import put_hex
+from nextread.engine.outcomes import IS_LISTED
 from nextread.engine.sites import key_on_site, variant_label, variant_of_stream
 from nextread.engine.state import State
 from nextread.engine.step import Results
@@ -16,6 +15,7 @@ from nextread.kernels.jit import inline, inner, kernel, mix
 from nextread.kernels.simd import WIDTH, copy_bytes
 from nextread.kernels.structs import Bytes, Longs, Record, Records
 
+OWN_MODEL = -2  # stands for the model of each view's variant, or -1 for none
 _QUOTE, _BACKSLASH, _COMMA, _POINT, _ZERO, _SPACE = b'"\\,.0 '
 _HEX = b"0123456789abcdef"
 # Bounds on a record and on an item, without their texts.
@@ -27,42 +27,45 @@ _MILLION = 1_000_000  # scores have six decimals
 _THREE_DIGITS = np.frombuffer(b"".join(b"%03d " % number for number in range(1_000)), np.uint8).reshape(-1, 4)
 
 
-def write_records(
-    state: State, views: Views, outcomes: Records, results: Results, rows: Longs, models: Longs
-) -> Joined:
-    """Return a record for each of `rows`, with the list of the model beside it in `models` (-1 for none)."""
+def write_records(state: State, views: Views, outcomes: Records, results: Results, model: int) -> tuple[Longs, Joined]:
+    """Return the rows that get a list. And return each one's record with the list of `model`, then each one's key."""
+    rows = np.empty(len(outcomes), np.int64)
+    texts = views.texts.items
     labels = state.sites.quoted_labels
-    ends = np.zeros(len(rows) + 1, np.int64)
-    batch = _Batch(views.rows, outcomes, results, rows, models, views.texts.items, labels)
-    out = np.empty(_measure(state, batch), np.uint8)
-    _write(state, batch, Joined(out, ends))
-    return Joined(out[: ends[-1]], ends)
-
-
-class _Batch(NamedTuple):
-    views: Records
-    outcomes: Records
-    results: Results
-    rows: Longs
-    models: Longs
-    texts: Joined
-    labels: Joined
+    count, size = _measure(state, views.rows, outcomes, results, texts, len(labels.data), model, rows)
+    rows = rows[:count]
+    joined = Joined(np.empty(size, np.uint8), np.zeros(2 * count + 1, np.int64))
+    _write(state, views.rows, outcomes, results, texts, labels, model, rows, joined)
+    return rows, joined
 
 
 @kernel
-def _measure(state: State, batch: _Batch) -> int:
-    views, outcomes, results, rows, models, texts, labels = batch
+def _measure(
+    state: State,
+    views: Records,
+    outcomes: Records,
+    results: Results,
+    texts: Joined,
+    label_bytes: int,
+    chosen: int,
+    rows: Longs,
+) -> tuple[int, int]:
+    """List the rows that get a list. Return how many there are, and a bound on their records' and keys' size."""
+    count = 0
     size = 0
     names = state.articles.rows
-    for at in range(len(rows)):
-        row = rows[at]
-        model = models[at]
-        size += _FIXED_BYTES + 3 * len(labels.data) + names[outcomes[row].article].name_size
+    for row in range(len(outcomes)):
+        if not IS_LISTED[outcomes[row].verdict]:
+            continue
+        rows[count] = row
+        count += 1
+        model = outcomes[row].model if chosen == OWN_MODEL else chosen
+        size += _FIXED_BYTES + 3 * label_bytes + names[outcomes[row].article].name_size
         for code in (views[row].site, views[row].reader):
-            size += _ESCAPED_BYTES * (texts.ends[code + 1] - texts.ends[code])
+            size += (_ESCAPED_BYTES + 1) * (texts.ends[code + 1] - texts.ends[code])
         for place in range(results.lengths[row, model] if model >= 0 else 0):
-            size += _ITEM_BYTES + names[results.items[model, row, place]].name_size
-    return size
+            size += _ITEM_BYTES + names[np.uint64(results.items[model, row, place])].name_size
+    return count, size
 
 
 @inline
@@ -88,7 +91,7 @@ def _put_integer(out: Bytes, at: int, value: int) -> int:
 
 
 @inline
-def _put_three_digits(out: Bytes, at: int, value: int) -> int:
+def _put_three_digits(out: Bytes, at: int, value: np.uint64) -> int:
     for place in range(3):
         out[np.uint64(at + place)] = _THREE_DIGITS[np.uint64(value), place]
     return at + 3
@@ -171,15 +174,24 @@ def _put_items(
 
 
 @kernel
-def _write(state: State, batch: _Batch, joined: Joined) -> None:
-    views, outcomes, results, rows, models, texts, labels = batch
+def _write(
+    state: State,
+    views: Records,
+    outcomes: Records,
+    results: Results,
+    texts: Joined,
+    labels: Joined,
+    chosen: int,
+    rows: Longs,
+    joined: Joined,
+) -> None:
     at = 0
     out = joined.data
     for index in range(len(rows)):
         row = rows[index]
-        model = models[index]
         view = views[row]
         outcome = outcomes[row]
+        model = outcome.model if chosen == OWN_MODEL else chosen
         variant = variant_label(
             state.sites, outcome.site, variant_of_stream(state.sites, outcome.site, outcome.variant)
         )
@@ -203,3 +215,7 @@ def _write(state: State, batch: _Batch, joined: Joined) -> None:
         length = results.lengths[row, model] if model >= 0 else 0
         at = _put_items(out, at, state, results.items[model, row], results.scores[model, row], length)
         joined.ends[index + 1] = at
+    for index in range(len(rows)):
+        start, end = span(texts.data, texts.ends, views[rows[index]].reader)
+        at = copy_span(out, at, texts.data, start, end)
+        joined.ends[len(rows) + index + 1] = at

@@ -1,22 +1,21 @@
 """A few cells of many tab-separated records, with no Python object for the other cells."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextread.events.columns import Mask
 from nextread.events.records import MAX_RECORD_BYTES
+from nextread.events.texts import copy_span
 from nextread.kernels.jit import inline, kernel
+from nextread.kernels.simd import MASK_BYTES, count_bits, lowest_bit, mask_bytes
 from nextread.kernels.structs import Bytes, Longs
 
 _TAB = 9
 _ROW_END = 0xFF  # which UTF-8 never holds
 _NOT_PLAIN = (0, 1, ord('"'), ord("{"))  # the first bytes of framed records, quoted cells and JSON
-_ONES = np.uint64(0x0101010101010101)
-_LOW_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
-_TABS = np.uint64(0x0909090909090909)
+_LAST_ASCII = 0x7F
 
 
 class Cells(NamedTuple):
@@ -40,60 +39,58 @@ def cut_rows(values: Sequence[bytes | None], columns: Longs, width: int) -> tupl
 
 
 def _cut_all(values: Sequence[bytes | None], columns: Longs, width: int, row_end: int) -> tuple[memoryview, Mask]:
-    records = [value or b"" for value in values]
-    joined = b"\n".join([*records, bytes(8)])
-    if not joined.isascii() and not _is_utf8(joined):
+    records: Sequence[Any] = values if all(values) else [value or b"" for value in values]
+    data = np.frombuffer(b"\n".join([*records, bytes(MASK_BYTES)]), np.uint8)
+    out = np.empty(len(data) + len(records) * len(columns), np.uint8)
+    if not _is_utf8(out.data[: _copy_beyond_ascii(data, out)]):
         return _cut_all([record if _is_utf8(record) else None for record in records], columns, width, row_end)
     plain = np.zeros(len(records), np.bool_)
     lengths = np.fromiter(map(len, records), np.int64, len(records))
-    out = np.empty(len(joined) + len(records) * len(columns), np.uint8)
-    words = np.frombuffer(joined, np.uint64, len(joined) // 8)
-    size = _cut(np.frombuffer(joined, np.uint8), words, lengths, columns, width, row_end, out, plain)
-    return out.data[:size], plain
+    return out.data[: _cut(data, lengths, columns, width, row_end, out, plain)], plain
 
 
-def _is_utf8(value: bytes) -> bool:
+def _is_utf8(value: bytes | memoryview) -> bool:
     try:
-        value.decode()
+        str(value, "utf-8")
     except UnicodeDecodeError:
         return False
     return True
 
 
-@inline
-def _tabs_in(word: np.integer) -> int:
-    zeroed = np.uint64(word) ^ _TABS
-    marks = ~(((zeroed & _LOW_BITS) + _LOW_BITS) | zeroed | _LOW_BITS)  # the top bit of each byte that was a tab
-    return np.int64(((marks >> np.uint64(7)) * _ONES) >> np.uint64(56))  # type: ignore[return-value]
+@kernel
+def _copy_beyond_ascii(data: Bytes, out: Bytes) -> int:
+    """Copy the stretches that are not ASCII, each with the byte after it. They are UTF-8 just if all of `data` is."""
+    size = 0
+    at = 0
+    while at < len(data) - MASK_BYTES:
+        beyond = mask_bytes(data, at, _LAST_ASCII + 1, 0xFF)
+        at += lowest_bit(beyond) if beyond else MASK_BYTES
+        while beyond:
+            out[np.uint64(size)] = data[np.uint64(at)]
+            beyond = data[np.uint64(at)] > _LAST_ASCII
+            size += 1
+            at += 1
+    return size
 
 
 @inline
-def _after_tabs(data: Bytes, words: NDArray[np.uint64], at: int, end: int, count: int) -> int:
+def _after_tabs(data: Bytes, at: int, end: int, count: int) -> int:
     """The place after `count` more tabs. The record's end counts as one; with fewer, the place is past that."""
     while count and at < end:
-        if at & 7 == 0:
-            while at + 8 < end:
-                found = _tabs_in(words[np.uint64(at >> 3)])
-                if found >= count:
-                    break
-                count -= found
-                at += 8
-        count -= data[np.uint64(at)] == _TAB
-        at += 1
+        tabs = mask_bytes(data, at, _TAB, _TAB)
+        if end - at < MASK_BYTES:
+            tabs &= (1 << end - at) - 1
+        if count_bits(tabs) >= count:
+            for _ in range(count - 1):
+                tabs &= tabs - 1
+            return int(at + lowest_bit(tabs) + 1)
+        count -= count_bits(tabs)
+        at = min(at + MASK_BYTES, end)
     return at + count
 
 
 @kernel
-def _cut(
-    data: Bytes,
-    words: NDArray[np.uint64],
-    lengths: Longs,
-    columns: Longs,
-    width: int,
-    row_end: int,
-    out: Bytes,
-    plain: Mask,
-) -> int:
+def _cut(data: Bytes, lengths: Longs, columns: Longs, width: int, row_end: int, out: Bytes, plain: Mask) -> int:
     """Write each wanted cell to `out` with a tab after it, or `row_end` after a record's last. Return the size.
 
     One byte separates the records in `data`.
@@ -106,16 +103,14 @@ def _cut(
         at = start
         passed = 0
         for column in columns:
-            at = _after_tabs(data, words, at, end, column - passed)
-            after = _after_tabs(data, words, at, end, 1)
-            length = min(after - 1, end) - at if at <= end else 0
-            for offset in range(np.uint64(length)):
-                out[np.uint64(size) + offset] = data[np.uint64(at) + offset]
-            out[size + length] = _TAB
-            size += length + 1
+            at = _after_tabs(data, at, end, column - passed)
+            after = _after_tabs(data, at, end, 1)
+            size = copy_span(out, size, data, at, max(at, min(after - 1, end)))
+            out[size] = _TAB
+            size += 1
             at = after
             passed = column + 1
-        is_whole = _after_tabs(data, words, at, end, width - passed) == end + 1
+        is_whole = _after_tabs(data, at, end, width - passed) == end + 1
         plain[row] = is_whole and 0 < lengths[row] <= MAX_RECORD_BYTES and data[start] not in _NOT_PLAIN
         if not plain[row]:
             size = row_start + len(columns)

@@ -15,6 +15,7 @@ from numba.core import cgutils
 from nextread.kernels.jit import inline
 
 WIDTH = 16
+MASK_BYTES = 64
 Vector = Any
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
@@ -31,9 +32,9 @@ _VECTOR = _VectorType("float32x16")
 extending.register_model(_VectorType)(lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _FLOATS))
 
 
-def _spread(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(ir.VectorType(number.type, WIDTH)(ir.Undefined), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INTS(None))
+def _spread(builder: Any, number: Any, width: int = WIDTH) -> Any:
+    first = builder.insert_element(ir.VectorType(number.type, width)(ir.Undefined), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
 
 
 def _vector(context: Any, builder: Any, kind: Any, value: Any) -> Any:
@@ -184,6 +185,19 @@ def _mask_equal(_typing: Any, array: Any, offset: Any, value: Any) -> Any:
     return types.int64(array, offset, value), generate
 
 
+def _mask_bytes(_typing: Any, array: Any, offset: Any, low: Any, high: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(8), MASK_BYTES)
+        loaded = builder.load(
+            builder.bitcast(_item(context, builder, signature.args, values), kind.as_pointer()), align=1
+        )
+        lows, highs = (_spread(builder, builder.trunc(bound, kind.element), MASK_BYTES) for bound in values[2:])
+        inside = builder.and_(builder.icmp_unsigned(">=", loaded, lows), builder.icmp_unsigned("<=", loaded, highs))
+        return builder.bitcast(inside, ir.IntType(MASK_BYTES))
+
+    return types.int64(array, offset, types.int64, types.int64), generate
+
+
 def _prefetch(_typing: Any, array: Any, row: Any, beyond: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         parts = context.make_array(array)(context, builder, values[0])
@@ -204,6 +218,8 @@ def _prefetch(_typing: Any, array: Any, row: Any, beyond: Any) -> Any:
 _prefetch_line = extending.intrinsic(_prefetch)
 mask_equal = extending.intrinsic(_mask_equal)
 """`mask_equal(ints, offset, value)` has a bit for each of sixteen int32 that equals `value`."""
+mask_bytes = extending.intrinsic(_mask_bytes)
+"""`mask_bytes(data, offset, low, high)` has a bit for each of `MASK_BYTES` bytes that is from `low` to `high`."""
 move_items = extending.intrinsic(_move_items)
 """`move_items(array, to, start, count)` copies a stretch within an array. The two may overlap."""
 copy_bytes = extending.intrinsic(_copy_bytes)

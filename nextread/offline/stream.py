@@ -105,8 +105,7 @@ class Stream:
     def _answer(self, views: Views) -> list[dict[str, Any]]:
         result = self._engine.process(views)
         self._verdicts += np.bincount(result.outcomes["verdict"], minlength=len(self._verdicts))
-        _, records = result.written()
-        return _parse_lists(records.data.data)
+        return _parse_lists(result.written().data)
 
     def _warn(self, reason: str, message: str) -> None:
         if reason not in self._warned:

@@ -195,6 +195,7 @@ class PartitionProcessor:
     async def _write_outputs(self) -> None:
         """All that waits goes in one write, so a slow broker delays lists but does not pile them up."""
         context = self._context
+        latencies_ms: list[NDArray[np.int64]] = []  # since the last commit, since a few cost as much to count as many
         while True:
             waiting = await _take_all(self._outputs)
             outputs = [each for each in waiting if isinstance(each, Output)]
@@ -205,12 +206,14 @@ class PartitionProcessor:
                 lists += output.lists
             if lists:
                 await context.log.append(context.kafka.topic("recommendations"), lists, keys=keys)
-            for output in outputs:
-                context.activity.latency.add_all((wall_clock_ms() - output.record_ms) / 1000)
+            latencies_ms += [wall_clock_ms() - output.record_ms for output in outputs]
             if faults := [fault for output in outputs for fault in output.faults]:
                 await context.reject(faults)
-            for commit in (commit for each in waiting if isinstance(each, list) for commit in each):
+            for commit in [commit for each in waiting if isinstance(each, list) for commit in each]:
                 self._commits.put_nowait(commit)
+                if latencies_ms:
+                    context.activity.latency.add_all(np.concatenate(latencies_ms) / 1000)
+                    latencies_ms.clear()
 
     async def _seal_often(self) -> None:
         is_alone = self._is_alone()
@@ -248,13 +251,14 @@ class PartitionProcessor:
                 self.seal()
 
     def _output(self, whole: Round, result: BatchResult) -> Output:
-        refused = (result.outcomes["verdict"] == Verdict.TOO_MANY_SITES).nonzero()[0]
-        faults = [self._too_many_sites(whole, row) for row in refused]
-        if not self._context.kafka.recommendations:
-            return Output([], [], whole.record_ms, faults)
-        rows, lists = result.records()
-        readers = result.views.texts.encoded(result.views.rows["reader"][rows])
-        return Output(readers.split(), lists, whole.record_ms[rows], faults)
+        output = Output([], [], whole.record_ms, [])
+        if self._context.kafka.recommendations:
+            rows, readers, lists = result.keyed_records()
+            output = Output(readers, lists, whole.record_ms.take(rows), [])
+        if len(output.lists) < len(whole.record_ms):
+            refused = (result.outcomes["verdict"] == Verdict.TOO_MANY_SITES).nonzero()[0]
+            output.faults.extend(self._too_many_sites(whole, row) for row in refused)
+        return output
 
     def _too_many_sites(self, whole: Round, index: int) -> Fault:
         """The original record is out of reach here, so the view stands in for it.
@@ -271,7 +275,10 @@ class PartitionProcessor:
 
 async def _take_all(queue: asyncio.Queue[Item]) -> list[Item]:
     """At least one."""
-    return [await queue.get(), *(queue.get_nowait() for _ in range(queue.qsize()))]
+    items = [await queue.get()]
+    while not queue.empty():
+        items.append(queue.get_nowait())
+    return items
 
 
 def _report_gap(context: Context, partition: int, count: int) -> None:

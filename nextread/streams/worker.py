@@ -17,7 +17,6 @@ from nextread.engine.metrics.activity import Activity
 from nextread.engine.metrics.experiments import Experiments
 from nextread.errors import Unavailable, UserError
 from nextread.events.articles import ArticleRecord
-from nextread.events.clocks import STAMP
 from nextread.events.decode import Decoder
 from nextread.events.views import Views
 from nextread.models.registry import parse_model
@@ -27,10 +26,12 @@ from nextread.streams.changelog.replica import Outrun, Replica
 from nextread.streams.changelog.restore import restore
 from nextread.streams.changelog.snapshots import write_chunks
 from nextread.streams.context import Context, Restart
+from nextread.streams.ingest.inputs import stamp
 from nextread.streams.ingest.merge import Merge
 from nextread.streams.ingest.rounds import route
 from nextread.streams.intake import Intake
 from nextread.streams.log.interface import WORKER_NAME
+from nextread.streams.log.partition import Records, longs
 from nextread.streams.membership import GroupMembership
 from nextread.streams.records import Holder
 from nextread.streams.state import WorkerState
@@ -189,9 +190,11 @@ def load_kernels(settings: Settings) -> None:
     """Compile or load all that a worker with these settings runs, so that no view waits for it."""
     Engine(settings).warm_up()
     Decoder(settings).decode([b"x"] * 8)  # enough for a format of tab-separated cells to use its kernel
+    records = Records(longs([0]), longs([0]), [None], [None])
     merge = Merge()
     for _ in range(2):
-        merge.add(Views.of([{"ts": 1}]), np.zeros(1, STAMP))
+        route(views := Views.of([{"ts": 1}]), 1)
+        merge.add(views, stamp(records, [1]))
     merge.take(np.zeros(1, np.bool_), 0)
 
 

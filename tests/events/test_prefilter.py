@@ -2,6 +2,7 @@
 
 import json
 from itertools import chain
+from operator import mul
 
 import numpy as np
 import pytest
@@ -78,12 +79,24 @@ def test_heartbeats_are_dropped_for_as_long_as_they_are_common(format):
     assert prefilter.passing(values) is not None
 
 
+CELLS = st.builds(mul, st.text("ab\né\x08", max_size=20), st.integers(0, 9))
+
+
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(
-    st.lists(st.lists(st.text("ab\né\x08", max_size=20), min_size=3, max_size=5)),
+    st.lists(st.lists(CELLS, min_size=3, max_size=5)),
     st.sets(st.integers(0, 3), min_size=1),
 )
 def test_cells_are_cut_as_split_cuts_them(rows, wanted):
     columns, plain = cut_cells(["\t".join(row).encode() for row in rows], np.array(sorted(wanted)), 4)
     assert plain.tolist() == [len(row) == 4 for row in rows]
     assert columns == [[row[index] if len(row) == 4 else "" for row in rows] for index in sorted(wanted)]
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.sampled_from([b"a", b"a" * 61, b"\xc3", b"\xa9", b"\xe2\x82", b"\xff", "é€𝄞".encode()]))))
+def test_a_record_is_plain_only_if_it_is_utf8_wherever_its_odd_bytes_lie(rows):
+    records = [b"a" + b"".join(row) for row in rows]
+    [cells], plain = cut_cells(records, np.array([0]), 1)
+    assert plain.tolist() == [record == record.decode(errors="ignore").encode() for record in records]
+    assert cells == [record.decode() if is_plain else "" for record, is_plain in zip(records, plain, strict=True)]

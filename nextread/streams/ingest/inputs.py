@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 from nextread.config.kafka import Role
 from nextread.durations import wall_clock_ms
 from nextread.events.articles import ArticleRecord
+from nextread.events.clocks import STAMP
 from nextread.events.decode import Decoded, Decoder
 from nextread.events.readers import Sender
 from nextread.events.registry import RegistryUnavailable
 from nextread.events.times import EARLIEST_MS
+from nextread.kernels.jit import kernel
 from nextread.streams.changelog.replica import Replica, describe_existing
 from nextread.streams.context import Context
 from nextread.streams.log.interface import NO_TOPIC_ID, OnGap, Reader, Start
-from nextread.streams.log.partition import Partition, Records, skip_gap, source_name
+from nextread.streams.log.partition import Partition, Records, longs, skip_gap, source_name
 
 Result = TypeVar("Result")
 
@@ -40,11 +42,30 @@ async def source_bounds(context: Context, roles: Sequence[Role], *, topic_ids: b
     return bounds
 
 
+def stamp(records: Records, counts: Sequence[int]) -> NDArray[np.void]:
+    """A `STAMP` for each record. `counts` says how many of them each source gave, source by source."""
+    stamps = np.zeros(len(records.offsets), STAMP)
+    _fill_stamps(stamps, longs(counts), records.offsets, records.times_ms, wall_clock_ms())
+    return stamps
+
+
+@kernel
+def _fill_stamps(
+    stamps: NDArray[np.void], counts: Sequence[int], offsets: Sequence[int], times_ms: Sequence[int], now_ms: int
+) -> None:
+    start = 0
+    for source in range(len(counts)):
+        for row in range(start, start + counts[source]):
+            stamps[row]["source"] = source
+            stamps[row]["offset"] = offsets[row]
+            # The wall clock stands in for a time that is missing, senseless or in the future.
+            stamps[row]["record_ms"] = times_ms[row] if EARLIEST_MS <= times_ms[row] < now_ms else now_ms
+            stamps[row]["arrived_ms"] = now_ms
+        start += counts[source]
+
+
 def record_times(records: Records) -> NDArray[np.int64]:
-    """The wall clock stands in for a time that is missing, senseless or in the future."""
-    times = np.fromiter(records.times_ms, np.int64, len(records))
-    now = wall_clock_ms()
-    return np.where((times >= EARLIEST_MS) & (times < now), times, now)
+    return stamp(records, [len(records)])["record_ms"].copy()
 
 
 class Gaps:

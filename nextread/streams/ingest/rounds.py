@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.events.views import Views, text_key
+from nextread.kernels.jit import kernel
+from nextread.kernels.structs import Records
 from nextread.streams.ingest.merge import first_offsets
 from nextread.streams.records import MAX_RECORD_BYTES, Part, SourceOffsets, Spans, encode
 
@@ -24,12 +26,14 @@ def first_position(source: str) -> int:
 
 def route(views: Views, partitions: int) -> None:
     """Fill `partition`. A reader's views stay together, and so do an anonymous click, its landing and its repeats."""
-    rows = views.rows
-    keys = rows["reader_key"]
-    if not keys.all():
-        for name in ("list", "event", "position"):
-            keys = np.where(keys, keys, rows[name])
-    rows["partition"] = keys % np.uint64(partitions)
+    _route(views.rows, partitions)
+
+
+@kernel
+def _route(views: Records, partitions: int) -> None:
+    for row in range(len(views)):
+        view = views[row]
+        view.partition = (view.reader_key or view.list or view.event or view.position) % np.uint64(partitions)
 
 
 class Partitioner:
@@ -134,7 +138,7 @@ class Reassembler:
     def take_share(self, spans: Spans, whole: Round, partitions: int) -> Round:
         """Take this worker's share of a round that was not cut into parts. `partitions` is the deployment's count."""
         starts = {source: start for source, (start, _) in spans.items()}.items()
-        if len(self._queues) == partitions and all([starts <= own.items() for own in self._source_offsets.values()]):
+        if len(self._queues) == partitions and all(starts <= own.items() for own in self._source_offsets.values()):
             ends = {source: end for source, (_, end) in spans.items()}
             for partition in self._queues:
                 self._move(partition, ends)

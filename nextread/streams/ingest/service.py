@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.durations import wall_clock_ms
-from nextread.events.clocks import HOLD_MS, KEPT, REASONS, STAMP
+from nextread.events.clocks import HOLD_MS, KEPT, REASONS
 from nextread.events.decode import Decoder
 from nextread.events.kinds import Kind
 from nextread.events.records import JSON_ERRORS
@@ -23,7 +23,7 @@ from nextread.streams.changelog.replica import Replica
 from nextread.streams.context import Context, Restart
 from nextread.streams.ingest.backpressure import STALL_S, Backpressure
 from nextread.streams.ingest.changes import CatalogueIngest
-from nextread.streams.ingest.inputs import Gaps, PatientDecoder, read_inputs, record_times
+from nextread.streams.ingest.inputs import Gaps, PatientDecoder, read_inputs, stamp
 from nextread.streams.ingest.merge import Merge
 from nextread.streams.ingest.pace import ROUND_RECORDS, Pace
 from nextread.streams.ingest.rounds import Partitioner, Receiver, Round, first_position, route
@@ -146,8 +146,8 @@ class Pass:
 
     async def _decode(self, records: Records, counts: list[int]) -> None:
         """`counts` says how many of the records each source gave."""
-        sources = np.arange(len(counts)).repeat(counts)
-        stamps = _stamp(records, sources)
+        stamps = stamp(records, counts)
+        sources = stamps["source"]
         values = self._decoder.values(records)
         on_clicks = [source.topic == self._clicks for source in self._sources]
         clicks = np.array(on_clicks).take(sources) if any(compress(counts, on_clicks)) else False
@@ -196,7 +196,7 @@ class Pass:
         views = Views.of(
             [{"kind": Kind.FORGET, "site": spelt(each.site), "reader": each.forget} for each in commands.values()]
         )
-        stamps = _stamp(records.select(list(commands)), number)
+        stamps = stamp(records.select(list(commands)), [0] * number + [len(commands)])
         views.rows["ts"] = stamps["record_ms"]
         self._identify(views, stamps)
         ends = list(self._partitioner.sent)
@@ -224,12 +224,3 @@ class Pass:
         others = [partition for partition in range(partitions) if partition not in own]
         for parts in partitioner.split(views, stamps, ends, others):
             await self._context.append_round(parts)
-
-
-def _stamp(records: Records, sources: NDArray[np.int64] | int) -> NDArray[np.void]:
-    stamps = np.zeros(len(records), STAMP)
-    stamps["source"] = sources
-    stamps["offset"] = np.fromiter(records.offsets, np.int64, len(records))
-    stamps["record_ms"] = record_times(records)
-    stamps["arrived_ms"] = wall_clock_ms()
-    return stamps

@@ -1,10 +1,13 @@
 """Records as columns, and the part of a partition that has been fetched but not yet taken."""
 
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 Headers = Sequence[tuple[str, bytes]]
+longs = partial(array, "q")
 
 
 class Record(NamedTuple):
@@ -23,8 +26,8 @@ class Record(NamedTuple):
 class Records:
     """Consecutive records of one partition. An object for each would cost more than reading it."""
 
-    offsets: list[int] = field(default_factory=list)
-    times_ms: list[int] = field(default_factory=list)  # -1 for none
+    offsets: "array[int]" = field(default_factory=longs)
+    times_ms: "array[int]" = field(default_factory=longs)  # -1 for none
     keys: list[bytes | None] = field(default_factory=list)
     values: list[bytes | None] = field(default_factory=list)
     headers: list[Headers | None] = field(default_factory=list)  # empty unless a schema registry needs them
@@ -32,7 +35,7 @@ class Records:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def _columns(self) -> tuple[list[Any], ...]:
+    def _columns(self) -> tuple[Any, ...]:
         return self.offsets, self.times_ms, self.keys, self.values, self.headers
 
     def extend(self, later: "Records") -> None:
@@ -49,7 +52,8 @@ class Records:
         return first
 
     def select(self, rows: Sequence[int]) -> "Records":
-        return Records(*([column[row] for row in rows] if column else [] for column in self._columns()))
+        offsets, times_ms, *rest = ([column[row] for row in rows] if column else [] for column in self._columns())
+        return Records(longs(offsets), longs(times_ms), *rest)
 
 
 class Partition:
@@ -117,7 +121,7 @@ class Partition:
 
     def _take_all(self) -> Records:
         records = self._records
-        self._records = Records([], [], [], [], [])
+        self._records = Records()
         self.held = 0
         self.held_bytes = 0.0
         return records

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextread.streams.intake import Intake
-from nextread.streams.log.partition import Partition, Records, skip_gap
+from nextread.streams.log.partition import Partition, Records, longs, skip_gap
 from nextread.streams.tools.tail import tail
 
 
@@ -42,6 +42,7 @@ class Contract:
         session.run(session.log.append(topic, [b"0", b"1", b"2"], partitions=[0] * 3))
         session.run(session.log.trim(topic, 2))
         assert session.run(session.log.bounds(topic)) == (2, 3)
+        assert session.run(session.log.ends(topic, [0])) == [3]
         reading = session.read(topic)
         reading.until(lambda: reading.caught_up)
         assert reading.values == [b"2"]
@@ -129,11 +130,11 @@ def test_the_position_is_never_past_a_record_that_was_not_taken(steps):
     for step, count in steps:
         if step == "receive":
             offsets = list(range(partition.fetched + 1, partition.fetched + 1 + count))
-            partition.receive(Records(offsets, [0] * count, [None] * count, [b""] * count))
+            partition.receive(Records(longs(offsets), longs([0] * count), [None] * count, [b""] * count))
             waiting += offsets
         elif step == "skip":
             partition.skip_to(partition.fetched + count)
         else:
-            assert partition.take(count).offsets == waiting[:count]
+            assert list(partition.take(count).offsets) == waiting[:count]
             del waiting[:count]
         assert partition.position <= waiting[0] if waiting else partition.position == partition.fetched

@@ -70,7 +70,8 @@ class _Thread(WorkerThread):  # type: ignore[misc]
         super().start()
 
     def run(self) -> None:
-        with suppress(Exception):  # the app crashes with it, and `take_part` tells
+        # The app crashes with an error, and `take_part` tells. Closing a client amid a retry raises the cancellation.
+        with suppress(Exception, asyncio.CancelledError):
             super().run()
 
 

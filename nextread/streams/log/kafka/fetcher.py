@@ -11,14 +11,12 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from itertools import compress, groupby
-from operator import itemgetter, methodcaller
-from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from nextread.streams.log.kafka.clients import Clients, dispose
-from nextread.streams.log.partition import Partition, Records
+from nextread.streams.log.kafka.runs import Run, error_code, is_unreadable, to_runs
+from nextread.streams.log.partition import Partition
 
 MAX_UNPACKED_BYTES = 32_000_000  # of one batch with zstd, whose ratio has no practical bound
 # Most producers do not state a batch's size. librdkafka then triples its buffer, and gives up once that passes this.
@@ -26,13 +24,12 @@ MAX_BUFFER_BYTES = 3 * MAX_UNPACKED_BYTES
 ERROR_BACKOFF_MS = 600
 HELD_BYTES = 32 << 20
 MIN_SHARE_BYTES = 1 << 20
-MESSAGES_AT_A_TIME = 16_000
+MESSAGES_AT_A_TIME = 500  # few enough to stay in the processor's cache until they are columns
+TIMES_IN_A_ROW = 32
 PROBE_EVERY_S = 5.0
 WAIT_S = 0.25  # at a time, for a first message
 _REST_OF_FETCH_S = 0.001  # after its first message
 _PROBES_UNTIL_ASKED, _PROBES_UNTIL_SILENT = 2, 4
-# Called directly, Python 3.11 would soon stop checking for the error that `headers` sets but does not raise.
-_checked_headers = methodcaller("headers")
 _SETTINGS = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -98,7 +95,7 @@ class Fetcher:
     def resume(self, partition: Partition) -> None:
         self._unassigned.add(partition)
 
-    def consume(self) -> list[Message]:
+    def consume(self) -> list[Run]:
         """What has come, if there is room for it. Does not wait."""
         if self._first:
             if not self._has_waited.is_set():
@@ -106,13 +103,13 @@ class Fetcher:
             first = self._first.result()
             self._first = None
             if first is not None:
-                return [first, *self._consume()]
+                return self._consume([first])
         if not self._make_room():
             return []
-        messages = self._consume()
-        if not messages and time.monotonic() > self._probed_at + PROBE_EVERY_S:
+        runs = self._consume([])
+        if not runs and time.monotonic() > self._probed_at + PROBE_EVERY_S:
             self._probe()
-        return messages
+        return runs
 
     async def wait(self) -> None:
         """Until a message has come, or for `WAIT_S`. For a caller that has taken all records."""
@@ -144,9 +141,18 @@ class Fetcher:
             self._unassigned.update(full)
         return True
 
-    def _consume(self) -> list[Message]:
+    def _consume(self, messages: list[Message]) -> list[Run]:
+        """`messages` have come already."""
         self.note_ends()  # first, or what arrives just now would look like a backlog
-        return self._consumer.consume(MESSAGES_AT_A_TIME, 0)
+        runs: list[Run] = []
+        for _ in range(TIMES_IN_A_ROW):
+            messages += self._consumer.consume(MESSAGES_AT_A_TIME, 0)
+            if messages:
+                runs += to_runs(messages, headers=self._wants_headers)
+            if len(messages) < MESSAGES_AT_A_TIME:
+                break
+            messages.clear()
+        return runs
 
     def _probe(self) -> None:
         """librdkafka makes most failed fetches look like no traffic. But a partition assigned anew must answer."""
@@ -163,44 +169,28 @@ class Fetcher:
                 if high >= 0:
                     partition.end = high
 
-    def deliver(self, messages: list[Message]) -> Iterator[tuple[Partition, Message | None]]:
+    def deliver(self, runs: list[Run]) -> Iterator[tuple[Partition, Message | None]]:
         """Hand each partition its records. Yields those that got anything, with the error that stopped them, if any."""
-        for topic, of_topic in groupby(messages, Message.topic):
-            for number, of_partition in groupby(of_topic, Message.partition):
-                partition = self._partitions.get((topic or "", number or 0))
-                if partition is not None and partition in self._assigned:  # or it is an error about the group
-                    self._quiet_probes.pop(partition, None)
-                    failure = self._deliver_run(partition, list(of_partition))
-                    if failure is not None:
-                        self._unassign([partition])
-                    yield partition, failure
+        for topic, number, records, event in runs:
+            partition = self._partitions.get((topic, number))
+            if partition is None or partition not in self._assigned:  # an error about the group, or it has failed
+                continue
+            self._quiet_probes.pop(partition, None)
+            if records.offsets:
+                partition.receive(records)
+            if event is None:
+                yield partition, None
+            elif error_code(event) == KafkaError._PARTITION_EOF:
+                self._reach_end(partition, event.offset() or 0)
+                yield partition, None
+            else:
+                self._unassign([partition])
+                yield partition, event
 
-    def _deliver_run(self, partition: Partition, run: list[Message]) -> Message | None:
-        errors = list(map(Message.error, run))
-        start = 0
-        for row in compress(range(len(run)), errors):
-            self._receive(partition, run[start:row])
-            start = row + 1
-            if error_code(run[row]) != KafkaError._PARTITION_EOF:
-                return run[row]
-            end = run[row].offset() or 0
-            partition.skip_to(end)  # past the markers of transactions, and those that were aborted
-            partition.end = end
-            self._stable_ends[partition] = end
-        self._receive(partition, run[start:])
-        return None
-
-    def _receive(self, partition: Partition, messages: list[Any]) -> None:
-        if messages:
-            kind: Any = Message
-            records = Records(
-                list(map(kind.offset, messages)),
-                list(map(itemgetter(1), map(kind.timestamp, messages))),
-                list(map(kind.key, messages)),
-                list(map(kind.value, messages)),
-                list(map(_headers, messages)) if self._wants_headers else [],
-            )
-            partition.receive(records)
+    def _reach_end(self, partition: Partition, end: int) -> None:
+        partition.skip_to(end)  # past the markers of transactions, and those that were aborted
+        partition.end = end
+        self._stable_ends[partition] = end
 
     def _assign(self, partitions: list[Partition]) -> None:
         if partitions:
@@ -216,23 +206,6 @@ class Fetcher:
 
 def _has_more(partition: Partition) -> bool:
     return partition.end is None or partition.fetched < partition.end
-
-
-def _headers(message: Message) -> Any:
-    try:
-        return _checked_headers(message)
-    except (UnicodeDecodeError, SystemError):  # a name that is not UTF-8
-        return None
-
-
-def error_code(message: Message) -> int:
-    error = message.error()
-    return KafkaError.NO_ERROR if error is None else error.code()
-
-
-def is_unreadable(message: Message) -> bool:
-    """Whether this reports a batch that can never be unpacked."""
-    return error_code(message) == KafkaError._BAD_COMPRESSION
 
 
 async def end_of_batch(clients: Clients, partition: Partition, base_offset: int) -> int:

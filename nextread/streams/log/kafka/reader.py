@@ -14,14 +14,8 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from nextread.streams.log.interface import NO_TOPIC_ID, OnGap, Start, Topic
 from nextread.streams.log.kafka.admin import PROBLEMS, Admin
 from nextread.streams.log.kafka.clients import Clients
-from nextread.streams.log.kafka.fetcher import (
-    ERROR_BACKOFF_MS,
-    MAX_UNPACKED_BYTES,
-    Fetcher,
-    end_of_batch,
-    error_code,
-    is_unreadable,
-)
+from nextread.streams.log.kafka.fetcher import ERROR_BACKOFF_MS, MAX_UNPACKED_BYTES, Fetcher, end_of_batch
+from nextread.streams.log.kafka.runs import Run, error_code, is_unreadable
 from nextread.streams.log.partition import Partition, source_name
 
 DESCRIBE_EVERY_S = 2.0
@@ -48,7 +42,7 @@ class KafkaReader:
         self._fetcher: Fetcher | None = None
         self._ids_seen: dict[str, list[str]] = {name: [] for name in topics}  # the latest last
         self._checked_at = -DESCRIBE_EVERY_S
-        self._unchecked: list[Message] = []
+        self._unchecked: list[Run] = []
         self._failures: dict[Partition, Message] = {}  # of the partitions that are set aside
         self._problems: dict[str, tuple[float, str]] = {}  # topic or partition -> since when, and what
 
@@ -91,9 +85,9 @@ class KafkaReader:
         return any(partition.fetched < (partition.end or 0) for partition in self.partitions if partition.exists)
 
     def _deliver(self) -> None:
-        messages = self._unchecked
+        runs = self._unchecked
         self._unchecked = []
-        for partition, failure in self._fetcher.deliver(messages) if self._fetcher else ():
+        for partition, failure in self._fetcher.deliver(runs) if self._fetcher else ():
             if failure is not None:
                 self._failures[partition] = failure
                 if is_unreadable(failure) or error_code(failure) in _OUT_OF_RANGE:

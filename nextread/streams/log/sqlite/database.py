@@ -16,7 +16,7 @@ import cramjam
 import msgspec
 
 from nextread.errors import UserError
-from nextread.streams.log.partition import Records
+from nextread.streams.log.partition import Records, longs
 
 VERSION = 1
 PAGE_BYTES = 4096
@@ -134,7 +134,7 @@ class Database:
             for end, count, at_ms, data in rows:
                 wanted = min(count, end - offset)
                 values, keys = _unpack(data, wanted)
-                records.extend(Records(list(range(end - wanted, end)), [at_ms] * wanted, keys, values))
+                records.extend(Records(longs(range(end - wanted, end)), longs([at_ms]) * wanted, keys, values))
                 size += sum(map(len, filter(None, values))) + wanted
                 if size >= STEP_BYTES:
                     break

@@ -111,7 +111,7 @@ class SqliteReader:
             self._on_gap(partition, topic.first, topic.end)
         if topic.first <= partition.fetched < topic.end and partition.held_bytes < 4 * STEP_BYTES:
             records = self._watcher.fetch(topic.name, partition.fetched)
-            latest = topic if records.offsets[:1] == [partition.fetched] else self._watcher.refresh()[topic.name]
+            latest = topic if partition.fetched in records.offsets[:1] else self._watcher.refresh()[topic.name]
             if latest.first > partition.fetched:  # it was trimmed since it was last seen
                 self._fill(partition, latest)
             else:

@@ -13,6 +13,7 @@ def test_records_go_to_the_partitions_that_are_named(session):
     topic = session.create(partitions=2)
     session.run(session.log.append(topic, [b"a", b"b", b"c"], partitions=[0, 1, 0]))
     assert [session.run(session.log.bounds(topic, number)) for number in (0, 1)] == [(0, 2), (0, 1)]
+    assert session.run(session.log.ends(topic, [1, 0])) == [1, 2]
     reading = session.read(topic, start=lambda source: 1 if f"{topic}/0/" in source else 0)
     reading.until(lambda: reading.caught_up)
     assert sorted((each.partition, each.offset, each.value) for each in reading.records) == [(0, 1, b"c"), (1, 0, b"b")]
