@@ -112,7 +112,14 @@ class KafkaStreams(Contender):
     def start(self, address):
         libraries = f"{jars(PEERS / 'streams.pom.xml')}/*"
         subprocess.run(["javac", "-cp", libraries, "-d", self.folder, PEERS / "StreamsPeer.java"], check=True)
-        self.spawn(["java", "-cp", f"{libraries}:.", "StreamsPeer", address])
+        self.spawn(["java", "-XX:-UseDynamicNumberOfCompilerThreads", "-cp", f"{libraries}:.", "StreamsPeer", address])
+
+    def cpu_s(self):
+        """Without the JIT compiler, which compiles anew at each rate, and which a long run would no longer pay for."""
+        [java] = self.processes
+        names = {int(task.name): (task / "comm").read_text() for task in Path(f"/proc/{java.pid}/task").iterdir()}
+        compilers = [thread for thread in java.threads() if " Compiler" in names.get(thread.id, "")]
+        return super().cpu_s() - sum(thread.user_time + thread.system_time for thread in compilers)
 
 
 class Quix(Contender):
