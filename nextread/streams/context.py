@@ -1,5 +1,6 @@
 """What all parts of a worker share."""
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
@@ -29,6 +30,7 @@ class Context:
         self.changelog = settings.kafka.topic("changelog")
         self.state = WorkerState.RESTORING
         self.address: Callable[[], str] = lambda: ""  # at which other workers can ask this one
+        self.command_taken = asyncio.Event()  # by ingest; its sender may be waiting for the leader's report
 
     def enter(self, state: WorkerState, partitions: int = 0) -> None:
         self.state = state

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 
 from xxhash import xxh3_64_intdigest
 
@@ -14,6 +15,7 @@ from nextread.streams.log.partition import source_name
 from nextread.streams.records import Report, SourceOffsets, Weights
 
 REPORT_S = 1.0
+SOONEST_REPORT_S = 0.05  # after a command
 WEIGHTS_S = 60.0
 WEIGHT_SITES = 4
 SHORT_OF_ROOM_BYTES = 100_000  # of changelog, which a snapshot then replaces
@@ -44,7 +46,18 @@ class LeaderTasks:
     async def _report_often(self) -> None:
         while True:
             await self.report()
-            await asyncio.sleep(REPORT_S)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(REPORT_S):
+                    await self._context.command_taken.wait()
+                    await asyncio.sleep(SOONEST_REPORT_S)
+                    await self._replica.until(lambda: self._obeyed() != self._reported)
+            self._context.command_taken.clear()
+
+    def _obeyed(self) -> SourceOffsets:
+        committed = self._committed
+        prefix = self._context.kafka.topic("commands") + "/"
+        commands = [source for source in committed.source_offsets.get(0, ()) if source.startswith(prefix)]
+        return committed.catalogue_offsets | {source: committed.counted_below(source) for source in commands}
 
     async def report(self) -> None:
         """Publish the accuracy that has changed, and tell waiting commands how far their topics have been obeyed."""
@@ -52,10 +65,7 @@ class LeaderTasks:
         kafka = self._context.kafka
         position = committed.position
         minutes = list(committed.minutes.records(self._context.settings.top))
-        commands = [
-            each for each in committed.source_offsets.get(0, ()) if each.startswith(kafka.topic("commands") + "/")
-        ]
-        done = committed.catalogue_offsets | {source: committed.counted_below(source) for source in commands}
+        done = self._obeyed()
         if minutes:
             keys, values = zip(*minutes, strict=True)
             await self._context.log.append(kafka.topic("metrics"), values, keys=keys)

@@ -169,6 +169,7 @@ class CatalogueIngest:
         # The next decision needs these.
         if commands or any(change.recommendable is not msgspec.UNSET for _, _, change in changes):
             await self._replica.until(lambda: self._start(source) >= partition.position)
+            self._context.command_taken.set()
 
     async def _refuse_past_limit(self, source: str, changes: list[Change]) -> dict[int, ArticleRecord]:
         """Withdrawals are kept for ever, so they are refused here, where all workers need not agree on the limit."""

@@ -202,6 +202,7 @@ class Pass:
         ends = list(self._partitioner.sent)
         ends[number] = source.position
         await self._write_rounds(views, stamps, ends)
+        self._context.command_taken.set()
 
     async def _send(self, behind: NDArray[np.bool_]) -> None:
         ends = [source.position for source in self._sources]
