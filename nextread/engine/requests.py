@@ -1,6 +1,7 @@
 """Lists on request: the stream's own models and rules, with nothing learned or stored."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -30,6 +31,7 @@ from nextread.store.rules import stand_in
 from nextread.store.visit import CONTEXT, HISTORY, SESSION_ARTICLES, interest_in
 
 _PATIENCE = 200_000  # a placement with a rare tag is worth a longer search than a view is
+_NOBODY = np.uint64(0)
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True):
@@ -60,6 +62,9 @@ class Item(NamedTuple):
     article: str
     score: float
     reason: str | None
+
+
+_as_item = partial(tuple.__new__, Item)  # a third of the time of `Item(...)`
 
 
 class Listing(NamedTuple):
@@ -97,7 +102,8 @@ class RequestHandler:
         session = [*request.seen[-SESSION_ARTICLES:], request.article]
         articles = self._index.find_all(site, [*read, *request.passed, *session])
         is_known, variant, model = _begin(state, site, key, request.history, articles, len(read), len(request.passed))
-        key *= np.uint64(is_known)
+        if not is_known:
+            key = _NOBODY
         visit.context[:] = [context_code(request.context.get(field, "")) for field in CONTEXT]
         visit.excluded_size = min(len(request.exclude), MAX_EXCLUDED)
         if request.exclude:
@@ -127,7 +133,8 @@ class RequestHandler:
         numbers = visit.items[: visit.length].tolist()
         scores = visit.scores[: visit.length].tolist()
         reasons = self._reasons(request.site, model, numbers, scores) if request.explain else [None] * len(numbers)
-        items = list(map(Item, map(self._index.names.__getitem__, numbers), scores, reasons))
+        names = map(self._index.names.__getitem__, numbers)
+        items = list(map(_as_item, zip(names, scores, reasons, strict=True)))
         return Listing(sites.model_names[model], self._label(site, variant), items, list_id)
 
     def _make_list(self, request: Request, filters: tuple[Filter, ...], model: int) -> None:
@@ -178,17 +185,16 @@ class RequestHandler:
         names = self._index.names
         rows = self._state.articles.rows
 
+        @cache
         def title(number: int) -> str:
             if not are_public(rows[number], visit.editorial_ms):
                 return "a page that cannot be listed"  # its title must not leak through a reason
             return self._catalogue.entry(site, names[number]).title or names[number]
 
-        return [
-            self._state.models[model].reason(visit, number, title)
-            if score and views != PINNED
-            else source_of_fill(views)
-            for number, score, views in zip(numbers, scores, visit.views.tolist(), strict=False)
-        ]
+        views = visit.views[: len(numbers)].tolist()
+        chosen = [each for each, score, count in zip(numbers, scores, views, strict=True) if score and count != PINNED]
+        reasons = dict(zip(chosen, self._state.models[model].reasons(visit, chosen, title), strict=True))
+        return [reasons.get(each) or source_of_fill(count) for each, count in zip(numbers, views, strict=True)]
 
 
 @kernel

@@ -69,7 +69,7 @@ class Struct:
         for name, hint in get_type_hints(cls, include_extras=True).items():
             if (kind := _numba_type(hint)) is not None:
                 fields[name] = place, kind
-                setattr(cls, name, _number(place, hint) if hint in (int, float) else _pointer(name, place, kind))
+                setattr(cls, name, _number(place, hint) if hint in (int, float) else _Pointer(name, place, kind))
                 place += 1 + getattr(kind, "ndim", 0)
         cls._numba_type_ = StructType(f"{cls.__module__}.{cls.__name__}", fields)
         cls._words = place
@@ -101,16 +101,21 @@ def _number(place: int, kind: type) -> property:
     return property(lambda self: self._header[kind][place], store)
 
 
-def _pointer(name: str, place: int, kind: Any) -> property:
-    def store(self: Any, value: Any) -> None:
-        if numba.typeof(value) != kind:
-            raise TypeError(f"{name} must be {kind}, not {numba.typeof(value)}")
-        vars(self)[name] = value
-        words = (value.address,) if isinstance(value, Struct) else (value.ctypes.data, *value.shape)
-        for at, word in enumerate(words, place):
-            self._header[int][at] = word
+class _Pointer:
+    """A field that holds an array or a struct. It has no `__get__`, so it is read as fast as any attribute."""
 
-    return property(lambda self: vars(self)[name], store)
+    def __init__(self, name: str, place: int, kind: Any) -> None:
+        self._name = name
+        self._place = place
+        self._kind = kind
+
+    def __set__(self, owner: Any, value: Any) -> None:
+        if numba.typeof(value) != self._kind:
+            raise TypeError(f"{self._name} must be {self._kind}, not {numba.typeof(value)}")
+        vars(owner)[self._name] = value
+        words = (value.address,) if isinstance(value, Struct) else (value.ctypes.data, *value.shape)
+        for at, word in enumerate(words, self._place):
+            owner._header[int][at] = word
 
 
 extending.register_model(StructType)(extending.models.OpaqueModel)

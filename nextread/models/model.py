@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
@@ -78,6 +79,10 @@ class Model(Struct):
         """Say why the list just made for `visit` holds `article`."""
         return f"chosen by {self.name}"
 
+    def reasons(self, visit: Visit, articles: list[int], title: Callable[[int], str]) -> list[str]:
+        """`reason` for several of the list's articles. A model that finds them sooner together overrides this."""
+        return [self.reason(visit, article, title) for article in articles]
+
     def save(self) -> Iterator[Any]:
         """Yield what `learn` has kept, in parts that `load` takes. It goes into snapshots."""
         return iter(())
@@ -112,6 +117,7 @@ def readers(count: int) -> str:
     return "1 reader" if count == 1 else f"{count:,} readers"
 
 
+@cache
 def lately(window_ms: int) -> str:
     """Return "in the last hour", "in the last 12 hours" and so on. A window of 0 has no start."""
     if not window_ms:

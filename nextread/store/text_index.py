@@ -82,7 +82,7 @@ class TextIndex(Struct):
     def catch_up(self, clocks_ms: Longs, wall_ms: int) -> None:
         """Enter what is due by now. Models do so before each list, but a worker may make none."""
         if self.highest:
-            _catch_up(self, np.maximum(clocks_ms, wall_ms))
+            _catch_up(self, clocks_ms, wall_ms)
 
 
 @inline
@@ -275,6 +275,7 @@ def _forget(index: TextIndex, articles: Longs) -> None:
 
 
 @kernel
-def _catch_up(index: TextIndex, clocks_ms: Longs) -> None:
-    for site, now_ms in enumerate(clocks_ms):
-        enter_due(index, site, now_ms)
+def _catch_up(index: TextIndex, clocks_ms: Longs, wall_ms: int) -> None:
+    for site in range(len(clocks_ms)):
+        if index.sites[site].queued or index.any_short:  # most sites' numbers are not in use
+            enter_due(index, site, max(clocks_ms[site], wall_ms))

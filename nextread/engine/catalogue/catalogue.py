@@ -23,6 +23,7 @@ from nextread.store.articles import ANY_LANGUAGE
 FOREVER = 2**62
 _PAGE_ROWS = 5_000
 _SHARED_STANDINGS = 10_000
+_RECENT_ENTRIES = 10_000
 _LAPSED_A_RECORD = 5  # a barred name takes about a fifth of the memory of a record
 
 
@@ -71,6 +72,7 @@ class Catalogue:
         self._sites: dict[str, SiteCatalogue] = {}
         self._headlines: dict[str, Headlines] = {}  # of the sites that have been searched
         self._standings: dict[tuple[str, Hashable], Standing] = {}  # by site and `SiteCatalogue.likeness`
+        self._recent_entries: dict[tuple[str, str], Entry] = {}  # as `entry` gave them since the last change
         self._size = 0
         self._evict_above = settings.limits.articles
         self.evicted = 0
@@ -93,7 +95,7 @@ class Catalogue:
 
     def update(self, record: ArticleRecord, now_ms: int = 0) -> list[str]:
         """Merge a record field by field. Return the ids on its site whose standing may have changed."""
-        catalogue = self._site_catalogue(record.site)
+        catalogue = self._to_change(record.site)
         entries = len(catalogue.entries)
         touched = catalogue.update(record)
         self._note(record.site, touched)
@@ -104,7 +106,7 @@ class Catalogue:
 
     def update_page(self, site: str, record: PageRecord) -> set[str]:
         """Merge what the site itself says. Past `limits.articles` pages of one site, the longest unchanged goes."""
-        catalogue = self._site_catalogue(site)
+        catalogue = self._to_change(site)
         touched = catalogue.update_page(record)
         self._note(site, touched)
         if len(catalogue.pages.records) > self._settings.limits.articles:
@@ -125,14 +127,14 @@ class Catalogue:
 
     def hear(self, site: str, article: str, said: Sighting, *, at_ms: int, voter: int) -> set[str]:
         """Count what a view says. Return the ids on its site whose standing may have changed."""
-        touched = self._site_catalogue(site).hear(article, said, at_ms, voter)
+        touched = self._to_change(site).hear(article, said, at_ms, voter)
         if said.title:
             self._note(site, touched)
         return touched
 
     def adopt(self, site: str, article: str, said: Sighting) -> set[str]:
         """Like `hear`, for a view that format 1 stored. What it says stands without a vote."""
-        return self._site_catalogue(site).adopt(article, said)
+        return self._to_change(site).adopt(article, said)
 
     def agrees(self, site: str, article: str, said: Sighting) -> tuple[bool, bool, bool]:
         """Whether the link, title and category of a view that was just heard are those that lead."""
@@ -142,7 +144,7 @@ class Catalogue:
         """Forget what views said of an article. Return the ids on its site whose standing may have changed."""
         if site not in self._sites:
             return set()
-        touched = self._sites[site].drop(article)
+        touched = self._to_change(site).drop(article)
         self._discard_if_empty(site)
         return touched
 
@@ -151,8 +153,14 @@ class Catalogue:
         return self._sites[site].resolve(article) if site in self._sites else article
 
     def entry(self, site: str, article: str) -> Entry:
-        catalogue = self._sites.get(site)
-        return catalogue.entry(catalogue.resolve(article)) if catalogue else bare_entry(None)
+        if entry := self._recent_entries.get((site, article)):
+            return entry
+        if not (catalogue := self._sites.get(site)):
+            return bare_entry(None)
+        if len(self._recent_entries) == _RECENT_ENTRIES:
+            self._recent_entries.clear()
+        entry = self._recent_entries[site, article] = catalogue.entry(catalogue.resolve(article))
+        return entry
 
     def records(self, site: str) -> Mapping[str, Entry]:
         """What the site's records say, without what views add; and its pages that belong to no other id."""
@@ -240,7 +248,7 @@ class Catalogue:
 
     def load(self, packed: bytes) -> None:
         page = msgspec.msgpack.decode(packed, type=_Page)
-        catalogue = self._site_catalogue(page.site)
+        catalogue = self._to_change(page.site)
         for article, entry in page.entries:
             shared = bare_entry(entry.category)
             catalogue.entries[article] = shared if entry == shared else entry
@@ -250,7 +258,7 @@ class Catalogue:
             page.lapsed += catalogue.respell(page.lapsed)
         catalogue.withdrawn.update(page.withdrawn)
         if page.withdrawn and not page.url_rules:  # views without a site may have gone to another since format 1
-            self._site_catalogue(self._site_names.resolve(page.site, "")).withdrawn.update(page.withdrawn)
+            self._to_change(self._site_names.resolve(page.site, "")).withdrawn.update(page.withdrawn)
         catalogue.lapsed |= dict.fromkeys(page.lapsed)
         for article, url in page.urls:
             catalogue.add_url(article, url)
@@ -282,7 +290,8 @@ class Catalogue:
                     yield msgspec.structs.replace(_Page(site, url_rules=_url_rules(catalogue.rules)), **{name: some})
             yield _Page(site, hosts=sorted(catalogue.hosts.catalogued), home=catalogue.hosts.home)
 
-    def _site_catalogue(self, site: str) -> SiteCatalogue:
+    def _to_change(self, site: str) -> SiteCatalogue:
+        self._recent_entries.clear()
         if site not in self._sites:
             self._sites[site] = SiteCatalogue(site, self._settings.of_site(site))
         return self._sites[site]

@@ -10,6 +10,7 @@ from nextread.config.settings import Settings
 from nextread.config.sites import Site
 from nextread.engine.catalogue import FOREVER, Catalogue, Entry, Sighting
 from nextread.events.articles import ArticleRecord
+from nextread.events.page_records import PageRecord
 from nextread.events.urls import url_identity
 
 SITE = "daily"
@@ -364,3 +365,22 @@ def test_a_standing_that_articles_share_is_what_each_would_get_alone(steps, cata
             view(catalogue, *step)
         for article in IDS:
             assert catalogue.standing(SITE, article) == Catalogue._judge(catalogue._sites[SITE], article)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(RECORDS | SIGHTINGS | st.sampled_from(IDS) | st.builds(PageRecord, st.sampled_from(URLS)), max_size=12))
+def test_an_entry_that_was_asked_for_follows_every_kind_of_change(steps):
+    catalogue = make(limit=2, read_pages_from="https://daily.example")
+    for number, step in enumerate(steps):
+        match step:
+            case dict():
+                put(catalogue, **step)
+            case PageRecord():
+                catalogue.update_page(SITE, PageRecord(step.url, title=f"Page {number}", read_ms=number + 1))
+            case str():
+                catalogue.drop(SITE, step)
+            case _:
+                view(catalogue, *step)
+        site = catalogue._sites.get(SITE)
+        for article in (*IDS, *map(alias, URLS)):
+            assert catalogue.entry(SITE, article) == (site.entry(site.resolve(article)) if site else Entry())
