@@ -51,7 +51,7 @@ _SETTINGS = {
 }
 # Views come in a steady trickle, and a fetch for each would cost more than all else that is done with it. So the broker
 # gathers them. One broker's answers set the pace of ingest's rounds. Those of several are out of step, and wait twice.
-_GATHER_BYTES = 64_000
+_GATHER_BYTES = 128_000
 _GATHER_MS_OF_ONE_BROKER, _GATHER_MS_OF_SEVERAL = 42, 12
 
 
@@ -61,6 +61,7 @@ def new_consumer(clients: Clients, topics: set[str]) -> Consumer:
     if clients.kafka.topic("impressions") in topics:
         gather_ms = _GATHER_MS_OF_ONE_BROKER if len(clients.brokers.live) == 1 else _GATHER_MS_OF_SEVERAL
         settings |= {"fetch.min.bytes": _GATHER_BYTES, "fetch.wait.max.ms": gather_ms}
+        settings["max.partition.fetch.bytes"] = _GATHER_BYTES  # or one partition's backlog would be gathered too
     return clients.make(Consumer, settings)
 
 
