@@ -47,11 +47,12 @@ class LeaderTasks:
         while True:
             await self.report()
             with suppress(TimeoutError):
-                async with asyncio.timeout(REPORT_S):
+                async with asyncio.timeout(REPORT_S) as timeout:
                     await self._context.command_taken.wait()
+                    self._context.command_taken.clear()
+                    timeout.reschedule(asyncio.get_running_loop().time() + REPORT_S)  # an erasure waits for a commit
                     await asyncio.sleep(SOONEST_REPORT_S)
                     await self._replica.until(lambda: self._obeyed() != self._reported)
-            self._context.command_taken.clear()
 
     def _obeyed(self) -> SourceOffsets:
         committed = self._committed
