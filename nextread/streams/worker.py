@@ -37,6 +37,7 @@ from nextread.streams.records import Holder
 from nextread.streams.state import WorkerState
 
 Logs = Iterable[Views | list[ArticleRecord]]
+QUIET_START_S = 4.0
 logger = logging.getLogger("nextread")
 
 
@@ -92,7 +93,7 @@ class Worker:
         try:
             await self._context.log.open_for_worker()
             self._intakes = {role: Intake(self._context.log, self._context.kafka.topic(role)) for role in INPUTS}
-            await asyncio.to_thread(load_kernels, self._context.settings)
+            await self._load_kernels()
             replica = await self._restore()
             if logs is not None:
                 replica = await self._warm(replica, logs)
@@ -110,6 +111,12 @@ class Worker:
             self._intakes = {}
             await asyncio.gather(*(intake.finish() for intake in intakes.values()))
             self._context.log.close()
+
+    async def _load_kernels(self) -> None:
+        sentence = "Starting the engine. The first start on a machine compiles it, which takes up to a minute."
+        notice = asyncio.get_running_loop().call_later(QUIET_START_S, logger.info, sentence)
+        await asyncio.to_thread(load_kernels, self._context.settings)
+        notice.cancel()
 
     async def _work(self, replica: Replica) -> Replica:
         membership = GroupMembership(self._context, replica, self._decoder)

@@ -31,7 +31,7 @@ export function earned({ from_ms, step_ms, points, tables, titles }) {
   show($("totals"),
     figure("Blocks seen", h("b", {}, count(total.shown)), total.shown ? "" : "no page reports them"),
     figure("Clicks", h("b", {}, count(total.clicks)), unreported ? `${count(unreported)} on blocks not reported as seen` : ""),
-    figure("Click-through", rate(total), `${count(total.clicks_on_shown)} clicks on the blocks seen`),
+    figure("Click-through", rate(total), `${count(total.clicks_on_shown)} ${total.clicks_on_shown === 1 ? "click" : "clicks"} on the blocks seen`),
     figure("Goals", h("b", {}, count(total.goals)), goals));
 
   const first = Math.max(0, points.findIndex(([shown]) => shown)), drawn = points.slice(first);

@@ -137,7 +137,7 @@ export function worker({ worker, sizes, now_ms }) {
 
   const tally = (counts) => Object.entries(counts).filter(([, value]) => value).sort((a, b) => b[1] - a[1])
     .map(([name, value]) => `${words(name)} ${count(value)}`).join(", ") || "none";
-  const work = [worker.ingesting && "reads the input topics", worker.partitions && `lists for ${worker.partitions} of the partitions`];
+  const work = [worker.ingesting && "reads the input topics", worker.partitions && `lists for ${worker.partitions} ${worker.partitions === 1 ? "partition" : "partitions"}`];
   const rows = {
     Up: [span(now_ms - worker.started_ms), ...work.filter(Boolean)].join("; "),
     Holds: `${count(sizes.readers)} readers and ${count(sizes.articles)} articles in ${count(sizes.bytes / 1e6)} MB`,
