@@ -5,6 +5,7 @@ goes through at about the speed of memory. An article that changes is copied aga
 checked against the catalogue. A search is a series of short steps, between which the stream runs.
 """
 
+import math
 from array import array
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -30,6 +31,7 @@ class _Block:
     def __init__(self, site: SiteCatalogue, articles: tuple[str, ...]) -> None:
         self._site = site
         self.articles = articles
+        self.newest_ms = math.inf  # until its text is read
 
     @cached_property
     def text(self) -> _Text:
@@ -41,6 +43,7 @@ class _Block:
             if entry.title:
                 rows.append((entry.published or 0, article, entry.title.replace("\n", " ")))
         rows.sort(key=lambda row: -row[0])
+        self.newest_ms = rows[0][0] if rows else 0
         published_ms, articles, titles = zip(*rows, strict=True) if rows else ((), (), ())
         return _Text(spaced_words("\n".join(("", *titles, ""))), articles, array("q", published_ms))
 
@@ -61,7 +64,8 @@ class Search:
         self._most = most
         self._whole = spaced_words(" ".join(words.split()))
         self._parts = sorted(filter(None, map(spaced_words, set(words.split()))), key=len, reverse=True)
-        self._blocks = list(blocks) if self._parts else []
+        # The newest go first, from the end. Most others then have nothing better, and are passed over.
+        self._blocks = sorted(blocks, key=lambda block: block.newest_ms) if self._parts else []
         self._best: dict[str, _Match] = {}  # the best first
 
     @property

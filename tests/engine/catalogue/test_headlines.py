@@ -5,6 +5,7 @@ import pytest
 from nextread.config.settings import Settings
 from nextread.config.sites import Site
 from nextread.engine.catalogue import Catalogue, Sighting, headlines
+from nextread.engine.catalogue.site import SiteCatalogue
 from nextread.events.articles import ArticleRecord
 from nextread.events.page_records import PageRecord
 
@@ -83,3 +84,15 @@ def test_a_search_agrees_with_a_plain_one_while_the_catalogue_changes(monkeypatc
         matches = [n for n in titles if all(any(word.startswith(part) for word in titles[n]) for part in asked)]
         newest = sorted(matches, key=published.__getitem__, reverse=True)[:5]
         assert found(catalogue, " ".join(asked), 5) == [f"a{number}" for number in newest]
+
+
+@pytest.mark.parametrize("order", [range(1, 4_001), range(4_000, 0, -1)], ids=["oldest first", "newest first"])
+def test_a_repeated_search_checks_few_matches_in_whichever_order_an_archive_came(order, monkeypatch):
+    catalogue = Catalogue(Settings())
+    for day in order:
+        catalogue.update(ArticleRecord("daily", f"a{day}", title=f"Storm on day {day}", published=day))
+    assert found(catalogue, "storm", 2) == ["a4000", "a3999"]
+    checked = []
+    entry = SiteCatalogue.entry
+    monkeypatch.setattr(SiteCatalogue, "entry", lambda site, article: checked.append(article) or entry(site, article))
+    assert found(catalogue, "storm", 2) == checked == ["a4000", "a3999"]
