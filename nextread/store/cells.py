@@ -88,10 +88,16 @@ def _probe(cells: Cells, entries: int, mask: int, target: int) -> int:
 
 
 @inline
+def direct_cell(cells: Cells, target: int) -> int:
+    """`find_cell` for a table whose rows are sites. It keeps the code for probing out of a tight loop."""
+    return int(cells.direct[np.uint32(target)])
+
+
+@inline
 def find_cell(cells: Cells, row: int, target: int) -> int:
     """An empty row points at the arena's first integers, which are zero."""
     if len(cells.direct):
-        return int(cells.direct[np.uint64(target)])
+        return direct_cell(cells, target)
     header = cells.rows[row]
     return int(cells.arena.ints[np.uint64(_probe(cells, header.entries, max(header.places - 1, 0), target) + 1)])
 

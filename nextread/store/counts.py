@@ -106,7 +106,7 @@ class Counts(Struct):
 
 @inline
 def category_code(category: int) -> int:
-    return category % (CATEGORY_CODES - 1) + 1 if category else 0
+    return int(np.uint32(category) % np.uint32(CATEGORY_CODES - 1) + np.uint32(category > 0))
 
 
 @inline

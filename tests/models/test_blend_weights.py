@@ -48,8 +48,9 @@ def test_unnamed_weights_load_whole_and_give_the_scores_that_they_gave():
     assert_scores_as_released(engine)
     [chunk] = engine.save_weights()
     old, back = sets_in(RELEASED["weights"]), carry_over(sets_in(chunk), LAYOUT, UNNAMED)
-    for name, place in UNNAMED.places().items():
-        assert np.array_equal(back[:, place], old[:, place]), name
+    lost = [name for name, place in UNNAMED.places().items() if not np.array_equal(back[:, place], old[:, place])]
+    replaced = ("votes: after category", "votes: in region", "new since visit", "older than visit")
+    assert set(lost) <= {("pre-ranker", name) for name in replaced}  # which is distilled anew from the net
 
 
 def test_the_unnamed_layout_names_every_weight_that_was_learned():
@@ -122,8 +123,8 @@ def pre_rank_again(model, visit, weights, found):
 
 
 @kernel
-def distil_once(model, site, logits, weights, gradient):
-    distil(model.retrieved, model.popular, site, model.candidates, logits, weights, gradient)
+def distil_once(model, logits, weights, gradient):
+    distil(model.retrieved, model.popular, model.candidates, logits, weights, gradient)
 
 
 def test_the_pre_rankers_gradient_is_that_of_half_the_variance_of_its_error():
@@ -142,7 +143,7 @@ def test_the_pre_rankers_gradient_is_that_of_half_the_variance_of_its_error():
     named = np.array([bool(name) for name in LAYOUT.pre_ranker])
     matrix = np.array([inputs(unit) for unit in np.diag(named).astype(np.float32)])
     gradient = np.zeros_like(weights)
-    distil_once(model, visit.site, logits, weights, gradient)
+    distil_once(model, logits, weights, gradient)
     expected = slopes(lambda moved: np.var(moved @ matrix - logits) / 2, weights)
     assert np.count_nonzero(expected) > 15
     assert gradient == pytest.approx(expected, abs=1e-4)

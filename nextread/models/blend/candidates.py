@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextread.kernels.jit import inline, inner, reserve
-from nextread.kernels.simd import WIDTH, count_bits, load, lowest_bit, mask_above, splat, store
+from nextread.kernels.simd import WIDTH, count_bits, load, mask_above, prefetch, splat, store
 from nextread.kernels.structs import Floats, Ints, Struct
 from nextread.models.blend.retrieval import MOST_RETRIEVED, Retrieved
 from nextread.models.blend.tables import DAYS, LONG, Tables, is_quiet, is_thin
@@ -24,6 +24,9 @@ _RELATED_TO_BUSY = 4  # by their texts, to a page whose counts say much
 _RELATED_TO_PREVIOUS = 4
 _LATELY_READ = 90  # on a quiet site, as far as there is room
 MOST_CANDIDATES = _MOST_PRE_RANKED + _NEWEST + _IN_TURN + MOST_RELATED + _RELATED_TO_PREVIOUS
+_MARGIN = 1.15  # in logits: the net seldom lifts an article into the list from further below its last place
+_LEAST_PLACES = 20  # a shorter list has the same candidates, so that it is the start of a longer one
+_SPARE = 4  # candidates beyond the list's places, at the least
 _BOUND = 128.0  # no score is as large
 _OUT = -1e30  # the score of a retrieved article that is dealt with
 
@@ -37,24 +40,31 @@ class Candidates(Struct):
     pre_ranked: int  # the first so many came through the pre-ranker
     places: Ints  # of each of those among the retrieved articles
     scores: Floats  # [retrieved article] the pre-ranker's
+    above: Ints  # scratch: places among the retrieved articles
     errors: Floats  # of the pre-ranker, while it learns
 
     def __init__(self) -> None:
         self.articles, self.places = np.zeros((2, MOST_CANDIDATES), np.int32)
         self.matches, self.errors = np.zeros((2, MOST_CANDIDATES), np.float32)
+        self.above = np.zeros(MOST_RETRIEVED + 1, np.int32)
         self.scores = reserve(MOST_RETRIEVED + WIDTH, np.float32)
 
 
 @inline
+def _count_above(scores: Floats, size: int, threshold: float) -> int:
+    above = 0
+    for at in range(0, size, WIDTH):
+        above += count_bits(mask_above(load(scores, at), threshold))
+    return above
+
+
+@inner
 def _bracket(scores: Floats, size: int, wanted: int) -> tuple[float, float]:
     """Return two close thresholds: at most `wanted` scores lie above the first, and more, or all, above the second."""
     high, low = _BOUND, -_BOUND
-    for _ in range(13):
+    for _ in range(12):
         middle = (low + high) / 2
-        above = 0
-        for at in range(0, size, WIDTH):
-            above += count_bits(mask_above(load(scores, at), middle))
-        high, low = (high, middle) if above > wanted else (middle, low)
+        high, low = (high, middle) if _count_above(scores, size, middle) > wanted else (middle, low)
     return high, low
 
 
@@ -65,25 +75,58 @@ def _admit(candidates: Candidates, visit: Visit, count: int, article: int) -> in
 
 
 @inner
-def _admit_best(candidates: Candidates, retrieved: Retrieved, visit: Visit, enough: int) -> int:
+def _admit_above(
+    candidates: Candidates, retrieved: Retrieved, visit: Visit, count: int, threshold: float, enough: int
+) -> int:
     scores = candidates.scores
-    count = 0
-    low = _BOUND
+    above = candidates.above
+    size = 0
+    for place in range(retrieved.count):  # a branch here could not be predicted
+        above[np.uint64(size)] = place
+        size += scores[np.uint64(place)] > np.float32(threshold)
+    for place in above[:size]:
+        prefetch(visit.articles.rows, retrieved.articles[np.uint32(place)], 128)
+    for place in above[:size]:
+        if count == enough:
+            break
+        candidates.places[np.uint64(count)] = place
+        scores[np.uint32(place)] = _OUT
+        count = _admit(candidates, visit, count, retrieved.articles[np.uint32(place)])
+    return count
+
+
+@inline
+def _strike_session(scores: Floats, retrieved: Retrieved, visit: Visit) -> None:
+    """The rules would refuse the session's articles, which would take another round."""
     store(scores, retrieved.count, splat(_OUT))
-    for at in range(visit.start, visit.size):  # the rules would refuse these, which would take another round
-        if retrieved.places[visit.trail[at]]:
-            scores[retrieved.places[visit.trail[at]] - 1] = _OUT
+    for article in visit.trail[visit.start : visit.size]:
+        if retrieved.places[article]:
+            scores[retrieved.places[article] - 1] = _OUT
+
+
+@inline
+def _admit_contenders(candidates: Candidates, retrieved: Retrieved, visit: Visit, most: int) -> tuple[int, int]:
+    """Admit the articles that score close to the list's last place or above it, unless there are over `most`.
+
+    Return how many were admitted, and how many are wanted in all.
+    """
+    places = max(visit.top, _LEAST_PLACES)
+    _, last = _bracket(candidates.scores, retrieved.count, places)
+    floor = last - _MARGIN - np.log(visit.rules.reach)
+    contenders = _count_above(candidates.scores, retrieved.count, floor)
+    if retrieved.count <= places or contenders > most:
+        return 0, most
+    enough = min(max(contenders, places + _SPARE), most)
+    return _admit_above(candidates, retrieved, visit, 0, floor, enough), enough
+
+
+@inline
+def _admit_best(candidates: Candidates, retrieved: Retrieved, visit: Visit, count: int, enough: int) -> int:
+    low = _BOUND
     while count < enough and low > -_BOUND:
-        high, low = _bracket(scores, retrieved.count, enough - count)
+        high, low = _bracket(candidates.scores, retrieved.count, enough - count)
         for threshold in (high, low):  # what lies between the two is as good as tied
-            for at in range(0, retrieved.count, WIDTH):
-                above = mask_above(load(scores, at), threshold)
-                while above and count < enough:
-                    place = np.uint64(at + lowest_bit(above))
-                    above = above & above - 1
-                    candidates.places[np.uint64(count)] = place
-                    scores[place] = _OUT
-                    count = _admit(candidates, visit, count, retrieved.articles[place])
+            count = _admit_above(candidates, retrieved, visit, count, threshold, enough)
     return count
 
 
@@ -131,14 +174,21 @@ def _admit_related(candidates: Candidates, visit: Visit, count: int, similarity:
 
 @inner
 def choose_candidates(
-    candidates: Candidates, retrieved: Retrieved, tables: Tables, similarity: Similarity, visit: Visit
+    candidates: Candidates, retrieved: Retrieved, tables: Tables, similarity: Similarity, visit: Visit, is_settled: bool
 ) -> None:
-    """`candidates.scores` holds the pre-ranker's. A long list, or one with a cap for each category, takes more."""
+    """`candidates.scores` holds the pre-ranker's. A long list, or one with a cap for each category, takes more.
+
+    Once the pre-ranker `is_settled`, its scores tell how many candidates the list needs.
+    """
     usual = _PRE_RANKED
     if similarity.site_articles:
         usual = _QUIET_PRE_RANKED_WITH_TEXTS if is_quiet(tables, visit.site) else _PRE_RANKED_WITH_TEXTS
     enough = _MOST_PRE_RANKED if visit.per_category else min(max(usual, 2 * visit.top), _MOST_PRE_RANKED)
-    count = _admit_best(candidates, retrieved, visit, enough)
+    _strike_session(candidates.scores, retrieved, visit)
+    count = 0
+    if is_settled and not visit.per_category:
+        count, enough = _admit_contenders(candidates, retrieved, visit, enough)
+    count = _admit_best(candidates, retrieved, visit, count, enough)
     candidates.pre_ranked = count
     for cells, lane in ((tables.trending, 0), (tables.popular, DAYS), (tables.popular, LONG)):
         count = _admit_most_read(candidates, visit, count, cells, lane, enough)

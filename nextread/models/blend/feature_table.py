@@ -24,6 +24,7 @@ LOG_SCALE = 0.25  # brings a base-2 logarithm to about unit size
 # Two reasons that `reasons.py` puts in words, with a count and a title.
 FROM_CURRENT = "from the current article"
 FROM_EARLIER = "from an earlier article"
+_READERS_CATEGORY = "in a category that this reader reads"
 _READERS_SUBJECT = "on a subject that this reader reads"
 
 
@@ -69,8 +70,7 @@ FEATURES = (
     Feature("votes: next", VOTES),
     Feature("votes: near", VOTES),
     Feature("votes: most read", VOTES),
-    Feature("votes: after category", VOTES),
-    Feature("votes: in region", VOTES),
+    Feature("votes: in context", VOTES),  # after this category, or in this region
     Feature("votes: read", VOTES),
     Feature("votes: near previous", VOTES),
     Feature("votes: near earlier", VOTES),
@@ -80,18 +80,18 @@ FEATURES = (
     Feature("votes: long near earlier", VOTES),
     Feature("votes: all", VOTES),
     # A lift is a count over what was expected.
-    Feature("region lift", CANDIDATE, reason="popular in this region"),
+    Feature("region lift", CANDIDATE | VOTES, values.region_lift, "popular in this region"),
     Feature("referrer lift", CANDIDATE, reason=FROM_CURRENT),
     Feature("path lift", CANDIDATE, reason=FROM_CURRENT),
     Feature("age", CANDIDATE, values.age),
-    Feature("older than visit", CANDIDATE | VOTES, values.older_than_visit),
+    Feature("older than visit", CANDIDATE, values.older_than_visit),
     Feature("published apart", CANDIDATE, values.published_apart),
     Feature("unread for", CANDIDATE, values.unread_for),
-    Feature("new since visit", CANDIDATE | VOTES, values.new_since_visit, "new since this reader's last visit"),
+    Feature("new since visit", CANDIDATE, values.new_since_visit, "new since this reader's last visit"),
     Feature("read before", CANDIDATE, values.read_before, "read on an earlier visit"),
     Feature("same category", CANDIDATE | VOTES, values.same_category, "in the same category"),
-    Feature("category in history", CANDIDATE, values.category_in_history, "in a category that this reader reads"),
-    Feature("category in session", CANDIDATE, values.category_in_session, "in a category that this reader reads"),
+    Feature("category in history", CANDIDATE | VOTES, values.category_in_history, _READERS_CATEGORY),
+    Feature("category in session", CANDIDATE | VOTES, values.category_in_session, _READERS_CATEGORY),
     Feature("prior", CANDIDATE),  # a plain mixture of the shares in every window
     Feature("match", CANDIDATE, reason="chosen by readers like this one"),  # of the embeddings
     # Those of the texts come last, so that a site without texts can leave them out.

@@ -22,9 +22,9 @@ from nextread.models.blend.feature_table import (
     write_visit_values,
 )
 from nextread.models.blend.feature_values import Evidence
-from nextread.models.blend.tables import FOLLOWS_LANE, PAIRS, POPULAR, RECENT_INTRA, Tables
-from nextread.store.cells import Cells, find_cell, find_cells, prefetch_buckets, prefetch_row
-from nextread.store.counts import path_rows, region_row
+from nextread.models.blend.tables import PAIRS, POPULAR, RECENT_INTRA, Tables
+from nextread.store.cells import Cells, direct_cell, find_cells, prefetch_buckets, prefetch_row
+from nextread.store.counts import path_rows
 from nextread.store.visit import Visit, earlier_end
 from nextread.store.windows import Relation
 
@@ -34,7 +34,6 @@ CURRENT = VIEWS + len(POPULAR)
 EARLIER = CURRENT + len(PAIRS)
 SINGLES = EARLIER + len(PAIRS)
 _SINGLES_ROW = padded(SUBJECTS - SINGLES)
-_REGION_LIFT = CANDIDATE_COLUMNS.index("region lift")
 _REFERRER_LIFT = CANDIDATE_COLUMNS.index("referrer lift")
 _PATH_LIFT = CANDIDATE_COLUMNS.index("path lift")
 
@@ -42,7 +41,7 @@ LEAST_PRIOR = 1e-5
 MOST_EARLIER = 8
 _LEAST_EARLIER = 2  # a short session borrows from the one before
 # The rows in which the candidates are looked up.
-_POPULAR, _CURRENT, _REGION, _REFERRER, _PATH, _EARLIER = range(6)
+_POPULAR, _CURRENT, _REFERRER, _PATH, _EARLIER = range(5)
 
 
 class Features(Struct):
@@ -90,7 +89,7 @@ def _log(vector: Vector) -> Vector:
 
 @inline
 def _cells_of(tables: Tables, row: int) -> Cells:
-    return tables.context if row == _REGION else tables.paths if row in (_REFERRER, _PATH) else tables.pairs
+    return tables.paths if row in (_REFERRER, _PATH) else tables.pairs
 
 
 @inner
@@ -99,7 +98,6 @@ def choose_rows(features: Features, tables: Tables, visit: Visit) -> None:
     keys = features.keys
     last = earlier_end(visit)
     keys[_CURRENT] = visit.article
-    keys[_REGION] = region_row(visit)
     keys[_REFERRER], keys[_PATH] = path_rows(visit, last, visit.context) if visit.article else (0, 0)
     features.earlier = min(max(min(last - visit.start, MOST_EARLIER), _LEAST_EARLIER), last)
     for back in range(features.earlier):
@@ -113,7 +111,7 @@ def _look_up(features: Features, articles: Ints, tables: Tables, visit: Visit) -
     for row in range(_CURRENT, _EARLIER + features.earlier):
         find_cells(_cells_of(tables, row), features.keys[row], articles, features.cells[row])
     for at, article in enumerate(articles):
-        features.cells[_POPULAR, at] = find_cell(tables.popular, visit.site, article)
+        features.cells[_POPULAR, at] = direct_cell(tables.popular, article)
     in_session = earlier_end(visit) - visit.start
     weight = 256.0
     for back in range(features.earlier):
@@ -149,8 +147,6 @@ def _write_lift(
 @inline
 def _write_lifts(features: Features, count: int, tables: Tables) -> None:
     found = features.cells
-    in_region = found[_REGION, :count]
-    _write_lift(features, _REGION_LIFT, tables.context, in_region, tables.popular, found[_POPULAR], FOLLOWS_LANE)
     for column, row in ((_REFERRER_LIFT, _REFERRER), (_PATH_LIFT, _PATH)):
         _write_lift(features, column, tables.paths, found[row, :count], tables.pairs, found[_CURRENT], RECENT_INTRA)
 
@@ -189,7 +185,7 @@ def _write_rows(features: Features, count: int, tables: Tables, site_totals: Vec
 @inline
 def _write_visit_row(row: Floats, evidence: Evidence, visit: Visit, site_totals: Vector, own_totals: Vector) -> None:
     popular = evidence.tables.popular
-    own_views = load(popular.counts, find_cell(popular, visit.site, visit.article) * WIDTH)
+    own_views = load(popular.counts, direct_cell(popular, visit.article) * WIDTH)
     store(row, 0, _log(own_views + 1) - _log(site_totals + 1) * 0.5)
     store(row, len(POPULAR), _log(own_totals + 1) * 0.5 - 0.5)
     store(row, len(POPULAR) + len(PAIRS), splat(0))

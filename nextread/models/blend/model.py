@@ -15,7 +15,7 @@ from nextread.models.blend.candidates import MOST_CANDIDATES, Candidates, choose
 from nextread.models.blend.clicks.stage import ClickStage, is_active, rescore, take_feedback
 from nextread.models.blend.embeddings import Embeddings, embed_reader, list_sources, match
 from nextread.models.blend.feature_table import CANDIDATE_FEATURES, SUBJECTS
-from nextread.models.blend.feature_values import Evidence, clear_trail, mark_trail
+from nextread.models.blend.feature_values import Evidence, clear_evidence, gather_evidence
 from nextread.models.blend.features import Features, choose_rows, write_features
 from nextread.models.blend.net import Net, forward, softmax, train
 from nextread.models.blend.pending import (
@@ -62,7 +62,8 @@ def _shortlist(model: "Blend", example: Record, visit: Visit) -> None:
     retrieve(retrieved, model.tables, visit)
     pre_ranker = model.weights[visit.site, AVERAGE, _PRE_RANKER_START:]
     pre_rank(retrieved, model.evidence, embeddings, reader, pre_ranker, visit, candidates.scores)
-    choose_candidates(candidates, retrieved, model.tables, model.subjects.similarity, visit)
+    is_settled = model.cases[visit.site] >= _EAGER_CASES
+    choose_candidates(candidates, retrieved, model.tables, model.subjects.similarity, visit, is_settled)
     match(embeddings.averages, reader, candidates.articles[: candidates.count], candidates.matches)
 
 
@@ -83,7 +84,7 @@ def _keep_example(model: "Blend", example: Record, visit: Visit) -> None:
     if turn % _LISTS_A_DISTILLATION == 0:
         pre_ranker = sets[LATEST, _PRE_RANKER_START:]
         gradient = sets[GRADIENT, _PRE_RANKER_START:]
-        distil(model.retrieved, model.popular, visit.site, candidates, logits, pre_ranker, gradient)
+        distil(model.retrieved, model.popular, candidates, logits, pre_ranker, gradient)
 
 
 def _rank(model: "Blend", visit: Visit) -> None:
@@ -97,12 +98,12 @@ def _rank(model: "Blend", visit: Visit) -> None:
     model.example = begin_example(model.pending, visit)
     example = model.pending.ring[model.example]
     choose_rows(features, model.tables, visit)
-    mark_trail(model.evidence, visit)
+    gather_evidence(model.evidence, visit)
     open_site(model.subjects.similarity, visit)
     has_texts = model.subjects.similarity.site_articles > 0
     _shortlist(model, example, visit)
     write_features(features, candidates, model.evidence, visit)
-    clear_trail(model.evidence, visit)
+    clear_evidence(model.evidence, visit)
     if has_texts:
         write_subjects(model.subjects, features.rows, candidates, model.tables, visit)
     model.net.columns = _COLUMNS if has_texts else SUBJECTS

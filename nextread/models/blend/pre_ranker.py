@@ -15,7 +15,7 @@ from nextread.models.blend.feature_table import LOG_SCALE, write_pre_ranker_valu
 from nextread.models.blend.feature_values import Evidence
 from nextread.models.blend.retrieval import TRENDING, Retrieved
 from nextread.models.blend.tables import POPULAR
-from nextread.store.cells import Cells, find_cell, prefetch_direct
+from nextread.store.cells import Cells, direct_cell, prefetch_direct
 from nextread.store.visit import Visit
 
 _VOTES, _VIEWS, _MATCH = 0, WIDTH, 2 * WIDTH  # where its weights start, as in `PRE_RANKER_COLUMNS`
@@ -25,9 +25,9 @@ _COUNTED = (np.arange(WIDTH) < len(POPULAR)).astype(np.float32)
 
 
 @inline
-def _logs(retrieved: Retrieved, popular: Cells, site: int, place: int) -> tuple[Vector, Vector]:
+def _logs(retrieved: Retrieved, popular: Cells, place: int) -> tuple[Vector, Vector]:
     """Return the logarithms of an article's votes and of its views."""
-    cell = find_cell(popular, site, retrieved.articles[np.uint64(place)])
+    cell = direct_cell(popular, retrieved.articles[np.uint64(place)])
     return rough_log2(load(retrieved.votes, place * WIDTH) + 1), rough_log2(load(popular.counts, cell * WIDTH) + 1)
 
 
@@ -43,21 +43,20 @@ def pre_rank(
 ) -> None:
     """Write each retrieved article's score. `reader` is the reader's embedding."""
     popular = evidence.tables.popular
-    site = visit.site
     uncached = retrieved.articles[TRENDING : retrieved.count]  # the first are the same from list to list
     for article in uncached:
         prefetch(visit.articles.rows, article, 1)
         prefetch_direct(popular, article)
         prefetch(embeddings.averages, article, 128)
     for article in uncached:
-        prefetch(popular.counts, find_cell(popular, site, article), 1)
+        prefetch(popular.counts, direct_cell(popular, article), 1)
     for at in range(retrieved.count):
         write_pre_ranker_values(evidence, visit, retrieved.articles[at], retrieved.votes, at * WIDTH)
     by_votes = load(weights, _VOTES) * LOG_SCALE
     by_views = load(weights, _VIEWS) * _VIEWS_SCALE
     weighted_reader = reader[0] * weights[_MATCH], reader[1] * weights[_MATCH]
     for at in range(retrieved.count):
-        votes, views = _logs(retrieved, popular, site, at)
+        votes, views = _logs(retrieved, popular, at)
         match = agreement(embeddings.averages, weighted_reader, retrieved.articles[at])
         scores[at] = total(fma(by_votes, votes, fma(by_views, views, match)))
 
@@ -66,7 +65,6 @@ def pre_rank(
 def distil(
     retrieved: Retrieved,
     popular: Cells,
-    site: int,
     candidates: Candidates,
     logits: Floats,
     weights: Floats,
@@ -80,7 +78,7 @@ def distil(
     by_views = load(weights, _VIEWS) * _VIEWS_SCALE
     error_sum = np.float32(0)
     for at, place in enumerate(places):
-        votes, views = _logs(retrieved, popular, site, place)
+        votes, views = _logs(retrieved, popular, place)
         errors[at] = total(fma(by_votes, votes, by_views * views)) + weights[_MATCH] * matches[at] - logits[at]
         error_sum += errors[at]
     votes_slope = splat(0)
@@ -88,7 +86,7 @@ def distil(
     match_slope = np.float32(0)
     share = np.float32(1 / max(len(places), 1))
     for at, place in enumerate(places):
-        votes, views = _logs(retrieved, popular, site, place)
+        votes, views = _logs(retrieved, popular, place)
         error = errors[at] - error_sum * share
         votes_slope = fma(error, votes, votes_slope)
         views_slope = fma(error, views, views_slope)

@@ -17,8 +17,7 @@ TRENDING = 100  # how many of the hour's most read are retrieved, before all oth
 NEXT = VOTE_COLUMNS.index("votes: next")
 NEAR = VOTE_COLUMNS.index("votes: near")
 MOST_READ = VOTE_COLUMNS.index("votes: most read")
-AFTER_CATEGORY = VOTE_COLUMNS.index("votes: after category")
-IN_REGION = VOTE_COLUMNS.index("votes: in region")
+IN_CONTEXT = VOTE_COLUMNS.index("votes: in context")
 READ = VOTE_COLUMNS.index("votes: read")
 NEAR_PREVIOUS = VOTE_COLUMNS.index("votes: near previous")
 NEAR_EARLIER = VOTE_COLUMNS.index("votes: near earlier")
@@ -27,7 +26,7 @@ LONG_NEXT = VOTE_COLUMNS.index("votes: long next")
 LONG_NEAR = VOTE_COLUMNS.index("votes: long near")
 LONG_NEAR_EARLIER = VOTE_COLUMNS.index("votes: long near earlier")
 ALL = VOTE_COLUMNS.index("votes: all")
-_SUM_WEIGHTS = {AFTER_CATEGORY: 0.15, IN_REGION: 0.15, NEAR_PREVIOUS: 0.5, NEAR_EARLIER: 0.5, NEAR_LAST_VISIT: 0.25}
+_SUM_WEIGHTS = {IN_CONTEXT: 0.15, NEAR_PREVIOUS: 0.5, NEAR_EARLIER: 0.5, NEAR_LAST_VISIT: 0.25}
 _FEW = 48  # retrieved articles
 
 
@@ -103,8 +102,8 @@ def retrieve(retrieved: Retrieved, tables: Tables, visit: Visit) -> None:
     _retrieve_from(retrieved, MOST_READ, tables.trending, visit.site, 0, TRENDING)
     _retrieve_from(retrieved, NEXT, pairs, article, RECENT_INTRA, 31)
     _retrieve_from(retrieved, NEAR, pairs, article, DAYS, 31)
-    _retrieve_from(retrieved, AFTER_CATEGORY, tables.context, by_category, 0, 31)
-    _retrieve_from(retrieved, IN_REGION, tables.context, by_region, 0, 31)
+    _retrieve_from(retrieved, IN_CONTEXT, tables.context, by_category, 0, 31)
+    _retrieve_from(retrieved, IN_CONTEXT, tables.context, by_region, 0, 63)
     for at in range(max(visit.start - 6, 0), visit.start):
         retrieved.count = _vote(
             retrieved, retrieved.count, visit.trail[at], load(retrieved.ballots, READ * WIDTH), 0.003
@@ -112,9 +111,8 @@ def retrieve(retrieved: Retrieved, tables: Tables, visit: Visit) -> None:
     totals = pairs.totals[article]
     for at in range(previous, max(previous - 8, -1), -1):
         source = NEAR_LAST_VISIT if at < visit.start else NEAR_PREVIOUS if at == previous else NEAR_EARLIER
-        if at >= visit.start and 2 * pairs.totals[visit.trail[at], DAYS] < totals[DAYS]:  # a rarer article says more
+        # Further back, only an article that is rarer than the page says more than it.
+        if at > previous - 2 or (at >= visit.start and 2 * pairs.totals[visit.trail[at], DAYS] < totals[DAYS]):
             _retrieve_from(retrieved, source, pairs, visit.trail[at], DAYS, 25)
-        elif at > previous - 2:
-            _retrieve_from(retrieved, source, pairs, visit.trail[at], DAYS, 12)
     if is_thin(tables, article) and (2 * totals[LONG] > 3 * totals[DAYS] or retrieved.count < _FEW):
         _retrieve_from_long_windows(retrieved, tables, visit, previous)

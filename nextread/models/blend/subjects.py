@@ -9,7 +9,7 @@ from nextread.models.blend.candidates import MOST_CANDIDATES, Candidates
 from nextread.models.blend.feature_table import CANDIDATE_COLUMNS, LOG_SCALE, ROW
 from nextread.models.blend.tables import DAYS, LONG, Tables, is_quiet, is_thin
 from nextread.store.articles import FRESH_MS
-from nextread.store.cells import find_cell
+from nextread.store.cells import direct_cell
 from nextread.store.similarity import QUERIES, Similarity, add_to_query, clear_queries, cosines
 from nextread.store.visit import Visit, earlier_end
 
@@ -35,9 +35,9 @@ class Subjects(Struct):
 
 
 @inline
-def _unread(tables: Tables, visit: Visit, article: int) -> float:
+def _unread(tables: Tables, article: int) -> float:
     """1 for an article with no view, and soon near 0: its counts then say more than its text."""
-    counts = tables.popular.counts[find_cell(tables.popular, visit.site, article)]
+    counts = tables.popular.counts[direct_cell(tables.popular, article)]
     views = float(max(counts[LONG], counts[DAYS]))
     return 1 / (1 + views * views)
 
@@ -76,7 +76,7 @@ def write_subjects(subjects: Subjects, rows: Floats, candidates: Candidates, tab
     for at in range(0, QUERIES * len(articles), WIDTH):
         tenths = load(values, at) * 10
         store(values, at, rough_log2(tenths * (tenths + 1) + 1) * LOG_SCALE)
-    page_unread = _unread(tables, visit, visit.article)
+    page_unread = _unread(tables, visit.article)
     for at, article in enumerate(articles):
         row = rows[(skipped + at) * ROW :]
         page = values[QUERIES * at + _PAGE]
@@ -85,4 +85,4 @@ def write_subjects(subjects: Subjects, rows: Floats, candidates: Candidates, tab
         row[_OF_HISTORY] = values[QUERIES * at + _HISTORY]
         row[_OF_UNREAD_PAGE] = page * page_unread
         if visit.articles.rows[np.uint32(article)].published_ms > visit.editorial_ms - FRESH_MS:
-            row[_UNREAD_ON_SUBJECT] = page * _unread(tables, visit, article)
+            row[_UNREAD_ON_SUBJECT] = page * _unread(tables, article)

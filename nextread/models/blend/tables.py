@@ -44,7 +44,7 @@ class Tables(Struct):
         self.trending = counts.table(Lane(Relation.VIEWS, HOUR_MS), depth=127).cells
         self.popular = counts.table(*POPULAR, ranked=2, depth=127).cells
         self.pairs = counts.table(*PAIRS, ranked=4, depth=31).cells
-        self.context = counts.table(Lane(Relation.CONTEXT, POPULAR[FOLLOWS_LANE].window_ms), depth=31).cells
+        self.context = counts.table(Lane(Relation.CONTEXT, POPULAR[FOLLOWS_LANE].window_ms), depth=63).cells
         self.paths = counts.table(Lane(Relation.PATH, PAIRS[RECENT_INTRA].window_ms), ranked=0).cells
 
 
