@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from nextread.kernels.jit import inline, inner, reserve
-from nextread.kernels.simd import prefetch
+from nextread.kernels.simd import move_items, prefetch
 from nextread.kernels.structs import Ints, Layout, Longs, Records, Struct
 
 _ARENA_INTS = 1 << 34  # 64 GB of addresses; the limits keep real use far lower
@@ -68,8 +68,7 @@ def resize(arena: Arena, offset: int, size: int, new_size: int) -> int:
     if offset and _size_class(size) == _size_class(new_size):
         return offset
     moved = allocate(arena, new_size)
-    for at in range(min(size, new_size)):
-        arena.ints[moved + at] = arena.ints[offset + at]
+    move_items(arena.ints, moved, offset, min(size, new_size))
     release(arena, offset, size)
     return moved
 

@@ -7,6 +7,7 @@ import numpy as np
 from nextread.durations import HOUR_MS
 from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.pools import Arena
+from nextread.kernels.simd import WIDTH, lowest_bit, mask_equal, move_items
 from nextread.kernels.structs import Bytes, Ints, Ints2, Layout, Longs, Record, Records, Struct
 
 RECENT = 200
@@ -27,7 +28,7 @@ ARTICLE = np.dtype(  # two lines of the processor's cache; the first is what dec
         ("from_ms", "i8"),  # it may be listed in [from_ms, until_ms)
         ("until_ms", "i8"),
         ("dated_ms", "i8"),  # what a maximum age counts from; 0 for the first view
-        ("spare", "i8"),  # keeps the two lines whole
+        ("history_stamp", "i8"),  # equal to the visit's if its story was read in an earlier session
         ("first_ms", "i8"),
         ("category", "i4"),  # a hash; 0 for none
         ("readers_needed", "i4"),
@@ -121,11 +122,17 @@ def id_precedes(articles: Articles, first: int, second: int) -> bool:
 
 @inline
 def note_viewed(articles: Articles, site: int, article: int) -> None:
-    moving = article
-    for place in range(RECENT):
-        moving, articles.recent[site, place] = articles.recent[site, place], moving
-        if moving == article or not moving:
+    """Move the article to the front of the site's `recent`."""
+    recent = articles.recent[site]
+    place = RECENT - 1
+    for first in range(0, RECENT, WIDTH):
+        start = min(first, RECENT - WIDTH)
+        found = mask_equal(recent, start, article)
+        if found:
+            place = start + lowest_bit(found)
             break
+    move_items(recent, 1, 0, place)
+    recent[0] = article
 
 
 @inner

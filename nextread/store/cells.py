@@ -105,8 +105,12 @@ def find_cell(cells: Cells, row: int, target: int) -> int:
 @inner
 def find_cells(cells: Cells, row: int, targets: Ints, found: Ints) -> None:
     """Set `found[i]` to the cell of `targets[i]`, and begin to fetch its counts."""
+    if not cells.rows[row].size:
+        for at in range(len(targets)):
+            found[at] = 0
+        return
     entries = cells.rows[row].entries
-    mask = max(cells.rows[row].places - 1, 0)
+    mask = cells.rows[row].places - 1
     for at in range(len(targets)):
         cell = cells.arena.ints[np.uint64(_probe(cells, entries, mask, targets[at]) + 1)]
         found[at] = cell

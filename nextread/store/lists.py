@@ -41,6 +41,10 @@ def offer_anew(visit: Visit) -> None:
         read = rows[visit.trail[at]]
         read.stamp = visit.stamp
         rows[read.story].stamp = visit.stamp
+    for at in range(visit.start if visit.history_last else 0):
+        read = rows[visit.trail[at]]
+        read.history_stamp = visit.stamp
+        rows[read.story].history_stamp = visit.stamp
     for at in range(visit.excluded_size):
         rows[visit.excluded[at]].stamp = visit.stamp
 
@@ -154,10 +158,8 @@ def _put(visit: Visit, article: int, score: float, views: int, rival: int) -> No
 @inner
 def place_article(visit: Visit, article: int, score: float, views: int) -> None:
     """Put an allowed article where it belongs: by score, then by views in the window, then by id."""
-    for at in range(visit.start if visit.history_last else 0):  # only now, so that a model still learns about these
-        read = visit.trail[at]
-        if read == article or visit.articles.rows[read].story == article:
-            return
+    if visit.articles.rows[np.uint64(article)].history_stamp == visit.stamp:
+        return  # only now, so that a model still learns about these
     if visit.rules.apply:
         weight = weight_of(visit.rules, article)
         if weight == BURIED:

@@ -102,6 +102,39 @@ def test_the_net_scores_a_whole_list_however_long_or_restricted(n, excluded):
     assert not set(listed) & set(barred)
 
 
+def at_random(seed, few):
+    """From the page "clear", readers go on to any of a `few` articles; from "open", to any of 90."""
+    random, records = np.random.default_rng(seed), []
+    for reader in range(50_000):
+        page, among = ("clear", few) if reader % 2 else ("open", 90)
+        records += [view(reader / 50, f"r{reader}", each) for each in (page, f"a{random.integers(among)}")]
+    return records
+
+
+@pytest.mark.parametrize("seed", [0, 13])
+def test_embeddings_that_have_only_noise_to_learn_do_not_run_away(seed):
+    engine = engine_for("blend")
+    after_clear = engine.process(batch(at_random(seed, 20))).ranks[3::4, 0]
+    assert (after_clear[-2_000:] > 0).mean() > 0.95
+    assert np.abs(engine._state.models[0].embeddings.targets[:100]).max() < 2
+
+
+def test_a_settled_pre_ranker_passes_on_fewer_articles_only_where_the_list_is_clear():
+    engine, records = engine_for("blend"), at_random(1, 25)
+    candidates = engine._state.models[0].candidates
+    engine.process(batch(records[:5_000]))
+    items(engine, article="clear")
+    assert candidates.pre_ranked == 64
+    engine.process(batch(records[5_000:]))
+    best = items(engine, article="clear")
+    assert set(best) < {f"a{at}" for at in range(25)}
+    assert candidates.pre_ranked < 40
+    assert items(engine, article="clear", n=5) == best[:5]
+    assert len(scores(engine, article="clear", exclude=best)) == 20
+    items(engine, article="open")
+    assert candidates.pre_ranked == 64
+
+
 @pytest.mark.parametrize("article", ["", "elsewhere"])
 def test_the_readers_latest_article_retrieves_with_or_without_a_current_one(article):
     engine = engine_for("blend")

@@ -49,7 +49,7 @@ def test_unnamed_weights_load_whole_and_give_the_scores_that_they_gave():
     [chunk] = engine.save_weights()
     old, back = sets_in(RELEASED["weights"]), carry_over(sets_in(chunk), LAYOUT, UNNAMED)
     lost = [name for name, place in UNNAMED.places().items() if not np.array_equal(back[:, place], old[:, place])]
-    replaced = ("votes: after category", "votes: in region", "new since visit", "older than visit")
+    replaced = ("votes: in region", "site: follows over 6h", "new since visit", "older than visit")
     assert set(lost) <= {("pre-ranker", name) for name in replaced}  # which is distilled anew from the net
 
 

@@ -15,7 +15,7 @@ from nextread.kernels.simd import WIDTH
 from nextread.kernels.structs import Floats
 from nextread.models.blend import feature_values as values
 from nextread.models.blend.feature_values import Evidence
-from nextread.models.blend.tables import PAIRS, POPULAR
+from nextread.models.blend.tables import FOLLOWS_LANE, PAIRS, POPULAR
 from nextread.models.model import SAME_SUBJECT
 from nextread.store.visit import Visit
 from nextread.store.windows import Lane
@@ -70,7 +70,8 @@ FEATURES = (
     Feature("votes: next", VOTES),
     Feature("votes: near", VOTES),
     Feature("votes: most read", VOTES),
-    Feature("votes: in context", VOTES),  # after this category, or in this region
+    Feature("votes: after category", VOTES),
+    Feature("count in region", VOTES),
     Feature("votes: read", VOTES),
     Feature("votes: near previous", VOTES),
     Feature("votes: near earlier", VOTES),
@@ -80,7 +81,7 @@ FEATURES = (
     Feature("votes: long near earlier", VOTES),
     Feature("votes: all", VOTES),
     # A lift is a count over what was expected.
-    Feature("region lift", CANDIDATE | VOTES, values.region_lift, "popular in this region"),
+    Feature("region lift", CANDIDATE, reason="popular in this region"),
     Feature("referrer lift", CANDIDATE, reason=FROM_CURRENT),
     Feature("path lift", CANDIDATE, reason=FROM_CURRENT),
     Feature("age", CANDIDATE, values.age),
@@ -134,10 +135,11 @@ VISIT_ROW = len(VISIT_COLUMNS)
 PRIOR = CANDIDATE_COLUMNS.index("prior")
 MATCH = CANDIDATE_COLUMNS.index("match")
 SUBJECTS = CANDIDATE_COLUMNS.index("subject of page")
-# The pre-ranker reads three vectors: the votes, the site's counts, and the match.
+# The pre-ranker reads three vectors: the votes, the site's counts, and the match. One of those counts is scaled to
+# the reader's region, so that the difference of two logarithms gives the region's lift at no cost.
 PRE_RANKER_COLUMNS = (
     *VOTE_COLUMNS,
-    *CANDIDATE_COLUMNS[: len(POPULAR)],
+    *("expected in region" if lane == FOLLOWS_LANE else CANDIDATE_COLUMNS[lane] for lane in range(len(POPULAR))),
     *("",) * (WIDTH - len(POPULAR)),
     "match",
     *("",) * (WIDTH - 1),

@@ -1,6 +1,6 @@
 """The features that are one small function each. `feature_table` names them.
 
-Each takes the evidence, the visit and an article. A candidate's feature returns a number above -1, where 0 means no
+Each takes the evidence, the visit and an article. A candidate's feature returns a number from 0 up, where 0 means no
 evidence, and the net gets log2(1 + that) / 4. A visit's feature is given the page being read, and goes in as it is.
 """
 
@@ -8,34 +8,28 @@ import numpy as np
 
 from nextread.durations import HOUR_MS, MINUTE_MS
 from nextread.kernels.jit import inline, inner, reserve
-from nextread.kernels.structs import Floats, Record, Struct
-from nextread.models.blend.tables import FOLLOWS_LANE, Tables
-from nextread.store.cells import direct_cell
-from nextread.store.counts import CATEGORY_CODES, category_code, region_row
-from nextread.store.top_k import top_k
+from nextread.kernels.structs import Floats, Ints, Record, Struct
+from nextread.models.blend.tables import Tables
+from nextread.store.counts import CATEGORY_CODES, category_code
 from nextread.store.visit import Visit
 
 YES = 15  # which the logarithm makes 1
-_ONE = np.float32(1)  # which keeps a sum in single precision
 _PER_TEN_MINUTES = 0.1 / MINUTE_MS
 
 
 class Evidence(Struct):
-    """What a feature can read beside the visit: the counts, the reader's trail, and what is read in their region."""
+    """What a feature can read beside the visit: the counts, and the reader's trail by article and by category."""
 
     tables: Tables
     read: Floats  # [article] higher the more lately it was read; 0 if it is not in the trail
-    in_history: Floats  # [category code] (1 + its views in earlier sessions)² - 1
-    in_session: Floats  # [category code] the same for this one
-    in_region: Floats  # [article] its count in the reader's region, if that is among the highest
-    region_share: float  # of the site's counts
+    in_history: Ints  # [category code] views in earlier sessions
+    in_session: Ints  # [category code] views in this one
 
     def __init__(self, tables: Tables, articles: int) -> None:
         self.tables = tables
         self.read = reserve(articles, np.float32)
-        self.in_history = np.zeros(CATEGORY_CODES, np.float32)
-        self.in_session = np.zeros(CATEGORY_CODES, np.float32)
-        self.in_region = reserve(articles, np.float32)
+        self.in_history = np.zeros(CATEGORY_CODES, np.int32)
+        self.in_session = np.zeros(CATEGORY_CODES, np.int32)
 
 
 @inline
@@ -49,28 +43,21 @@ def _category(visit: Visit, article: int) -> np.uint32:
 
 
 @inner
-def gather_evidence(evidence: Evidence, visit: Visit) -> None:
+def mark_trail(evidence: Evidence, visit: Visit) -> None:
     for place, article in enumerate(visit.trail[: visit.size]):
         code = _category(visit, article)
         views = evidence.in_session if place >= visit.start else evidence.in_history
-        views[code] += (code > 0) * (2 * np.sqrt(1 + views[code]) + 1)  # on to the next square
+        views[code] += code > 0
         evidence.read[article] = 7 + 200 / (visit.size - place)
-    tables = evidence.tables
-    region = region_row(visit)
-    evidence.region_share = tables.context.totals[region, 0] / (tables.popular.totals[visit.site, FOLLOWS_LANE] + 1)
-    for entry in top_k(tables.context, region, 0):
-        evidence.in_region[np.uint32(entry.article)] = entry.count
 
 
 @inner
-def clear_evidence(evidence: Evidence, visit: Visit) -> None:
+def clear_trail(evidence: Evidence, visit: Visit) -> None:
     for article in visit.trail[: visit.size]:
         code = _category(visit, article)
         evidence.in_history[code] = 0
         evidence.in_session[code] = 0
         evidence.read[article] = 0
-    for entry in top_k(evidence.tables.context, region_row(visit), 0):
-        evidence.in_region[np.uint32(entry.article)] = 0
 
 
 @inline
@@ -87,14 +74,6 @@ def _age_ms(visit: Visit, article: int) -> int:
 
 
 # Of a candidate.
-
-
-def region_lift(evidence: Evidence, visit: Visit, article: int) -> float:
-    """Below 0 for an article that the region reads less than the site does."""
-    popular = evidence.tables.popular
-    on_site = np.float32(popular.counts[np.uint32(direct_cell(popular, article)), FOLLOWS_LANE])
-    lift = (_ONE + evidence.in_region[np.uint32(article)]) / (_ONE + np.float32(evidence.region_share) * on_site)
-    return lift * lift - _ONE  # type: ignore[no-any-return]
 
 
 def age(evidence: Evidence, visit: Visit, article: int) -> float:
@@ -130,13 +109,13 @@ def same_category(evidence: Evidence, visit: Visit, article: int) -> float:
 
 
 def category_in_history(evidence: Evidence, visit: Visit, article: int) -> float:
-    views: float = evidence.in_history[_category(visit, article)]
-    return views
+    views: int = evidence.in_history[_category(visit, article)]
+    return (1 + views) ** 2 - 1
 
 
 def category_in_session(evidence: Evidence, visit: Visit, article: int) -> float:
-    views: float = evidence.in_session[_category(visit, article)]
-    return views
+    views: int = evidence.in_session[_category(visit, article)]
+    return (1 + views) ** 2 - 1
 
 
 # Of the visit.

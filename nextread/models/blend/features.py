@@ -22,9 +22,9 @@ from nextread.models.blend.feature_table import (
     write_visit_values,
 )
 from nextread.models.blend.feature_values import Evidence
-from nextread.models.blend.tables import PAIRS, POPULAR, RECENT_INTRA, Tables
+from nextread.models.blend.tables import FOLLOWS_LANE, PAIRS, POPULAR, RECENT_INTRA, Tables
 from nextread.store.cells import Cells, direct_cell, find_cells, prefetch_buckets, prefetch_row
-from nextread.store.counts import path_rows
+from nextread.store.counts import path_rows, region_row
 from nextread.store.visit import Visit, earlier_end
 from nextread.store.windows import Relation
 
@@ -34,6 +34,7 @@ CURRENT = VIEWS + len(POPULAR)
 EARLIER = CURRENT + len(PAIRS)
 SINGLES = EARLIER + len(PAIRS)
 _SINGLES_ROW = padded(SUBJECTS - SINGLES)
+_REGION_LIFT = CANDIDATE_COLUMNS.index("region lift")
 _REFERRER_LIFT = CANDIDATE_COLUMNS.index("referrer lift")
 _PATH_LIFT = CANDIDATE_COLUMNS.index("path lift")
 
@@ -41,7 +42,7 @@ LEAST_PRIOR = 1e-5
 MOST_EARLIER = 8
 _LEAST_EARLIER = 2  # a short session borrows from the one before
 # The rows in which the candidates are looked up.
-_POPULAR, _CURRENT, _REFERRER, _PATH, _EARLIER = range(5)
+_POPULAR, _CURRENT, _REGION, _REFERRER, _PATH, _EARLIER = range(6)
 
 
 class Features(Struct):
@@ -89,7 +90,7 @@ def _log(vector: Vector) -> Vector:
 
 @inline
 def _cells_of(tables: Tables, row: int) -> Cells:
-    return tables.paths if row in (_REFERRER, _PATH) else tables.pairs
+    return tables.context if row == _REGION else tables.paths if row in (_REFERRER, _PATH) else tables.pairs
 
 
 @inner
@@ -98,6 +99,7 @@ def choose_rows(features: Features, tables: Tables, visit: Visit) -> None:
     keys = features.keys
     last = earlier_end(visit)
     keys[_CURRENT] = visit.article
+    keys[_REGION] = region_row(visit)
     keys[_REFERRER], keys[_PATH] = path_rows(visit, last, visit.context) if visit.article else (0, 0)
     features.earlier = min(max(min(last - visit.start, MOST_EARLIER), _LEAST_EARLIER), last)
     for back in range(features.earlier):
@@ -147,6 +149,8 @@ def _write_lift(
 @inline
 def _write_lifts(features: Features, count: int, tables: Tables) -> None:
     found = features.cells
+    in_region = found[_REGION, :count]
+    _write_lift(features, _REGION_LIFT, tables.context, in_region, tables.popular, found[_POPULAR], FOLLOWS_LANE)
     for column, row in ((_REFERRER_LIFT, _REFERRER), (_PATH_LIFT, _PATH)):
         _write_lift(features, column, tables.paths, found[row, :count], tables.pairs, found[_CURRENT], RECENT_INTRA)
 

@@ -15,7 +15,7 @@ from nextread.models.blend.candidates import MOST_CANDIDATES, Candidates, choose
 from nextread.models.blend.clicks.stage import ClickStage, is_active, rescore, take_feedback
 from nextread.models.blend.embeddings import Embeddings, embed_reader, list_sources, match
 from nextread.models.blend.feature_table import CANDIDATE_FEATURES, SUBJECTS
-from nextread.models.blend.feature_values import Evidence, clear_evidence, gather_evidence
+from nextread.models.blend.feature_values import Evidence, clear_trail, mark_trail
 from nextread.models.blend.features import Features, choose_rows, write_features
 from nextread.models.blend.net import Net, forward, softmax, train
 from nextread.models.blend.pending import (
@@ -26,6 +26,7 @@ from nextread.models.blend.pending import (
     keep_features,
     note_case,
     note_labelled,
+    prefetch_features,
     recall_features,
     take_labelled,
 )
@@ -47,6 +48,9 @@ _LISTS_A_NET_EXAMPLE = 3
 _LISTS_A_DISTILLATION = 9
 # A quiet site's net learns from every case, and after each from so many earlier ones again.
 _REHEARSALS = 2
+# Where the match is mere noise, the net learns to subtract it, and the embeddings grow to make up for that. With no
+# bound on what the net sees of it, the two can drive each other up for ever.
+_MOST_MATCH = np.float32(4)
 _PRE_RANKER_START = LAYOUT.starts().pre_ranker
 _SIZE = LAYOUT.starts().end
 _COLUMNS = len(CANDIDATE_FEATURES)
@@ -65,6 +69,8 @@ def _shortlist(model: "Blend", example: Record, visit: Visit) -> None:
     is_settled = model.cases[visit.site] >= _EAGER_CASES
     choose_candidates(candidates, retrieved, model.tables, model.subjects.similarity, visit, is_settled)
     match(embeddings.averages, reader, candidates.articles[: candidates.count], candidates.matches)
+    for at in range(candidates.count):
+        candidates.matches[at] = min(max(candidates.matches[at], -_MOST_MATCH), _MOST_MATCH)
 
 
 @inline
@@ -98,12 +104,12 @@ def _rank(model: "Blend", visit: Visit) -> None:
     model.example = begin_example(model.pending, visit)
     example = model.pending.ring[model.example]
     choose_rows(features, model.tables, visit)
-    gather_evidence(model.evidence, visit)
+    mark_trail(model.evidence, visit)
     open_site(model.subjects.similarity, visit)
     has_texts = model.subjects.similarity.site_articles > 0
     _shortlist(model, example, visit)
     write_features(features, candidates, model.evidence, visit)
-    clear_evidence(model.evidence, visit)
+    clear_trail(model.evidence, visit)
     if has_texts:
         write_subjects(model.subjects, features.rows, candidates, model.tables, visit)
     model.net.columns = _COLUMNS if has_texts else SUBJECTS
@@ -142,6 +148,7 @@ def _reward(model: "Blend", visit: Visit) -> None:
     if chosen < 0:
         return
     example.chosen = chosen
+    prefetch_features(model.pending, place)
     teach_embeddings(model.embeddings, example, model.net.scores)
     note_labelled(model.pending, visit.ticket)
     if _teach_net(model, visit.site, place) and is_quiet(model.tables, visit.site):

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from nextread.durations import MINUTE_MS
-from nextread.kernels.jit import inner, mix, reserve
+from nextread.kernels.jit import inline, inner, mix, reserve
 from nextread.kernels.simd import WIDTH, load, prefetch, store
 from nextread.kernels.structs import Ints, Ints2, Layout, Longs, Records, Struct
 from nextread.models.blend.candidates import MOST_CANDIDATES
@@ -131,6 +131,13 @@ def keep_features(pending: PendingExamples, place: int, features: Features) -> N
     for at in range(0, pending.ring[place].count * ROW, WIDTH):
         store(copy, VISIT_ROW + at, load(features.rows, at))
     prefetch(pending.copies, (pending.last_copy + 1) % _COPIES, 2 * pending.ring[place].count * ROW)
+
+
+@inline
+def prefetch_features(pending: PendingExamples, place: int) -> None:
+    example = pending.ring[place]
+    if example.copy:
+        prefetch(pending.copies, example.copy % _COPIES, 2 * (VISIT_ROW + example.count * ROW))
 
 
 @inner

@@ -28,7 +28,8 @@ _COUNTED = (np.arange(WIDTH) < len(POPULAR)).astype(np.float32)
 def _logs(retrieved: Retrieved, popular: Cells, place: int) -> tuple[Vector, Vector]:
     """Return the logarithms of an article's votes and of its views."""
     cell = direct_cell(popular, retrieved.articles[np.uint64(place)])
-    return rough_log2(load(retrieved.votes, place * WIDTH) + 1), rough_log2(load(popular.counts, cell * WIDTH) + 1)
+    views = fma(load(popular.counts, cell * WIDTH), load(retrieved.view_scales, 0), 1.0)
+    return rough_log2(load(retrieved.votes, place * WIDTH) + 1), rough_log2(views)
 
 
 @inner

@@ -6,7 +6,7 @@ from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.simd import WIDTH, Vector, fma, load, splat, store
 from nextread.kernels.structs import Floats, Ints, Struct
 from nextread.models.blend.feature_table import VOTE_COLUMNS
-from nextread.models.blend.tables import DAYS, LONG, LONG_INTRA, RECENT_INTRA, Tables, is_thin
+from nextread.models.blend.tables import DAYS, FOLLOWS_LANE, LONG, LONG_INTRA, RECENT_INTRA, Tables, is_thin
 from nextread.store.cells import Cells, prefetch_top_k
 from nextread.store.counts import category_row, region_row
 from nextread.store.top_k import top_k
@@ -17,7 +17,8 @@ TRENDING = 100  # how many of the hour's most read are retrieved, before all oth
 NEXT = VOTE_COLUMNS.index("votes: next")
 NEAR = VOTE_COLUMNS.index("votes: near")
 MOST_READ = VOTE_COLUMNS.index("votes: most read")
-IN_CONTEXT = VOTE_COLUMNS.index("votes: in context")
+AFTER_CATEGORY = VOTE_COLUMNS.index("votes: after category")
+IN_REGION = VOTE_COLUMNS.index("count in region")
 READ = VOTE_COLUMNS.index("votes: read")
 NEAR_PREVIOUS = VOTE_COLUMNS.index("votes: near previous")
 NEAR_EARLIER = VOTE_COLUMNS.index("votes: near earlier")
@@ -26,7 +27,8 @@ LONG_NEXT = VOTE_COLUMNS.index("votes: long next")
 LONG_NEAR = VOTE_COLUMNS.index("votes: long near")
 LONG_NEAR_EARLIER = VOTE_COLUMNS.index("votes: long near earlier")
 ALL = VOTE_COLUMNS.index("votes: all")
-_SUM_WEIGHTS = {IN_CONTEXT: 0.15, NEAR_PREVIOUS: 0.5, NEAR_EARLIER: 0.5, NEAR_LAST_VISIT: 0.25}
+_SUM_WEIGHTS = {AFTER_CATEGORY: 0.15, IN_REGION: 0.15, NEAR_PREVIOUS: 0.5, NEAR_EARLIER: 0.5, NEAR_LAST_VISIT: 0.25}
+_SMOOTHING = 20  # added to a row's total, so that a few counts make no large share
 _FEW = 48  # retrieved articles
 
 
@@ -38,6 +40,7 @@ class Retrieved(Struct):
     count: int
     places: Ints  # [article] 1 + its place among them, or 0
     ballots: Floats  # [source, WIDTH] what all of a source's votes add up to
+    view_scales: Floats  # [WIDTH] what the pre-ranker multiplies an article's views by
 
     def __init__(self, articles: int) -> None:
         self.articles = np.zeros(MOST_RETRIEVED, np.int32)
@@ -48,6 +51,7 @@ class Retrieved(Struct):
         ballots = np.diag(1_000 * weights)
         ballots[:, ALL] = 10_000 * weights
         self.ballots = ballots.reshape(-1)
+        self.view_scales = np.ones(WIDTH, np.float32)
 
 
 @inline
@@ -67,10 +71,19 @@ def _retrieve_from(retrieved: Retrieved, source: int, cells: Cells, row: int, la
     """Give each of the first `most` of the row's top-k its share of the source's votes."""
     entries = top_k(cells, row, lane)
     count = retrieved.count
-    ballot = load(retrieved.ballots, source * WIDTH) * (1 / (cells.totals[row, lane] + 20))
+    ballot = load(retrieved.ballots, source * WIDTH) * (1 / (cells.totals[row, lane] + _SMOOTHING))
     for entry in entries[: min(most, MOST_RETRIEVED - count)]:
         count = _vote(retrieved, count, entry.article, ballot, entry.count)
     retrieved.count = count
+
+
+@inline
+def _retrieve_from_region(retrieved: Retrieved, tables: Tables, site: int, row: int) -> None:
+    """The region's own column gets plain counts, for the pre-ranker to compare with those that it expects there."""
+    total = tables.context.totals[row, 0]
+    retrieved.ballots[IN_REGION * WIDTH + IN_REGION] = total + _SMOOTHING
+    retrieved.view_scales[FOLLOWS_LANE] = total / (tables.popular.totals[site, FOLLOWS_LANE] + 1)
+    _retrieve_from(retrieved, IN_REGION, tables.context, row, 0, 63)
 
 
 @inline
@@ -102,8 +115,8 @@ def retrieve(retrieved: Retrieved, tables: Tables, visit: Visit) -> None:
     _retrieve_from(retrieved, MOST_READ, tables.trending, visit.site, 0, TRENDING)
     _retrieve_from(retrieved, NEXT, pairs, article, RECENT_INTRA, 31)
     _retrieve_from(retrieved, NEAR, pairs, article, DAYS, 31)
-    _retrieve_from(retrieved, IN_CONTEXT, tables.context, by_category, 0, 31)
-    _retrieve_from(retrieved, IN_CONTEXT, tables.context, by_region, 0, 63)
+    _retrieve_from(retrieved, AFTER_CATEGORY, tables.context, by_category, 0, 31)
+    _retrieve_from_region(retrieved, tables, visit.site, by_region)
     for at in range(max(visit.start - 6, 0), visit.start):
         retrieved.count = _vote(
             retrieved, retrieved.count, visit.trail[at], load(retrieved.ballots, READ * WIDTH), 0.003
