@@ -119,7 +119,7 @@ def test_embeddings_that_have_only_noise_to_learn_do_not_run_away(seed):
     assert np.abs(engine._state.models[0].embeddings.targets[:100]).max() < 2
 
 
-def test_a_settled_pre_ranker_passes_on_fewer_articles_only_where_the_list_is_clear():
+def test_a_settled_pre_ranker_passes_on_fewer_articles_but_enough_for_any_list():
     engine, records = engine_for("blend"), at_random(1, 25)
     candidates = engine._state.models[0].candidates
     engine.process(batch(records[:5_000]))
@@ -131,8 +131,7 @@ def test_a_settled_pre_ranker_passes_on_fewer_articles_only_where_the_list_is_cl
     assert candidates.pre_ranked < 40
     assert items(engine, article="clear", n=5) == best[:5]
     assert len(scores(engine, article="clear", exclude=best)) == 20
-    items(engine, article="open")
-    assert candidates.pre_ranked == 64
+    assert len(scores(engine, article="clear", n=60)) == 60
 
 
 @pytest.mark.parametrize("article", ["", "elsewhere"])
