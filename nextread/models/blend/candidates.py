@@ -174,11 +174,11 @@ def _admit_related(candidates: Candidates, visit: Visit, count: int, similarity:
 
 @inner
 def choose_candidates(
-    candidates: Candidates, retrieved: Retrieved, tables: Tables, similarity: Similarity, visit: Visit, is_settled: bool
+    candidates: Candidates, retrieved: Retrieved, tables: Tables, similarity: Similarity, visit: Visit, may_narrow: bool
 ) -> None:
     """`candidates.scores` holds the pre-ranker's. A long list, or one with a cap for each category, takes more.
 
-    Once the pre-ranker `is_settled`, its scores tell how many candidates the list needs.
+    With `may_narrow`, the scores are trusted to tell how many candidates the list needs.
     """
     usual = _PRE_RANKED
     if similarity.site_articles:
@@ -186,7 +186,7 @@ def choose_candidates(
     enough = _MOST_PRE_RANKED if visit.per_category else min(max(usual, 2 * visit.top), _MOST_PRE_RANKED)
     _strike_session(candidates.scores, retrieved, visit)
     count = 0
-    if is_settled and not visit.per_category:
+    if may_narrow and not visit.per_category:
         count, enough = _admit_contenders(candidates, retrieved, visit, enough)
     count = _admit_best(candidates, retrieved, visit, count, enough)
     candidates.pre_ranked = count

@@ -66,8 +66,9 @@ def _shortlist(model: "Blend", example: Record, visit: Visit) -> None:
     retrieve(retrieved, model.tables, visit)
     pre_ranker = model.weights[visit.site, AVERAGE, _PRE_RANKER_START:]
     pre_rank(retrieved, model.evidence, embeddings, reader, pre_ranker, visit, candidates.scores)
-    is_settled = model.cases[visit.site] >= _EAGER_CASES
-    choose_candidates(candidates, retrieved, model.tables, model.subjects.similarity, visit, is_settled)
+    # The click stage can lift an article from far below the list.
+    may_narrow = model.cases[visit.site] >= _EAGER_CASES and not is_active(model.clicks, visit)
+    choose_candidates(candidates, retrieved, model.tables, model.subjects.similarity, visit, may_narrow)
     match(embeddings.averages, reader, candidates.articles[: candidates.count], candidates.matches)
     for at in range(candidates.count):
         candidates.matches[at] = min(max(candidates.matches[at], -_MOST_MATCH), _MOST_MATCH)
