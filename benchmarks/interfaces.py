@@ -5,6 +5,7 @@ see whether a cost grows faster than its input.
 """
 
 import argparse
+import gc
 import os
 import random
 import subprocess
@@ -132,6 +133,8 @@ def in_python(clock, given, folder):
     clock("update_articles", lambda: large.update_articles(given.articles), items=len(given.articles))
     clock("process, with a catalogue", lambda: len(large.process(given.table)), items=count)
     pages = cycle({key: event[key] for key in ("reader", "article")} for event in given.events[-2_000:])
+    large.recommend(**next(pages), tags=["t4"])  # the first filter that finds too few indexes the catalogue
+    gc.collect()  # of the lists above, so that it falls in none of the short rows
     clock("recommend", lambda: large.recommend(**next(pages)), calls=2_000)
     clock("recommend, with reasons", lambda: large.recommend(**next(pages), explain=True), calls=2_000)
     clock("recommend, a rare tag", lambda: large.recommend(**next(pages), tags=["t5"]), calls=200)
@@ -162,9 +165,13 @@ def requests(clock, worker, size, given):
     for path in "/v1/status", "/v1/desk", "/v1/figures", "/v1/rules", "/metrics":
         clock(f"GET {path}, {size}", partial(ask, worker, path), calls=10)
     article = given.articles[0]
-    clock(f"GET /v1/stories, {size}", lambda: ask(worker, "/v1/stories", q=article["title"][:7]), calls=10)
+    for which, calls in ("the first", 1), ("a", 10):
+        clock(f"GET {which} search, {size}", partial(ask, worker, "/v1/stories", q=article["title"][:7]), calls=calls)
     clock(f"GET /v1/story, {size}", lambda: ask(worker, "/v1/story", article=article["article"]), calls=10)
-    clock(f"POST one event, {size}", lambda: ask(worker, "/v1/events", next(pages) | {"site": SITE}), calls=20)
+    for which, calls in ("the first", 1), ("one", 20):
+        clock(
+            f"POST {which} event, {size}", lambda: ask(worker, "/v1/events", next(pages) | {"site": SITE}), calls=calls
+        )
     clock(f"POST one article, {size}", lambda: ask(worker, "/v1/articles", article), calls=20)
     clock(f"POST one rule, {size}", lambda: ask(worker, "/v1/rules", given.rules[0]), calls=10)
 
