@@ -1,13 +1,12 @@
 """Numba's compiler, without the work that kernels do not need. It leans on numba's internals, so numba is pinned."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags
+
+from nextread.garbage import collection_paused
 
 _DEFAULT_FLAGS = Flags().values()
 
@@ -57,7 +56,7 @@ class KernelCompiler(Compiler):  # type: ignore[misc]
         state.flags = _QuickFlags(state.flags)
         state.library = self.library(state.targetctx.codegen(), function.__qualname__)
         state.library.enable_object_caching()
-        with _without_collections():
+        with collection_paused():  # which would take an eighth of the time
             return super().compile_extra(function)
 
 
@@ -69,15 +68,3 @@ class LinkOnly(KernelCompiler):
     """
 
     library = _LinkOnlyLibrary
-
-
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """Compiling makes millions of objects that stay, and the garbage collector would walk them again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
