@@ -109,10 +109,7 @@ def interest_in(visit: Visit, place: int) -> int:
     return int(visit.interests[np.uint64(visit.items[place])]) if visit.has_interests and visit.scores[place] else 0
 
 
-def end_of_earlier(visit: Visit) -> int:
+@inline
+def earlier_end(visit: Visit) -> int:
     """Where the trail ends without the page being read. A request need not name a page."""
     return visit.size - (visit.article > 0)
-
-
-earlier_end = inline(end_of_earlier)
-"""The same, for kernels."""

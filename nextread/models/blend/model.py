@@ -10,7 +10,7 @@ import numpy as np
 
 from nextread.kernels.jit import inline, inner, reserve
 from nextread.kernels.structs import Ints, Layout, Longs, Record, Records
-from nextread.models.blend import reasons, saving, sharing
+from nextread.models.blend import saving, sharing
 from nextread.models.blend.candidates import MOST_CANDIDATES, Candidates, choose_candidates
 from nextread.models.blend.clicks.stage import ClickStage, is_active, rescore, take_feedback
 from nextread.models.blend.embeddings import Embeddings, embed_reader, list_sources, match
@@ -31,6 +31,7 @@ from nextread.models.blend.pending import (
     take_labelled,
 )
 from nextread.models.blend.pre_ranker import distil, pre_rank
+from nextread.models.blend.reasons import Reasons
 from nextread.models.blend.retrieval import Retrieved, retrieve
 from nextread.models.blend.sharing import teach_embeddings
 from nextread.models.blend.subjects import Subjects, write_subjects
@@ -195,21 +196,18 @@ class Blend(Model):
         self.pending = PendingExamples(counts.sites)
         self.clicks = ClickStage(len(counts.articles.rows), counts.sites)
         self.retrieved = Retrieved(len(counts.articles.rows))
+        self._reasons = Reasons(self.net, self.features, self.candidates, self.tables)
         self.order = np.zeros(MOST_CANDIDATES, np.int32)
         self.weights = reserve((counts.sites + 1, 4, _SIZE), np.float32)
         self.weights[0, AVERAGE] = first_weights()
         self.cases, self.examples = np.zeros((2, counts.sites + 1), np.int64)
 
-    def reason(self, visit: Visit, article: int, title: Callable[[int], str]) -> str:
-        if visit.has_interests and article == self.clicks.on_trial:
-            return "newly published, and on trial"
-        candidates = self.candidates.articles[: self.candidates.count].tolist()
-        if article not in candidates:
-            return "often clicked when it is shown"
-        place = candidates.index(article)
-        context = self.pending.ring[self.example]["context"]
-        group = reasons.strongest_group(self.net, self.weights[visit.site, AVERAGE], self.features, context, place)
-        return reasons.put_in_words(group, self.tables, visit, article, title)
+    def reasons(self, visit: Visit, articles: list[int], title: Callable[[int], str]) -> list[str]:
+        context = self.pending.ring["context"][self.example]
+        reasons = self._reasons.of(articles, visit, self.weights[visit.site, AVERAGE], context, title)
+        if visit.has_interests and self.clicks.on_trial in articles:
+            reasons[articles.index(self.clicks.on_trial)] = "newly published, and on trial"
+        return reasons
 
     def save(self) -> Iterator[Any]:
         return self.clicks.save()
