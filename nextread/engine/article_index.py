@@ -203,12 +203,12 @@ class ArticleIndex:
         listens = UNSETTLED * (not standing.settled) | TO_ANONYMOUS * standing.hears_anonymous
         marks = (category, standing.readers_needed, standing.reason.value, standing.language, story, listens)
         labels = (label("article", article), *standing.labels)
-        _set_standing(self._state, number, times, np.array(labels, np.int64), marks)
+        is_redated = _set_standing(self._state, number, times, np.array(labels, np.int64), marks)
         self._twins.note(number, standing.twin_title, standing.twin_story)
         self.has_news_of_watched |= not self.watched.isdisjoint(labels)
         if self._texts:
             self._texts.set_text(number, standing.text)
-        if standing.published_ms or number in self._scheduled:
+        if is_redated:  # sorting the schedule again takes long where many articles are new
             self._scheduled.add(number)
             self._schedule_changed = True
 
@@ -302,11 +302,14 @@ def _set_name(state: State, number: int, site: int, quoted: Bytes | bytes) -> No
 
 
 @kernel
-def _set_standing(state: State, number: int, times: tuple[int, ...], labels: Longs, marks: tuple[int, ...]) -> None:
+def _set_standing(state: State, number: int, times: tuple[int, ...], labels: Longs, marks: tuple[int, ...]) -> bool:
+    """Return whether the time of publication has changed."""
     row = state.articles.rows[number]
+    published_ms = row.published_ms
     row.from_ms, row.until_ms, row.dated_ms, row.published_ms = times
     write_labels(state.visit.rules, number, labels)
     row.category, row.readers_needed, row.reason, row.language, row.story, row.listens = marks
+    return bool(row.published_ms != published_ms)
 
 
 @kernel
