@@ -6,9 +6,8 @@ The view's owner decides and marks it, and the other workers hear the same views
 """
 
 from nextread.durations import MINUTE_MS
-from nextread.engine.id_cache import hash_bytes
 from nextread.engine.state import State
-from nextread.events.texts import span
+from nextread.events.texts import hash_bytes, span
 from nextread.events.views import HEARD, POLLED
 from nextread.kernels.jit import inline, inner
 from nextread.kernels.structs import Bytes, Longs, Record, Records

@@ -6,8 +6,8 @@ from typing import Annotated
 import numpy as np
 
 from nextread.events.kinds import IS_VIEW
-from nextread.events.texts import span
-from nextread.kernels.jit import inline, inner, kernel, mix, reserve
+from nextread.events.texts import hash_bytes, span
+from nextread.kernels.jit import inline, inner, kernel, reserve
 from nextread.kernels.structs import Bytes, Ints, Layout, Longs, Records, Struct
 
 _PLACES = 1 << 18
@@ -36,16 +36,6 @@ class IdCache(Struct):
 
     def forget(self, articles: Longs | list[int]) -> None:
         self.entries["key"][self.places[articles]] = 0
-
-
-@inline
-def hash_bytes(key: int, data: Bytes, start: int, end: int) -> int:
-    for first in range(start, end, 8):
-        word = 0
-        for at in range(first, min(first + 8, end)):
-            word = word << 8 | data[np.uint64(at)]
-        key = mix(key, word)
-    return mix(key, end - start)
 
 
 @inline

@@ -6,9 +6,8 @@ from nextread.engine.article_index import ArticleIndex
 from nextread.engine.snapshots.snapshot import lanes_of, slices_of
 from nextread.engine.state import State
 from nextread.events.views import text_key
-from nextread.kernels.jit import kernel
+from nextread.models.model import look_up
 from nextread.store.articles import are_public
-from nextread.store.cells import Cells, count_of
 from nextread.store.counts import BY_ARTICLE, ROWS_A_SITE
 from nextread.store.top_k import read_top_k
 from nextread.store.windows import Relation, Table
@@ -39,12 +38,7 @@ def views_of(state: State, site: int, article: int) -> int:
     if not (article and (found := ranked_lane(state, Relation.VIEWS))):
         return 0
     table, lane = found
-    return _count(table.cells, site, article, lane)
-
-
-@kernel
-def _count(cells: Cells, row: int, target: int, lane: int) -> int:
-    return count_of(cells, row, target, lane)
+    return look_up(table.cells, site, article, lane)
 
 
 def digest(state: State) -> dict[str, int]:

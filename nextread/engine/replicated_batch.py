@@ -1,7 +1,8 @@
 """What one worker tells the others of the views that it processed. It names no reader, window or article number."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Self
 
 import msgspec
@@ -76,6 +77,11 @@ class ReplicatedBatch:
             batches[-1].limits,
             first.trails and Trails.join([batch.trails for batch in batches if batch.trails]),
         )
+
+    @staticmethod
+    def join_alike(batches: Iterable["ReplicatedBatch"]) -> list["ReplicatedBatch"]:
+        """Join each run of batches that have one `form`."""
+        return [ReplicatedBatch.join(list(alike)) for _, alike in groupby(batches, lambda batch: batch.form)]
 
     def _renumbered(self) -> tuple[NDArray[np.int32], list[str]]:
         codes = self.items.copy()

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextread.durations import DAY_MS, MINUTE_MS
-from nextread.events.texts import span
+from nextread.events.texts import hash_bytes, span
 from nextread.events.times import iso
-from nextread.kernels.jit import inner, kernel, mix
+from nextread.kernels.jit import inner, kernel
 from nextread.kernels.structs import Bytes, Longs, Records
 
 MAX_AHEAD_OF_RECORD_MS = MINUTE_MS
@@ -63,10 +63,7 @@ def fill_site_slots(stamps: Records, views: Records, data: Bytes, ends: Longs) -
     """Give each view's stamp its `slot`, by a hash of its site's name. `data` and `ends` are the views' texts."""
     for row in range(len(views)):
         start, end = span(data, ends, views[row].site)
-        key = 0
-        for at in range(start, end):
-            key = mix(key, data[at])
-        stamps[row]["slot"] = key % SITE_SLOTS
+        stamps[row]["slot"] = hash_bytes(0, data, start, end) % SITE_SLOTS
 
 
 @inner

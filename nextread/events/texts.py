@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from nextread.kernels.jit import inline, kernel
+from nextread.kernels.jit import inline, kernel, mix
 from nextread.kernels.structs import Bytes, Longs
 
 _SHORT, _STR8, _ARRAY16, _ARRAY32 = 0xA0, 0xD9, 0xDC, 0xDD  # MessagePack's first bytes
@@ -120,6 +120,16 @@ def copy_span(out: Bytes, at: int, source: Bytes | bytes, start: int, end: int) 
     for offset in range(np.uint64(end - start)):  # unsigned, so that the loop is vectorised
         out[np.uint64(at) + offset] = source[np.uint64(start) + offset]
     return at + end - start
+
+
+@inline
+def hash_bytes(key: int, data: Bytes, start: int, end: int) -> int:
+    for first in range(start, end, 8):
+        word = 0
+        for at in range(first, min(first + 8, end)):
+            word = word << 8 | data[np.uint64(at)]
+        key = mix(key, word)
+    return mix(key, end - start)
 
 
 @inline

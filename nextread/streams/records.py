@@ -20,7 +20,7 @@ from nextread.events.records import MAX_ID_LENGTH, MAX_SITE_LENGTH
 
 FORMAT = 2
 """Raise it once in a release, if the release before could not read what this one writes."""
-MAX_RECORD_BYTES = 512_000
+MAX_WRITTEN_BYTES = 512_000
 MAX_PIECE_BYTES = 400_000
 
 Item = TypeVar("Item")
@@ -238,7 +238,7 @@ def in_records(items: list[Item], record: Callable[[list[Item]], Entry]) -> Iter
     """Yield `record(items)` or, if that is too large, the records of each half in turn."""
     whole = record(items)
     half = len(items) // 2
-    if half and len(encode(whole)) > MAX_RECORD_BYTES:
+    if half and len(encode(whole)) > MAX_WRITTEN_BYTES:
         yield from in_records(items[:half], record)
         yield from in_records(items[half:], record)
     else:

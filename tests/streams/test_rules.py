@@ -10,7 +10,7 @@ from nextread.engine.requests import Request
 from nextread.engine.rules.commands import Add, End
 from nextread.engine.rules.rule import MAX_LIVE, read_rule
 from nextread.streams.ingest.rules import Sent, decide
-from nextread.streams.records import MAX_RECORD_BYTES, Rules, encode, in_records
+from nextread.streams.records import MAX_WRITTEN_BYTES, Rules, encode, in_records
 from tests.streams.test_editorial import now_ms
 from tests.streams.tools.test_backup import back_up, restore
 from tests.support.embedded import Embedded
@@ -88,5 +88,5 @@ def test_rules_past_the_limit_are_refused_and_the_rest_fit_the_changelog():
     decided, faults = decide(engine.rules, "articles/0/id", sent, START_MS)
     assert [(fault.reason, fault.offset) for fault in faults] == [("too_many_rules", MAX_LIVE)]
     records = list(in_records(decided, Rules))
-    assert max(len(encode(record)) for record in records) <= MAX_RECORD_BYTES
+    assert max(len(encode(record)) for record in records) <= MAX_WRITTEN_BYTES
     assert sum(rule.is_live(START_MS) for record in records for rule in record.rules) == MAX_LIVE

@@ -5,7 +5,6 @@ other workers take the owner's word. Each list is remembered for as long as its 
 """
 
 from nextread.durations import HOUR_MS
-from nextread.engine.id_cache import hash_bytes
 from nextread.engine.list_ids import FOR_CONTROL, find_entry, interest_at, read_id
 from nextread.engine.outcomes import Verdict
 from nextread.engine.readers import sessions
@@ -14,7 +13,7 @@ from nextread.engine.readers.passed import add_pass, load_passed, store_passed
 from nextread.engine.sites import CONTROL, MAX_PARTITIONS, variant_of_stream
 from nextread.engine.state import State, call_model, set_rules
 from nextread.events.kinds import Kind
-from nextread.events.texts import Joined, span
+from nextread.events.texts import Joined, hash_bytes, span
 from nextread.kernels.jit import inline, inner, mix
 from nextread.kernels.structs import Record
 from nextread.store.block import MOST_PASSES, PLACES

@@ -48,7 +48,7 @@ def _move(table: Floats2, row: int, rate: float, low: Vector, high: Vector) -> N
 
 
 @inner
-def list_sources(embeddings: Embeddings, visit: Visit, sources: Ints, weights: Floats) -> int:
+def list_sources(visit: Visit, sources: Ints, weights: Floats) -> int:
     """Write what makes up this reader's embedding, and return how many there are."""
     count = 0
     last = visit.size - 1

@@ -62,7 +62,7 @@ def _shortlist(model: "Blend", example: Record, visit: Visit) -> None:
     retrieved = model.retrieved
     candidates = model.candidates
     embeddings = model.embeddings
-    example.source_count = list_sources(embeddings, visit, example.sources, example.weights)
+    example.source_count = list_sources(visit, example.sources, example.weights)
     reader = embed_reader(embeddings, example.sources[: example.source_count], example.weights)
     retrieve(retrieved, model.tables, visit)
     pre_ranker = model.weights[visit.site, AVERAGE, _PRE_RANKER_START:]

@@ -4,7 +4,6 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import aclosing
-from itertools import groupby
 
 from nextread.engine.replicated_batch import ReplicatedBatch
 from nextread.errors import UserError
@@ -130,6 +129,6 @@ class _Fill:
         return self.partition in then.leases[commit.lease].partitions and not is_in_snapshot
 
     def _flush(self) -> None:
-        for _, alike in groupby(filter(len, self._batches), lambda batch: batch.form):
-            self._replica.engine.follow(ReplicatedBatch.join(list(alike)), self.partition)
+        for batch in ReplicatedBatch.join_alike(filter(len, self._batches)):
+            self._replica.engine.follow(batch, self.partition)
         self._batches.clear()

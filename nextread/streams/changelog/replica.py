@@ -1,7 +1,6 @@
 """A worker's copy of the committed state and of the engine, kept up with the changelog."""
 
 import asyncio
-import itertools
 import secrets
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, closing
@@ -184,8 +183,7 @@ class Replica:
             self.partitioned.set()
 
     def _apply(self, batches: list[ReplicatedBatch], observe: bool) -> None:
-        for _, alike in itertools.groupby(batches, lambda batch: batch.form):
-            batch = ReplicatedBatch.join(list(alike))
+        for batch in ReplicatedBatch.join_alike(batches):
             self.engine.apply(batch)
             if observe:
                 self._context.activity.observe_counted(batch)

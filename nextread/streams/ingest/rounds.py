@@ -13,7 +13,7 @@ from nextread.events.views import Views, text_key
 from nextread.kernels.jit import kernel
 from nextread.kernels.structs import Records
 from nextread.streams.ingest.merge import first_offsets
-from nextread.streams.records import MAX_RECORD_BYTES, Part, SourceOffsets, Spans, encode
+from nextread.streams.records import MAX_WRITTEN_BYTES, Part, SourceOffsets, Spans, encode
 
 ARRIVAL = np.dtype([("order", "<u4"), ("record_ms", "<i8")])
 
@@ -70,7 +70,7 @@ class Partitioner:
             records[partition] = encode(
                 Part(self._deployment, self._round, spans, packed, arrivals.compress(own).tobytes())
             )
-        if len(views) < 2 or max(map(len, records.values())) <= MAX_RECORD_BYTES:
+        if len(views) < 2 or max(map(len, records.values())) <= MAX_WRITTEN_BYTES:
             self.sent = ends
             yield records
             return

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from nextread.events.clocks import STAMP
 from nextread.events.views import Views
 from nextread.streams.ingest.rounds import Partitioner, Reassembler, Round, first_position, route
-from nextread.streams.records import MAX_RECORD_BYTES, decode
+from nextread.streams.records import MAX_WRITTEN_BYTES, decode
 
 SOURCES, PARTITIONS = ["impressions/0/a", "impressions/1/a"], 3
 
@@ -133,7 +133,7 @@ def test_source_offsets_never_jump_over_a_round_that_was_lost():
 
 def test_a_round_too_large_for_a_record_is_split_and_each_half_moves_the_source_offsets_only_past_itself():
     topic, rounds = Topic(), deal(partitioner_at(0), 2_000, title="x" * 1_000)
-    assert max(len(part) for parts in rounds for part in parts.values()) <= MAX_RECORD_BYTES
+    assert max(len(part) for parts in rounds for part in parts.values()) <= MAX_WRITTEN_BYTES
     topic.write(rounds[:1])
     taken = topic.articles()
     assert 0 < len(taken) == sum(topic.reassembler.progress()[1][0].values()) < 4_000
