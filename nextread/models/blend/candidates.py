@@ -25,6 +25,7 @@ _RELATED_TO_PREVIOUS = 4
 _LATELY_READ = 90  # on a quiet site, as far as there is room
 MOST_CANDIDATES = _MOST_PRE_RANKED + _NEWEST + _IN_TURN + MOST_RELATED + _RELATED_TO_PREVIOUS
 _MARGIN = 1.1  # in logits: the net seldom lifts an article into the list from further below its last place
+_MARGIN_WITH_TEXTS = 0.9  # on a site that is not quiet; it again leaves time to related articles
 _LEAST_PLACES = 20  # a shorter list has the same candidates, so that it is the start of a longer one
 _SPARE = 4  # candidates beyond the list's places, at the least
 _BOUND = 128.0  # no score is as large
@@ -105,14 +106,16 @@ def _strike_session(scores: Floats, retrieved: Retrieved, visit: Visit) -> None:
 
 
 @inline
-def _admit_contenders(candidates: Candidates, retrieved: Retrieved, visit: Visit, most: int) -> tuple[int, int]:
+def _admit_contenders(
+    candidates: Candidates, retrieved: Retrieved, visit: Visit, most: int, margin: float
+) -> tuple[int, int]:
     """Admit the articles that score close to the list's last place or above it, unless there are over `most`.
 
     Return how many were admitted, and how many are wanted in all.
     """
     places = max(visit.top, _LEAST_PLACES)
     _, last = _bracket(candidates.scores, retrieved.count, places)
-    floor = last - _MARGIN - np.log(visit.rules.reach)
+    floor = last - margin - np.log(visit.rules.reach)
     contenders = _count_above(candidates.scores, retrieved.count, floor)
     if retrieved.count <= places or contenders > most:
         return 0, most
@@ -187,7 +190,8 @@ def choose_candidates(
     _strike_session(candidates.scores, retrieved, visit)
     count = 0
     if may_narrow and not visit.per_category:
-        count, enough = _admit_contenders(candidates, retrieved, visit, enough)
+        margin = _MARGIN_WITH_TEXTS if similarity.site_articles and not is_quiet(tables, visit.site) else _MARGIN
+        count, enough = _admit_contenders(candidates, retrieved, visit, enough, margin)
     count = _admit_best(candidates, retrieved, visit, count, enough)
     candidates.pre_ranked = count
     for cells, lane in ((tables.trending, 0), (tables.popular, DAYS), (tables.popular, LONG)):
