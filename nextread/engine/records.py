@@ -15,7 +15,7 @@ from nextread.kernels.jit import inline, inner, kernel, mix
 from nextread.kernels.simd import WIDTH, copy_bytes
 from nextread.kernels.structs import Bytes, Longs, Record, Records
 
-OWN_MODEL = -2  # stands for the model of each view's variant, or -1 for none
+OWN_MODEL = -2  # asks for the model of each view's own variant
 _QUOTE, _BACKSLASH, _COMMA, _POINT, _ZERO, _SPACE = b'"\\,.0 '
 _HEX = b"0123456789abcdef"
 # Bounds on a record and on an item, without their texts.
@@ -24,6 +24,7 @@ _ITEM_BYTES = 32 + list_ids.ENTRY
 _ESCAPED_BYTES = 6  # the most that one byte of a text becomes
 _THOUSAND = np.uint64(1_000)
 _MILLION = 1_000_000  # scores have six decimals
+_GREATEST_SCORE = 1e12
 _THREE_DIGITS = np.frombuffer(b"".join(b"%03d " % number for number in range(1_000)), np.uint8).reshape(-1, 4)
 
 
@@ -99,7 +100,10 @@ def _put_three_digits(out: Bytes, at: int, value: np.uint64) -> int:
 
 @inline
 def _put_score(out: Bytes, at: int, score: float) -> int:
-    millionths = int(score * float(_MILLION) + 0.5)
+    """A model of the user's own may give any score. One that is no number is written as 0."""
+    if score < 0:
+        at = _put(out, at, b"-")
+    millionths = int(min(abs(score), _GREATEST_SCORE) * float(_MILLION) + 0.5) if score == score else 0
     if millionths < _MILLION:
         out[np.uint64(at)] = _ZERO
         at = at + 1

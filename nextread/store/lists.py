@@ -155,6 +155,13 @@ def _put(visit: Visit, article: int, score: float, views: int, rival: int) -> No
     tie_breaks[place] = views
 
 
+@inline
+def may_give_way(visit: Visit, article: int) -> bool:
+    """Whether `place_article` may put an allowed article lower than its score alone would."""
+    was_read = visit.articles.rows[np.uint64(article)].history_stamp == visit.stamp
+    return bool(was_read or visit.twins[np.uint64(article)] or weight_of(visit.rules, article) < 1)
+
+
 @inner
 def place_article(visit: Visit, article: int, score: float, views: int) -> None:
     """Put an allowed article where it belongs: by score, then by views in the window, then by id."""

@@ -1,3 +1,6 @@
+import sys
+from pathlib import Path
+
 import pytest
 
 from nextread.engine import first_start
@@ -22,6 +25,7 @@ def test_no_process_is_started_once_the_kernels_are_cached(children):
 
 def test_the_second_process_runs_the_step_to_its_end(children, monkeypatch):
     monkeypatch.setattr(first_start, "_is_first_start", lambda: True)
+    monkeypatch.setattr(sys, "path", [*sys.path, Path("notebooks")])
     engine_for("transitions")
     assert not children
     engine_for("blend")

@@ -5,6 +5,7 @@ from benchmarks import ablation
 from nextread.durations import HOUR_MS
 from nextread.engine.metrics.accuracy import Tally
 from nextread.engine.requests import Request
+from nextread.engine.rules.rule import Rule
 from nextread.events.articles import ArticleRecord
 from tests.support.engines import START_MS, batch, engine_for, items, scores, traffic, view, visits
 
@@ -132,6 +133,9 @@ def test_a_settled_pre_ranker_passes_on_fewer_articles_but_enough_for_any_list()
     assert items(engine, article="clear", n=5) == best[:5]
     assert len(scores(engine, article="clear", exclude=best)) == 20
     assert len(scores(engine, article="clear", n=60)) == 60
+    engine.update_rules(Rule(site="default", action="bury", article=each, id=each, made=1) for each in best[:12])
+    assert not set(items(engine, article="clear")) & set(best[:12])
+    assert candidates.pre_ranked == 64
 
 
 @pytest.mark.parametrize("article", ["", "elsewhere"])

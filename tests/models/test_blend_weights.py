@@ -53,6 +53,14 @@ def test_unnamed_weights_load_whole_and_give_the_scores_that_they_gave():
     assert set(lost) <= {("pre-ranker", name) for name in replaced}  # which is distilled anew from the net
 
 
+def test_a_pre_ranker_of_another_version_is_learned_again_before_it_is_trusted():
+    engine = loaded(RELEASED["weights"])
+    model = engine._state.models[0]
+    assert model.relearns_until[1] > model.cases[1]
+    engine.load_weights(*engine.save_weights())
+    assert model.relearns_until[1] == 0
+
+
 def test_the_unnamed_layout_names_every_weight_that_was_learned():
     old, starts = sets_in(RELEASED["weights"])[LATEST], UNNAMED.starts()
     first = np.zeros(starts.end, np.float32)

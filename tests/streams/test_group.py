@@ -196,10 +196,10 @@ def test_records_that_wait_for_a_fill_are_no_stall(filling, stall):
     async def assignment():
         return Assignment("", {WORKER_NAME: {0, 1}})
 
-    async def bounds(_topic, partition):
-        return 0, 5 + partition
+    async def ends(_topic, partitions):
+        return [5 + partition for partition in partitions]
 
-    context = SimpleNamespace(kafka=Kafka(), log=SimpleNamespace(assignment=assignment, bounds=bounds))
+    context = SimpleNamespace(kafka=Kafka(), log=SimpleNamespace(assignment=assignment, ends=ends))
     engine = SimpleNamespace(partitions=SimpleNamespace(absent=filling))
     replica = SimpleNamespace(committed=CommitState(Origin(1, 1, 2, 0), 1), engine=engine)
     watch = watchdog.Watchdog(context, replica, lambda: {0: 5, 1: 5})

@@ -9,7 +9,7 @@ from nextread.models.blend.retrieval import MOST_RETRIEVED, Retrieved
 from nextread.models.blend.tables import DAYS, LONG, Tables, is_quiet, is_thin
 from nextread.store.articles import FRESH_MS, published_until
 from nextread.store.cells import Cells
-from nextread.store.lists import take_if_allowed
+from nextread.store.lists import may_give_way, take_if_allowed
 from nextread.store.similarity import MOST_RELATED, Similarity, related_to
 from nextread.store.top_k import top_k
 from nextread.store.visit import Visit, earlier_end
@@ -111,7 +111,7 @@ def _admit_contenders(
 ) -> tuple[int, int]:
     """Admit the articles that score close to the list's last place or above it, unless there are over `most`.
 
-    Return how many were admitted, and how many are wanted in all.
+    Return how many were admitted, and how many are wanted in all: `most`, if the rules may push several of them down.
     """
     places = max(visit.top, _LEAST_PLACES)
     _, last = _bracket(candidates.scores, retrieved.count, places)
@@ -120,7 +120,11 @@ def _admit_contenders(
     if retrieved.count <= places or contenders > most:
         return 0, most
     enough = min(max(contenders, places + _SPARE), most)
-    return _admit_above(candidates, retrieved, visit, 0, floor, enough), enough
+    count = _admit_above(candidates, retrieved, visit, 0, floor, enough)
+    doubtful = 0
+    for article in candidates.articles[:count]:
+        doubtful += may_give_way(visit, article)
+    return count, most if 2 * doubtful > _SPARE else enough
 
 
 @inline

@@ -45,6 +45,7 @@ from nextread.store.visit import CONTEXT_FIELDS, Visit
 
 # A site's net and pre-ranker learn from all of its first cases, and later from one list in so many.
 _EAGER_CASES = 20_000
+_RELEARNING_CASES = 5_000  # the same after an upgrade that changed what the pre-ranker reads
 _LISTS_A_NET_EXAMPLE = 3
 _LISTS_A_DISTILLATION = 9
 # A quiet site's net learns from every case, and after each from so many earlier ones again.
@@ -58,6 +59,11 @@ _COLUMNS = len(CANDIDATE_FEATURES)
 
 
 @inline
+def _has_settled(model: "Blend", site: int) -> bool:
+    return bool(model.cases[site] >= max(_EAGER_CASES, model.relearns_until[site]))
+
+
+@inline
 def _shortlist(model: "Blend", example: Record, visit: Visit) -> None:
     retrieved = model.retrieved
     candidates = model.candidates
@@ -68,7 +74,7 @@ def _shortlist(model: "Blend", example: Record, visit: Visit) -> None:
     pre_ranker = model.weights[visit.site, AVERAGE, _PRE_RANKER_START:]
     pre_rank(retrieved, model.evidence, embeddings, reader, pre_ranker, visit, candidates.scores)
     # The click stage can lift an article from far below the list.
-    may_narrow = model.cases[visit.site] >= _EAGER_CASES and not is_active(model.clicks, visit)
+    may_narrow = _has_settled(model, visit.site) and not is_active(model.clicks, visit)
     choose_candidates(candidates, retrieved, model.tables, model.subjects.similarity, visit, may_narrow)
     match(embeddings.averages, reader, candidates.articles[: candidates.count], candidates.matches)
     for at in range(candidates.count):
@@ -86,7 +92,7 @@ def _keep_example(model: "Blend", example: Record, visit: Visit) -> None:
         example.candidates[at] = candidates.articles[at]
         example.logits[at] = logits[at] - candidates.matches[at]
     model.examples[visit.site] += 1
-    turn = model.examples[visit.site] if model.cases[visit.site] >= _EAGER_CASES else 0
+    turn = model.examples[visit.site] if _has_settled(model, visit.site) else 0
     if turn % _LISTS_A_NET_EXAMPLE == 0 or is_quiet(model.tables, visit.site):
         keep_features(model.pending, model.example, model.features)
     if turn % _LISTS_A_DISTILLATION == 0:
@@ -182,6 +188,7 @@ class Blend(Model):
     order: Ints
     weights: Annotated[Records, Layout(np.float32, 3)]  # [site, set, _SIZE]; site 0 holds the first weights
     cases: Longs  # [site] that its net has learned from, rehearsals included
+    relearns_until: Longs  # [site] so many cases
     examples: Longs  # [site] lists that were kept as examples
 
     def __init__(self, counts: Counts, options: Options) -> None:
@@ -200,7 +207,7 @@ class Blend(Model):
         self.order = np.zeros(MOST_CANDIDATES, np.int32)
         self.weights = reserve((counts.sites + 1, 4, _SIZE), np.float32)
         self.weights[0, AVERAGE] = first_weights()
-        self.cases, self.examples = np.zeros((2, counts.sites + 1), np.int64)
+        self.cases, self.examples, self.relearns_until = np.zeros((3, counts.sites + 1), np.int64)
 
     def reasons(self, visit: Visit, articles: list[int], title: Callable[[int], str]) -> list[str]:
         context = self.pending.ring["context"][self.example]
@@ -230,6 +237,8 @@ class Blend(Model):
             self.clicks.forget_site(site)
         self.pending.case_counts[site] = 0
         self.cases[site] = saving.unpack(weights, self.weights[site], self.embeddings, self.popular, site)
+        is_outdated = weights is not None and saving.has_other_pre_ranker(weights)
+        self.relearns_until[site] = self.cases[site] + _RELEARNING_CASES if is_outdated else 0
 
     def new_examples(self, most: int) -> SharedExamples | None:
         return sharing.pack(take_labelled(self.pending, most), self.embeddings)

@@ -1,6 +1,8 @@
 """A site's weights as one record: the net, and the embeddings of its most recently viewed articles."""
 
 import io
+from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -61,6 +63,15 @@ def pack(sets: Floats2, cases: int, embeddings: Embeddings, popular: Cells, site
     return file.getvalue()
 
 
+def _layout_of(saved: Mapping[str, Any]) -> WeightLayout:
+    return msgspec.json.decode(saved["layout"].tobytes(), type=WeightLayout) if "layout" in saved else UNNAMED
+
+
+def has_other_pre_ranker(packed: bytes) -> bool:
+    """Whether the weights are from a version whose pre-ranker read other inputs."""
+    return _layout_of(np.load(io.BytesIO(packed))).pre_ranker != LAYOUT.pre_ranker
+
+
 def unpack(packed: bytes | None, sets: Floats2, embeddings: Embeddings, popular: Cells, site: int) -> int:
     """Take in saved weights, or start afresh, and return the cases that they were learned from."""
     sets[:] = 0
@@ -69,7 +80,7 @@ def unpack(packed: bytes | None, sets: Floats2, embeddings: Embeddings, popular:
         return 0
     saved = dict(np.load(io.BytesIO(packed)))
     articles = _articles_of(popular, site)
-    layout = msgspec.json.decode(saved["layout"].tobytes(), type=WeightLayout) if "layout" in saved else UNNAMED
+    layout = _layout_of(saved)
     if saved["sets"].shape[-1] != layout.starts().end:  # unnamed, and of a net with other inputs
         return 0
     sets[:GRADIENT] = carry_over(saved["sets"], layout, LAYOUT)

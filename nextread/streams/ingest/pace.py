@@ -19,17 +19,20 @@ class Pace:
         self._shares: list[float] = []  # by source
         self._rate = 0.0
         self._noted_at = 0.0
-        self._round_started = 0.0
+        self._round_began = 0.0
 
     @property
     def round_s(self) -> float:
         return max(MAX_ROUND_S * min(self._rate / RATE_OF_LONGEST_ROUND, 1), MIN_ROUND_S)
 
-    def is_kept_by_log(self, started_s: float, waited_s: float) -> bool:
-        """Whether a round had to wait for its records, and so came late. Then the next needs no timer to wait for."""
-        gap_s = started_s - self._round_started
-        self._round_started = started_s
-        return gap_s > self.round_s and waited_s > NO_WAIT_S
+    def begin_round(self, now_s: float, waited_s: float) -> float:
+        """Return how long after this round the next may begin. `waited_s` is how long the log took to answer.
+
+        Where the log is slower than our rounds, it sets the pace, and a timer would only be one more wake-up.
+        """
+        is_late = now_s - self._round_began > self.round_s and waited_s > NO_WAIT_S
+        self._round_began = now_s
+        return 0.0 if is_late else self.round_s
 
     def quotas(self, sources: int) -> list[int]:
         """How many records each source of a backlog should hold, so that all cover about the same stretch of time."""

@@ -110,12 +110,13 @@ class Pass:
             asked = time.monotonic()
             await self._reader.poll(HOLD_MS / 2000 if len(self._merge) else 1.0)
             started = time.monotonic()
+            gap_s = self._pace.begin_round(started, started - asked)
             drawn = await self._draw()
             behind = [each.behind and each.topic != self._commands for each in self._sources]
             await self._send(np.array(behind, np.bool_))
             self._context.activity.lag["input"] = sum([source.lag for source in self._sources]) + len(self._merge)
-            if not (drawn and any(behind)) and not self._pace.is_kept_by_log(started, started - asked):
-                await asyncio.sleep(started + self._pace.round_s - time.monotonic())
+            if gap_s and not (drawn and any(behind)):
+                await asyncio.sleep(started + gap_s - time.monotonic())
 
     def _open_source(self, source: str) -> int:
         self._first_positions = np.append(self._first_positions, np.uint64(first_position(source)))

@@ -1,6 +1,7 @@
 """Readers whose clocks are wrong, event ids that come twice, and articles that were read before."""
 
 import pytest
+from aiohttp.test_utils import make_mocked_request
 
 from nextread.config.settings import Settings
 from nextread.config.sites import Site
@@ -28,7 +29,7 @@ def test_a_session_holds_however_far_its_readers_clock_is_behind(minutes_behind)
 
     activity = Activity(Settings())
     activity.observe(result)
-    text = Metrics(Settings(), lambda: engine, activity).text()
+    text = Metrics(Settings(), lambda: engine, activity).get(make_mocked_request("GET", "/metrics"), True).body
     assert b'nextread_skewed_views_total{site="default"} 3.0' in text
 
 

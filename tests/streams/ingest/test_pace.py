@@ -10,4 +10,4 @@ def test_rounds_need_no_timer_only_while_the_log_makes_them_late():
         (1.0, 0.9, True),
     ]:
         now_s += gap_s
-        assert pace.is_kept_by_log(now_s, waited_s) == expected, (gap_s, waited_s)
+        assert (pace.begin_round(now_s, waited_s) == 0) == expected, (gap_s, waited_s)
