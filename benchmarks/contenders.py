@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import urllib.request
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -52,6 +52,16 @@ class Contender:
 
     def snapshots(self):
         return None
+
+    @contextmanager
+    def paused(self):
+        for process in self.processes:
+            process.suspend()
+        try:
+            yield
+        finally:
+            for process in self.processes:
+                process.resume()
 
     def stop(self, how=signal.SIGKILL):
         for process in self.processes:

@@ -19,6 +19,7 @@ TRICKLE, STEADY, PEAK = RATES = 200, 2_000, 20_000
 SETTLE_S = 4  # at each rate, before latency is measured
 TICK_S = 0.002
 STEP = 500
+PAUSE_S = 2.0  # at a time, which is well within any timeout
 WARM_ROUNDS = 5
 PATIENCE_S = 180
 
@@ -113,10 +114,15 @@ class Trial:
 
     async def _time(self, count, label):
         """CPU µs a view, and views a second. The warm-up's figures are printed too, to show that they have settled."""
-        cpu_s, started = self._contender.cpu_s(), time.monotonic()
-        await self._flood(count)
-        await self._drain()
-        seconds = time.monotonic() - started
+        cpu_s, end, seconds = self._contender.cpu_s(), self._sent + count, 0.0
+        while self._sent < end:
+            with self._contender.paused():  # or a contender that keeps up with the load would never see a backlog
+                resume_at = time.monotonic() + PAUSE_S
+                while self._sent < end and time.monotonic() < resume_at:
+                    await self._flood(min(STEP, end - self._sent))
+            started = time.monotonic()
+            await self._drain()
+            seconds += time.monotonic() - started
         await asyncio.sleep(0.5)  # what follows the last list, such as a commit, is part of the job
         while self._contender.has_children():  # and so is a snapshot that has begun
             await asyncio.sleep(0.05)
