@@ -48,6 +48,7 @@ _EAGER_CASES = 20_000
 _RELEARNING_CASES = 5_000  # the same after an upgrade that changed what the pre-ranker reads
 _LISTS_A_NET_EXAMPLE = 3
 _LISTS_A_DISTILLATION = 9
+_NARROWING_CASES = 45_000  # until then, the pre-ranker cannot tell how few candidates a list needs
 # A quiet site's net learns from every case, and after each from so many earlier ones again.
 _REHEARSALS = 2
 # Where the match is mere noise, the net learns to subtract it, and the embeddings grow to make up for that. With no
@@ -73,8 +74,8 @@ def _shortlist(model: "Blend", example: Record, visit: Visit) -> None:
     retrieve(retrieved, model.tables, visit)
     pre_ranker = model.weights[visit.site, AVERAGE, _PRE_RANKER_START:]
     pre_rank(retrieved, model.evidence, embeddings, reader, pre_ranker, visit, candidates.scores)
-    # The click stage can lift an article from far below the list.
-    may_narrow = _has_settled(model, visit.site) and not is_active(model.clicks, visit)
+    is_trusted = model.cases[visit.site] >= _NARROWING_CASES and _has_settled(model, visit.site)
+    may_narrow = is_trusted and not is_active(model.clicks, visit)  # that stage can lift an article from far below
     choose_candidates(candidates, retrieved, model.tables, model.subjects.similarity, visit, may_narrow)
     match(embeddings.averages, reader, candidates.articles[: candidates.count], candidates.matches)
     for at in range(candidates.count):
