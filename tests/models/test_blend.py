@@ -103,10 +103,10 @@ def test_the_net_scores_a_whole_list_however_long_or_restricted(n, excluded):
     assert not set(listed) & set(barred)
 
 
-def at_random(seed, few):
+def at_random(seed, few, readers=50_000):
     """From the page "clear", readers go on to any of a `few` articles; from "open", to any of 90."""
     random, records = np.random.default_rng(seed), []
-    for reader in range(50_000):
+    for reader in range(readers):
         page, among = ("clear", few) if reader % 2 else ("open", 90)
         records += [view(reader / 50, f"r{reader}", each) for each in (page, f"a{random.integers(among)}")]
     return records
@@ -121,7 +121,7 @@ def test_embeddings_that_have_only_noise_to_learn_do_not_run_away(seed):
 
 
 def test_a_settled_pre_ranker_passes_on_fewer_articles_but_enough_for_any_list():
-    engine, records = engine_for("blend"), at_random(1, 25)
+    engine, records = engine_for("blend"), at_random(1, 25, readers=110_000)
     candidates = engine._state.models[0].candidates
     engine.process(batch(records[:5_000]))
     items(engine, article="clear")
