@@ -52,7 +52,7 @@ _SETTINGS = {
 # Views come in a steady trickle, and a fetch for each would cost more than all else that is done with it. So the broker
 # gathers them. One broker's answers set the pace of ingest's rounds. Those of several are out of step, and wait twice.
 _GATHER_BYTES = 128_000
-_GATHER_MS_OF_ONE_BROKER, _GATHER_MS_OF_SEVERAL = 42, 12
+_GATHER_MS_OF_ONE_BROKER, _GATHER_MS_OF_SEVERAL = 47, 12
 
 
 def new_consumer(clients: Clients, topics: set[str]) -> Consumer:
