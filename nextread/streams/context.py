@@ -47,7 +47,8 @@ class Context:
         await self.log.append(self.kafka.topic("views"), list(parts.values()), partitions=list(parts))
 
     async def changelog_end(self) -> int:
-        return (await self.log.bounds(self.changelog))[1]
+        [end] = await self.log.ends(self.changelog, [0])
+        return end
 
     async def reject(self, faults: Sequence[Fault]) -> None:
         rejects = [fault.reject() for fault in faults]

@@ -195,7 +195,7 @@ class PartitionProcessor:
     async def _write_outputs(self) -> None:
         """All that waits goes in one write, so a slow broker delays lists but does not pile them up."""
         context = self._context
-        latencies_ms: list[NDArray[np.int64]] = []  # since the last commit, since a few cost as much to count as many
+        latencies_ms: list[NDArray[np.int64]] = []  # counted at each commit, as a few cost as much to count as many
         while True:
             waiting = await _take_all(self._outputs)
             outputs = [each for each in waiting if isinstance(each, Output)]
@@ -209,11 +209,12 @@ class PartitionProcessor:
             latencies_ms += [wall_clock_ms() - output.record_ms for output in outputs]
             if faults := [fault for output in outputs for fault in output.faults]:
                 await context.reject(faults)
-            for commit in [commit for each in waiting if isinstance(each, list) for commit in each]:
+            commits = [commit for each in waiting if isinstance(each, list) for commit in each]
+            for commit in commits:
                 self._commits.put_nowait(commit)
-                if latencies_ms:
-                    context.activity.latency.add_all(np.concatenate(latencies_ms) / 1000)
-                    latencies_ms.clear()
+            if commits and latencies_ms:
+                context.activity.latency.add_all(np.concatenate(latencies_ms) / 1000)
+                latencies_ms.clear()
 
     async def _seal_often(self) -> None:
         is_alone = self._is_alone()
@@ -251,14 +252,15 @@ class PartitionProcessor:
                 self.seal()
 
     def _output(self, whole: Round, result: BatchResult) -> Output:
-        output = Output([], [], whole.record_ms, [])
-        if self._context.kafka.recommendations:
-            rows, readers, lists = result.keyed_records()
-            output = Output(readers, lists, whole.record_ms.take(rows), [])
-        if len(output.lists) < len(whole.record_ms):
-            refused = (result.outcomes["verdict"] == Verdict.TOO_MANY_SITES).nonzero()[0]
-            output.faults.extend(self._too_many_sites(whole, row) for row in refused)
-        return output
+        if not self._context.kafka.recommendations:
+            return Output([], [], whole.record_ms, self._refused(whole, result))
+        rows, readers, lists = result.keyed_records()
+        faults = self._refused(whole, result) if len(rows) < len(whole.record_ms) else []
+        return Output(readers, lists, whole.record_ms.take(rows), faults)
+
+    def _refused(self, whole: Round, result: BatchResult) -> list[Fault]:
+        rows = (result.outcomes["verdict"] == Verdict.TOO_MANY_SITES).nonzero()[0]
+        return [self._too_many_sites(whole, row) for row in rows]
 
     def _too_many_sites(self, whole: Round, index: int) -> Fault:
         """The original record is out of reach here, so the view stands in for it.

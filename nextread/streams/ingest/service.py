@@ -67,7 +67,7 @@ class Ingest:
         """The agents would wait for offsets that `views` may never reach again. A rebalance puts them right."""
         views = self._context.kafka.topic("views")
         for partition, counted in list(self._replica.committed.offsets.items()):
-            _, end = await self._context.log.bounds(views, partition)
+            [end] = await self._context.log.ends(views, [partition])
             if end < counted:
                 sentence = f"{views} was cut back or made again. The input topics are read again."
                 self._context.alarms.loss("gap", sentence)

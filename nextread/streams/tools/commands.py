@@ -76,7 +76,7 @@ async def _send(
     topic = kafka.topic(role)
     with log_for_command(kafka) as log:
         partitions = (await log.open_topics({role: ("WRITE",), "changelog": ("READ",)}))[role]
-        _, changelog_end = await log.bounds(kafka.topic("changelog"))
+        [changelog_end] = await log.ends(kafka.topic("changelog"), [0])
         _, before = await all_bounds(log, topic, partitions, uncommitted=True)
         await log.append(topic, list(map(msgspec.json.encode, commands)), keys=[key] * len(commands))
         _, after = await all_bounds(log, topic, partitions, uncommitted=True)
